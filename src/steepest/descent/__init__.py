@@ -1,0 +1,1 @@
+"""The method: one driver, rules, step control, stopping, verdict and result. It knows no data."""

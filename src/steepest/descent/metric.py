@@ -1,0 +1,136 @@
+"""Metrics: positive stand-ins `P` for the Hessian, in which a step is `−P⁻¹∇f`."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from steepest.arrays import Indices, Mask, Matrix, Vector
+from steepest.descent.proximal import Proximal
+
+# On a unit diagonal, rounding in the matrix blurs eigenvalues below about 1e-14. Those under DOUBTFUL are
+# measured again from the matrix's square root, where there is one, which resolves them down to NULL_IN_ROOT.
+DOUBTFUL = 1e-9
+NULL = 1e-13
+NULL_IN_ROOT = 1e-23
+
+
+class Metric(Protocol):
+    @property
+    def complete(self) -> bool:
+        """Whether `P` has the Hessian's size and all of its couplings, so that a full step is trusted."""
+
+    def multiply(self, vector: Vector) -> Vector:
+        """`P @ vector`."""
+
+    def solve(self, gradient: Vector) -> Vector:
+        """`P⁻¹ @ gradient`, as a new array, with no step along directions where `P` is null."""
+
+    def among(self, free: Mask) -> "Metric":
+        """The metric with the other variables held still."""
+
+    def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
+        """The step `d` that minimises `gradient·d + ½ dᵀPd + proximal(x + d)`."""
+
+
+class Factor:
+    """A positive semi-definite matrix, factored on a unit diagonal so that units do not matter.
+
+    If the matrix is `AᵀA`, `remeasure(V)` should return `(AV)ᵀ(AV)`.
+    """
+
+    def __init__(self, matrix: Matrix, remeasure: Callable[[Matrix], Matrix] | None = None) -> None:
+        diagonal = matrix.diagonal()
+        self.scale = 1.0 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+        unit = matrix * self.scale
+        unit *= self.scale[:, None]
+        self.triangle, failed = lapack.dpotrf(unit.T, lower=True, clean=False)
+        self.root: Matrix | None = None
+        self.null = np.empty((len(matrix), 0))
+        if failed or not self._well_conditioned():
+            self._decompose(unit, remeasure)
+
+    def _well_conditioned(self) -> bool:
+        pivot = float(self.triangle.diagonal().min()) ** 2
+        # Large pivots all but rule out a tiny eigenvalue, and spare the estimate.
+        return pivot > 1e-3 or (
+            pivot > DOUBTFUL and lapack.dpocon(self.triangle, 1.0, "L")[0] > DOUBTFUL / 100
+        )
+
+    def _decompose(self, unit: Matrix, remeasure: Callable[[Matrix], Matrix] | None) -> None:
+        values, vectors = np.linalg.eigh(np.nan_to_num(unit, posinf=0.0, neginf=0.0))
+        doubtful = values < DOUBTFUL
+        if remeasure is not None and doubtful.any():
+            values[doubtful], turn = np.linalg.eigh(remeasure(vectors[:, doubtful] * self.scale[:, None]))
+            vectors[:, doubtful] = vectors[:, doubtful] @ turn
+        kept = values > (NULL if remeasure is None else NULL_IN_ROOT)
+        vectors *= self.scale[:, None]
+        self.root, self.null = vectors[:, kept] / np.sqrt(values[kept]), vectors[:, ~kept]
+
+    def solve(self, right: Vector) -> Vector:
+        if self.root is not None:
+            return self.root @ (right @ self.root)
+        solution: Vector = lapack.dpotrs(self.triangle, right * self.scale, lower=True)[0] * self.scale
+        return solution
+
+    def inverse(self) -> Matrix:
+        """The inverse on the directions that are not null."""
+        root = self.root
+        if root is None:
+            root = (np.tril(lapack.dtrtri(self.triangle, lower=True)[0]) * self.scale).T
+        return root @ root.T
+
+
+class BlockDiagonal:
+    """A dense `block` for the variables in `members`, and `diagonal` for the rest."""
+
+    def __init__(
+        self,
+        diagonal: Vector,
+        members: Indices | None = None,
+        block: Matrix | None = None,
+        remeasure: Callable[[Matrix], Matrix] | None = None,
+    ) -> None:
+        self.diagonal = diagonal
+        self.members = np.empty(0, np.intp) if members is None else members
+        self.block = np.empty((0, 0)) if block is None else block
+        self.remeasure = remeasure
+        self.complete = self.members.size == diagonal.size
+        self._last_subset: tuple[Mask, BlockDiagonal] | None = None
+
+    @cached_property
+    def factor(self) -> Factor:
+        return Factor(self.block, self.remeasure)
+
+    @cached_property
+    def _reciprocal(self) -> Vector:
+        return np.divide(1.0, self.diagonal, out=np.zeros(self.diagonal.size), where=self.diagonal > 0)
+
+    def multiply(self, vector: Vector) -> Vector:
+        product = self.diagonal * vector
+        product[self.members] = self.block @ vector[self.members]
+        return product
+
+    def solve(self, gradient: Vector) -> Vector:
+        solution = np.empty(gradient.size) if self.complete else gradient * self._reciprocal
+        if self.members.size:
+            solution[self.members] = self.factor.solve(gradient[self.members])
+        return solution
+
+    def among(self, free: Mask) -> "BlockDiagonal":
+        if self._last_subset is None or not np.array_equal(self._last_subset[0], free):
+            kept = np.flatnonzero(free[self.members])
+            subset = BlockDiagonal(self.diagonal * free, self.members[kept], self.block[kept][:, kept])
+            self._last_subset = free, subset
+        return self._last_subset[1]
+
+    def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
+        target = proximal.step(x - gradient * self._reciprocal, self._reciprocal)
+        if self.members.size:
+            from steepest.descent.active_set import minimise_quadratic
+
+            inside = self.members
+            target[inside] = minimise_quadratic(self.block, x[inside], gradient[inside], proximal[inside])
+        return target - x

@@ -1,0 +1,72 @@
+"""What a run returns."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from steepest.arrays import Vector
+from steepest.descent.diagnosis import Diagnosis
+from steepest.descent.history import History
+from steepest.descent.objective import Objective
+from steepest.descent.verdict import Stop, Verdict
+
+if TYPE_CHECKING:
+    from steepest.descent.driver import Run
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy."""
+
+    x: Vector
+    fun: float
+    jac: Vector
+    nit: int
+    nfev: int
+    method: str
+    lr: float | None
+    stop: Stop
+    names: tuple[str, ...] | None
+    diagnosis: Diagnosis
+    history: History
+    objective: Objective | None = field(default=None)
+
+    @classmethod
+    def of(cls, run: "Run", diagnosis: Diagnosis) -> Self:
+        objective, shown = run.objective, run.shown
+        return cls(
+            x=shown.x,
+            fun=shown.value,
+            jac=shown.gradient,
+            nit=run.iteration,
+            nfev=objective.evaluations,
+            method=run.settings.method,
+            lr=run.settings.lr,
+            stop=run.stop,
+            names=None if objective.names is None else tuple(objective.names),
+            diagnosis=diagnosis,
+            history=run.recorder.history(),
+            objective=objective,
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.diagnosis.verdict
+
+    @property
+    def success(self) -> bool:
+        return self.verdict is Verdict.MINIMUM
+
+    @property
+    def message(self) -> str:
+        return f"{self.diagnosis.message} {self.diagnosis.advice}".strip()
+
+    @property
+    def params(self) -> dict[str, float] | None:
+        """`x` by name, where the variables have names."""
+        return None if self.names is None else dict(zip(self.names, self.x.ravel().tolist(), strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "objective": None}
+
+    def __repr__(self) -> str:
+        return f"Result(verdict={self.verdict.value!r}, fun={self.fun!r}, x={self.x!r}, nit={self.nit})"

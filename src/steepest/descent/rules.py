@@ -1,0 +1,215 @@
+"""The rules that turn a gradient into a step. All but L-BFGS are those of `torch.optim`.
+
+`update` is plain arithmetic: NumPy runs it on whole vectors, and compiled loops on one number at a time.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.errors import check_count, check_number
+
+PLAIN, HEAVY_BALL, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(6)
+
+Constants = tuple[float, float, float]
+"""The decay of the first moment, the decay of the second, and epsilon."""
+
+
+def update(
+    tag: int, constants: Constants, bias: tuple[float, float], gradient: Any, first: Any, second: Any
+) -> tuple[Any, Any, Any, Any]:
+    """One step of a rule: `(direction, gain, first, second)`, to be applied as `x -= rate * direction`.
+
+    `first` and `second` are the running moments. `gain` is the direction per unit of a steady gradient,
+    which an L1 penalty needs in order to shrink by the matching amount.
+    """
+    keep_first, keep_second, epsilon = constants
+    if tag == PLAIN:
+        return gradient, 1.0, first, second
+    if tag in (HEAVY_BALL, NESTEROV):
+        first = keep_first * first + gradient
+        direction = first if tag == HEAVY_BALL else gradient + keep_first * first
+        return direction, 1.0 / (1.0 - keep_first), first, second
+    if tag == ADAGRAD:
+        second = second + gradient * gradient
+    else:
+        second = keep_second * second + (1.0 - keep_second) * gradient * gradient
+    if tag == ADAM:
+        first = keep_first * first + (1.0 - keep_first) * gradient
+        gain = 1.0 / (np.sqrt(second * (1.0 / bias[1])) + epsilon)
+        return first * (1.0 / bias[0]) * gain, gain, first, second
+    gain = 1.0 / (np.sqrt(second) + epsilon)
+    return gradient * gain, gain, first, second
+
+
+def next_bias(constants: Constants, bias: Vector) -> tuple[float, float]:
+    """Advance Adam's corrections, `1 - decay**steps`, by one step, in place."""
+    bias[0] += (1.0 - constants[0]) * (1.0 - bias[0])
+    bias[1] += (1.0 - constants[1]) * (1.0 - bias[1])
+    return bias[0], bias[1]
+
+
+@dataclass(slots=True)
+class RuleState:
+    """What a rule remembers between steps."""
+
+    first: Vector
+    second: Vector
+    bias: Vector
+
+    @classmethod
+    def fresh(cls, size: int) -> "RuleState":
+        return cls(np.zeros(size), np.zeros(size), np.zeros(2))
+
+    def copy(self) -> "RuleState":
+        return RuleState(self.first.copy(), self.second.copy(), self.bias.copy())
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The settings of a rule."""
+
+    name: ClassVar[str]
+    tag: ClassVar[int]
+
+    @property
+    def constants(self) -> Constants:
+        return 0.0, 0.0, 0.0
+
+    def stable_limit(self) -> float | None:
+        """The largest stable rate on a curvature of 1, or None for a rule that rescales its own steps."""
+        return None
+
+    def best_rate(self, smallest: float, largest: float) -> float | None:
+        """The rate that converges fastest on a quadratic with these extreme curvatures."""
+        return None
+
+
+@dataclass(frozen=True)
+class GD(Rule):
+    """Gradient descent: `x -= lr * g`."""
+
+    name = "gd"
+    tag = PLAIN
+
+    def stable_limit(self) -> float:
+        return 2.0
+
+    def best_rate(self, smallest: float, largest: float) -> float:
+        return 2.0 / (smallest + largest)
+
+
+@dataclass(frozen=True)
+class Momentum(Rule):
+    """Polyak's heavy ball: `m = momentum * m + g`, then `x -= lr * m`."""
+
+    name = "momentum"
+    tag = HEAVY_BALL
+    momentum: float = 0.9
+
+    def __post_init__(self) -> None:
+        check_number("momentum", self.momentum, below=1)
+
+    @property
+    def constants(self) -> Constants:
+        return float(self.momentum), 0.0, 0.0
+
+    def stable_limit(self) -> float:
+        return 2.0 * (1.0 + self.momentum)
+
+    def best_rate(self, smallest: float, largest: float) -> float:
+        # Between critical damping of the flattest direction and of the steepest, every rate is as fast.
+        balanced = self.stable_limit() / (smallest + largest)
+        root = math.sqrt(self.momentum)
+        return min(balanced, (1 - root) ** 2 / smallest) if smallest > 0 else balanced
+
+
+@dataclass(frozen=True)
+class Nesterov(Momentum):
+    """Nesterov's momentum in Sutskever's form: `m = momentum * m + g`, `x -= lr * (g + momentum * m)`."""
+
+    name = "nesterov"
+    tag = NESTEROV
+
+    def stable_limit(self) -> float:
+        return 2.0 * (1.0 + self.momentum) / (1.0 + 2.0 * self.momentum)
+
+
+@dataclass(frozen=True)
+class Adagrad(Rule):
+    """Duchi, Hazan and Singer (2011): `v += g²`, then `x -= lr * g / (√v + eps)`."""
+
+    name = "adagrad"
+    tag = ADAGRAD
+    eps: float = 1e-10
+
+    def __post_init__(self) -> None:
+        check_number("eps", self.eps, above_zero=True)
+
+    @property
+    def constants(self) -> Constants:
+        return 0.0, 0.0, float(self.eps)
+
+
+@dataclass(frozen=True)
+class RMSProp(Rule):
+    """`v = decay * v + (1 - decay) * g²`, then `x -= lr * g / (√v + eps)`."""
+
+    name = "rmsprop"
+    tag = RMSPROP
+    decay: float = 0.99
+    eps: float = 1e-8
+
+    def __post_init__(self) -> None:
+        check_number("decay", self.decay, below=1)
+        check_number("eps", self.eps, above_zero=True)
+
+    @property
+    def constants(self) -> Constants:
+        return 0.0, float(self.decay), float(self.eps)
+
+
+@dataclass(frozen=True)
+class Adam(Rule):
+    """Kingma and Ba (2015), algorithm 1: `x -= lr * m / (√v + eps)` with both moments corrected for bias."""
+
+    name = "adam"
+    tag = ADAM
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+
+    def __post_init__(self) -> None:
+        check_number("beta1", self.beta1, below=1)
+        check_number("beta2", self.beta2, below=1)
+        check_number("eps", self.eps, above_zero=True)
+
+    @property
+    def constants(self) -> Constants:
+        return float(self.beta1), float(self.beta2), float(self.eps)
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """Limited-memory BFGS (Liu and Nocedal, 1989) on the last `memory` steps, with a line search."""
+
+    name: ClassVar[str] = "lbfgs"
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        check_count("memory", self.memory)
+
+
+METHODS: dict[str, Rule | LBFGS] = {
+    "gd": GD(),
+    "sgd": GD(),
+    "momentum": Momentum(),
+    "nesterov": Nesterov(),
+    "adagrad": Adagrad(),
+    "rmsprop": RMSProp(),
+    "adam": Adam(),
+    "lbfgs": LBFGS(),
+}

@@ -1,0 +1,87 @@
+"""Schedules: functions from the number of steps (or epochs) already taken to a factor on the rate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steepest.errors import InputError, check_count, check_number
+
+Schedule = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class StepDecay:
+    """Multiply the rate by `factor` after each `every` steps."""
+
+    every: int
+    factor: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_count("every", self.every)
+        check_number("factor", self.factor, above_zero=True)
+
+    def __call__(self, taken: Any) -> Any:
+        return float(self.factor) ** (taken // self.every)
+
+
+@dataclass(frozen=True)
+class ExponentialDecay:
+    """Multiply the rate by `factor` after every step."""
+
+    factor: float
+
+    def __post_init__(self) -> None:
+        check_number("factor", self.factor, above_zero=True)
+
+    def __call__(self, taken: Any) -> Any:
+        return float(self.factor) ** taken
+
+
+@dataclass(frozen=True)
+class InverseTimeDecay:
+    """Divide the rate by `1 + decay * steps`."""
+
+    decay: float
+
+    def __post_init__(self) -> None:
+        check_number("decay", self.decay)
+
+    def __call__(self, taken: Any) -> Any:
+        return 1.0 / (1.0 + self.decay * taken)
+
+
+@dataclass(frozen=True)
+class CosineDecay:
+    """Follow half a cosine from the full rate down to `floor` times it, reached after `steps`."""
+
+    steps: int
+    floor: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps)
+        check_number("floor", self.floor)
+
+    def __call__(self, taken: Any) -> Any:
+        wave = 0.5 * (1.0 + np.cos(np.pi * np.minimum(taken, self.steps) / self.steps))
+        return self.floor + (1.0 - self.floor) * wave
+
+
+# A schedule given by name spreads its decay over the whole run.
+_BY_NAME: dict[str, Callable[[int], Schedule]] = {
+    "step": lambda steps: StepDecay(max(steps // 5, 1)),
+    "exponential": lambda steps: ExponentialDecay(0.01 ** (1 / steps)),
+    "inverse_time": lambda steps: InverseTimeDecay(99 / steps),
+    "cosine": CosineDecay,
+}
+
+
+def resolve_schedule(schedule: object, max_iter: int) -> Schedule | None:
+    """The schedule that a user's `schedule` argument stands for."""
+    if schedule is None or callable(schedule):
+        return schedule
+    name = schedule.replace("-", "_").replace(" ", "_") if isinstance(schedule, str) else None
+    if name not in _BY_NAME:
+        raise InputError(f"schedule must be a callable or one of {', '.join(_BY_NAME)}; got {schedule!r}")
+    return _BY_NAME[name](max(max_iter, 1))

@@ -1,0 +1,26 @@
+"""The error for a user's mistake, and the checks of single values that raise it."""
+
+import math
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Bad input. The message names the argument and the cause."""
+
+
+def check_number(name: str, value: object, *, above_zero: bool = False, below: float = math.inf) -> float:
+    """`value` as a float in [0, below), or in (0, below) with `above_zero`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 <= number < below and (number > 0 or not above_zero):
+            return number
+    lowest = "above 0" if above_zero else "at least 0"
+    highest = "finite" if below == math.inf else f"below {below:g}"
+    raise InputError(f"{name} must be a number, {lowest} and {highest}; got {value!r}")
+
+
+def check_count(name: str, value: object, *, least: int = 1) -> int:
+    """`value` as a whole number no smaller than `least`."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}")

@@ -1,0 +1,1 @@
+"""Formulas, callables and curves as objectives."""

@@ -1,0 +1,1 @@
+"""The linear objective, and thin estimators on top."""

@@ -1,0 +1,1 @@
+"""Sums over rows: the losses, the compiled kernels, and where they run."""
