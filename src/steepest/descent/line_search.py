@@ -46,7 +46,11 @@ def search_line(
         trial = Trial(step, objective.change(start, point), objective.slope(point, direction, -1.0), point)
         if not trial.change <= min(SUFFICIENT_DECREASE * step * first_slope, best.change):
             beyond = trial
-        elif flatness * first_slope <= trial.slope <= -0.9 * first_slope:
+        elif (
+            (flatness**step if beyond is None and count else flatness) * first_slope
+            <= trial.slope
+            <= -0.9 * first_slope
+        ):
             return trial
         else:
             if trial.slope * (step - best.step) > 0:

@@ -84,7 +84,7 @@ class Factor:
 
 
 class BlockDiagonal:
-    """A dense `block` for the variables in `members`, and `diagonal` for the rest."""
+    """A dense `block` for the variables in `members`, which rise, and `diagonal` for the rest."""
 
     def __init__(
         self,
@@ -97,7 +97,10 @@ class BlockDiagonal:
         self.members = np.empty(0, np.intp) if members is None else members
         self.block = np.empty((0, 0)) if block is None else block
         self.remeasure = remeasure
-        self.complete = self.members.size == diagonal.size
+        self._all_in_block = self.members.size == diagonal.size
+        # Variables outside the block that have no curvature never move.
+        self.complete = self._all_in_block or not np.delete(diagonal, self.members).any()
+        self._last_step: tuple[Vector, Vector] | None = None
         self._last_subset: tuple[Mask, BlockDiagonal] | None = None
 
     @cached_property
@@ -114,7 +117,9 @@ class BlockDiagonal:
         return product
 
     def solve(self, gradient: Vector) -> Vector:
-        solution = np.empty(gradient.size) if self.complete else gradient * self._reciprocal
+        if self._all_in_block:
+            return self.factor.solve(gradient)
+        solution = gradient * self._reciprocal
         if self.members.size:
             solution[self.members] = self.factor.solve(gradient[self.members])
         return solution
@@ -127,10 +132,15 @@ class BlockDiagonal:
         return self._last_subset[1]
 
     def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
+        if self._last_step is None or self._last_step[0] is not gradient:
+            self._last_step = gradient, self._proximal_target(x, gradient, proximal) - x
+        return self._last_step[1]
+
+    def _proximal_target(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
         target = proximal.step(x - gradient * self._reciprocal, self._reciprocal)
         if self.members.size:
             from steepest.descent.active_set import minimise_quadratic
 
             inside = self.members
             target[inside] = minimise_quadratic(self.block, x[inside], gradient[inside], proximal[inside])
-        return target - x
+        return target

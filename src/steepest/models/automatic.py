@@ -1,0 +1,188 @@
+"""`method="auto"` for a model: few passes in a measured metric, ended by a bound."""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Vector
+from steepest.descent.driver import Run
+from steepest.descent.metric import Metric
+from steepest.descent.objective import Point
+from steepest.descent.quasi_newton import QuasiNewton
+from steepest.descent.verdict import Evidence, Verdict
+from steepest.models import degeneracy, neuron
+from steepest.models.bound import duality_gap, gap_outside
+from steepest.models.costs import LARGEST_BLOCK
+from steepest.models.objective import LinearObjective
+from steepest.models.penalty import Penalty
+from steepest.models.problem import Problem
+from steepest.models.spectrum import spectrum_of
+from steepest.models.tracking import Tracker
+
+TOLERANCE = 1e-8
+SMALL_TABLE_ROWS = 20_000
+# A decrement this far below the value leaves the coefficients right to about ten digits.
+NEGLIGIBLE_STEP = 1e-20
+MOST_RESCUES = 4
+
+
+class AutoObjective(LinearObjective):
+    """Stops within `tol` (relative) of the optimum. A `thorough` run goes on until its step is negligible."""
+
+    def __init__(self, problem: Problem, penalty: Penalty, gain: float, tol: float, thorough: bool) -> None:
+        super().__init__(problem, penalty, gain, problem.origin)
+        self.tol = tol
+        self.thorough = thorough
+        self.tracker = Tracker(self, NEGLIGIBLE_STEP if thorough else tol)
+        self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
+        self._gap: tuple[Point, float] | None = None
+        self._caution = 1.0
+        self._lowest = (math.inf, math.inf)
+        self._idle = 0
+        self._rescues = 0
+        self._tidied = False
+        self.restarts = False
+
+    def evaluate(self, x: Vector) -> Point:
+        return self.tracker.evaluate(x)
+
+    def metric(self, point: Point) -> Metric:
+        self._follow(point)
+        return self.tracker.curvature.metric
+
+    def threshold(self, point: Point) -> float:
+        """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
+        return self.tol * point.value + 16 * self.grain**2
+
+    def arrived(self, previous: Point | None, point: Point) -> bool:
+        self._follow(point)
+        tracker = self.tracker
+        if self._idle >= (6 if tracker.curvature.plan.joint else 40):
+            return True
+        if (
+            self.thorough
+            and tracker.curvature.plan.joint
+            and tracker.decrement > NEGLIGIBLE_STEP * point.value
+        ):
+            in_the_noise = tracker.last_decrement / 4 < tracker.decrement <= self.rounding(point)
+            if not in_the_noise:
+                return False
+        return self.gap(point) <= self.threshold(point)
+
+    def gap(self, point: Point) -> float:
+        """How far the value may still fall, or inf while that is plainly more than the threshold."""
+        if self._gap is None or self._gap[0] is not point:
+            self._follow(point)
+            self._gap = point, min(self._bound(point), point.value if self.at_floor(point) else math.inf)
+        return self._gap[1]
+
+    def at_floor(self, point: Point) -> bool:
+        """Whether the value is zero but for rounding: an exact fit, or every row saturated."""
+        saturates = not self.problem.loss.quadratic and self.unpenalised.all()
+        floor = self.tracker.curvature.bend.cutoff * self.gain if saturates else 0.0
+        return point.value <= 16 * self.grain**2 or (point.value <= floor and not self.provable)
+
+    @property
+    def provable(self) -> bool:
+        """Whether a bound can be had: unpenalised columns must all be in a dense Hessian."""
+        unpenalised = self.unpenalised.reshape(self.problem.shape)[0, : self.problem.rows.n_columns]
+        return self.problem.size <= LARGEST_BLOCK or int(unpenalised.sum()) <= LARGEST_BLOCK // 8
+
+    def escape(self, point: Point) -> Point | None:
+        if not self.gap(point) <= self.threshold(point):
+            return self._rescue(point)
+        if self._tidied:
+            return None
+        self._tidied = True
+        lower = None if self.problem.loss.convex else neuron.way_down(self, point)
+        return lower or degeneracy.least_norm(self, point)
+
+    def examine(self, run: Run) -> Evidence:
+        point = run.point
+        gap, threshold = self.gap(point), self.threshold(point)
+        verdict, message, advice = None, "", ""
+        proven = math.isfinite(gap) and self.problem.loss.convex and (self.provable or self.at_floor(point))
+        if gap <= threshold:
+            verdict, message, advice = degeneracy.classify(self, point)
+        if verdict is Verdict.MINIMUM and not self.problem.loss.convex:
+            verdict, message, advice = neuron.classify(self, point) or (verdict, message, advice)
+        if verdict is Verdict.MINIMUM:
+            message = f"{describe_gap(gap, point.value, self.tol, proven)} {message}".strip()
+        estimate = self.estimate(point)
+        remaining = gap if math.isfinite(gap) else estimate.remaining
+        return Evidence(verdict, message, advice, remaining, proven, threshold, estimate.spectrum)
+
+    def estimate(self, point: Point) -> Evidence:
+        """What the curvature at `point` suggests, with no attempt at a bound."""
+        self._follow(point)
+        curvature = self.tracker.curvature
+        hessian = None if self.problem.loss.convex else neuron.true_hessian(curvature)
+        return Evidence(
+            remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian)
+        )
+
+    def _follow(self, point: Point) -> None:
+        tracker = self.tracker
+        if point is tracker.point:
+            return
+        tracker.follow(point)
+        if tracker.decrement < 1e-6 * point.value or point.value < 1e-6 * self._lowest[0] or self._idle:
+            self._measure_grain(point)
+        value, decrement = self._lowest
+        if point.value < value - self.rounding(point) or tracker.decrement < decrement / 2:
+            self._lowest, self._idle = (min(point.value, value), min(tracker.decrement, decrement)), 0
+        else:
+            self._idle += 1
+
+    def _measure_grain(self, point: Point) -> None:
+        problem, sizes = self.problem, np.abs(point.x)
+        roots = np.sqrt(np.maximum(self.tracker.curvature.diagonal, 0.0))
+        totals = problem.totals
+        grain = float(sizes @ roots) + math.sqrt(totals.squares * self.per_weight) * problem.loss.quadratic
+        if problem.fit_intercept:
+            # A sparse walk adds each column's origin back in. One more covers the rounding of the link.
+            unread = self.predictor(sizes).weights @ np.abs(self.centre) * problem.rows.sparse
+            grain += float((unread + (not problem.loss.quadratic)) @ roots.reshape(problem.shape)[:, -1])
+        self.grain = EPSILON * grain
+
+    def _bound(self, point: Point) -> float:
+        tracker, threshold = self.tracker, self.threshold(point)
+        if self._caution * tracker.decrement / tracker.curvature.plan.share > 3 * threshold:
+            return math.inf
+        if not self.provable:
+            # The estimate allows for a metric that is ten powers of ten too stiff.
+            return 1e10 * tracker.decrement if tracker.decrement > 16 * self.grain**2 else tracker.decrement
+        outside = gap_outside(tracker.curvature, point)
+        if outside == math.inf and not tracker.curvature.plan.joint and not self.at_floor(point):
+            tracker.budget = math.inf
+            tracker.measure(point)
+        elif self._caution * outside > 3 * threshold:
+            return math.inf
+        gap = math.inf if tracker.curvature.may_be_blind(point) else duality_gap(tracker.curvature, point)
+        if gap == math.inf and tracker.curvature.point is not point:
+            tracker.measure(point)
+            gap = duality_gap(tracker.curvature, point)
+        if threshold < gap < math.inf:
+            expected = max(tracker.decrement / tracker.curvature.plan.share, outside, 1e-300)
+            self._caution = min(max(self._caution, 2 * gap / expected), 1e3)
+        return gap
+
+    def _rescue(self, point: Point) -> Point | None:
+        """The steps have stopped helping short of a bound: try once more, with the best curvature there is."""
+        self._rescues += 1
+        if self._rescues > MOST_RESCUES:
+            return None
+        self.tracker.budget = self.tracker.growth = math.inf
+        self.tracker.measure(point)
+        self._gap, self._caution, self._idle = None, 1.0, 0
+        if self.gap(point) <= self.threshold(point):
+            return self.escape(point)
+        lower = QuasiNewton(self, self.metric, memory=1).advance(point, 0)
+        return lower or (None if self.problem.loss.convex else neuron.way_down(self, point))
+
+
+def describe_gap(gap: float, value: float, tol: float, proven: bool) -> str:
+    if gap > tol * value or not value:
+        return "The fit is exact: the loss is as good as zero."
+    claim = "proven to be" if proven else "estimated to be"
+    return f"The loss is {claim} within {max(gap / value, EPSILON):.1e} (relative) of its minimum."

@@ -1,0 +1,60 @@
+"""Rough costs, in nanoseconds of one core, by which `auto` decides how much curvature is worth measuring.
+
+They come from the shape of the data and never from a clock, so that a fit is the same on every run.
+"""
+
+from typing import NamedTuple
+
+from steepest.models.problem import FEWEST_ROWS_TO_SAMPLE, Problem
+
+LARGEST_BLOCK = 4096
+PYTHON_OVERHEAD = 60_000.0
+SAMPLE_SHARE = 1 / 14
+LARGEST_SAMPLE_SHARE = 1 / 6
+
+
+class Plan(NamedTuple):
+    """A dense Hessian over `columns` columns, `joint` across the scores or not, from `share` of the rows."""
+
+    columns: int
+    joint: bool
+    share: float
+    cost: float
+
+
+class Costs:
+    def __init__(self, problem: Problem) -> None:
+        rows = self.rows = problem.rows
+        self.width = problem.loss.width
+        self.filled = rows.entries / max(rows.n_rows, 1)
+        per_entry = (1.2 if rows.sparse else 0.35) * (1 if self.width == 1 else 2 + 0.15 * self.width)
+        self.row = 3.0 * self.width + per_entry * self.filled
+        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row + 20.0 * problem.size
+
+    def plan(self, columns: int, joint: bool, growth: float = 1.0) -> Plan:
+        """The cost of such a Hessian, from a sample `growth` times the usual size."""
+        rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
+        wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, max(500 * side, 30_000)), 8 * columns, 2000)
+        share = wanted / max(rows.n_rows, 1)
+        too_large = share > LARGEST_SAMPLE_SHARE or share * rows.nbytes > rows.sample_bytes
+        if too_large or rows.n_rows < FEWEST_ROWS_TO_SAMPLE:
+            share = 1.0
+        products = side * (side / 60 + 0.7)
+        if rows.sparse and side == columns + 1 and 6 * self.filled <= rows.n_columns:
+            products = 0.5 * min(side, self.filled + 1) ** 2
+        copies = 1 if joint else self.width
+        cost = share * rows.n_rows * (self.row + copies * products) + copies * side**2 * (side / 90 + 4)
+        return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD)
+
+    def best_plan(self, columns: int, budget: float, growth: float) -> Plan:
+        """The most curvature over `columns` columns that `budget` buys."""
+        if (columns + 1) * self.width <= LARGEST_BLOCK and (
+            whole := self.plan(columns, True, growth)
+        ).cost <= budget:
+            return whole
+        count = columns
+        while count and (
+            self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2
+        ):
+            count = min(count // 2, 2 ** (count.bit_length() - 1)) if count > 16 else 0
+        return self.plan(count, False, growth)

@@ -1,0 +1,191 @@
+"""A model's curvature at one point, measured on a sample or on all the rows."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from steepest.arrays import Indices, Matrix, Vector
+from steepest.descent.metric import BlockDiagonal, Metric
+from steepest.descent.objective import Point
+from steepest.models.costs import Plan
+from steepest.models.metrics import ByScore
+from steepest.models.objective import LinearObjective
+from steepest.models.problem import SPARSE_BLUR
+from steepest.rows.hessians import diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
+from steepest.rows.source import Rows
+from steepest.rows.storage import Columns
+
+STANDS_OUT = 3.0
+
+
+class Core:
+    """The Hessian of `sample` over some columns and the intercept, across all scores.
+
+    `index` places its variables in `x`. `metric` holds the other variables still.
+    """
+
+    def __init__(
+        self,
+        objective: LinearObjective,
+        x: Vector,
+        sample: Rows,
+        members: Indices,
+        gram: Matrix | None = None,
+    ) -> None:
+        problem = objective.problem
+        self.objective = objective
+        self.bend = problem.bend(x)
+        self.columns = Columns.choose(members, problem.origin, problem.fit_intercept)
+        (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
+        self.index = np.arange(problem.size)
+        if not self.whole:
+            self.index = (length * np.arange(width)[:, None] + _with_intercept(objective, members)).ravel()
+        if gram is None:
+            gram = (
+                sample.total(partial(joint_gram, bend=self.bend, columns=self.columns))[0]
+                * objective.per_weight
+            )
+        self.gram = gram
+        self.l2 = objective.l2[self.index]
+        block = gram.copy()
+        block.flat[:: len(block) + 1] += self.l2
+        if not np.isfinite(block.trace()):
+            problem.refuse_values()
+        self.gauge = self._gauge()
+        if self.gauge is not None:
+            slots = np.arange(self.columns.size)
+            block.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += self.gauge[
+                :, None, None
+            ]
+        self.metric = BlockDiagonal(np.zeros(problem.size), self.index, block, self._remeasure)
+
+    def _gauge(self) -> Vector | None:
+        """Curvature for moving every class's coefficient alike, which the data cannot see.
+
+        The gradient has no part that way, so this changes no step. With kinks that holds for the intercept only.
+        """
+        problem = self.objective.problem
+        if problem.loss.width == 1:
+            return None
+        gauge: Vector = self.gram.diagonal().reshape(problem.loss.width, -1).mean(axis=0) / problem.loss.width
+        if self.objective.proximal is not None:
+            gauge[: self.columns.members.size] = 0.0
+        return gauge
+
+    def _remeasure(self, basis: Matrix) -> Matrix:
+        """On all the rows, since a direction may be null only in the sample."""
+        problem = self.objective.problem
+        task = partial(gram_along, bend=self.bend, columns=self.columns, basis=basis)
+        total = problem.rows.total(task)[0] * self.objective.per_weight + (basis.T * self.l2) @ basis
+        if self.gauge is not None:
+            shared = basis.reshape(problem.loss.width, self.columns.size, -1).sum(axis=0)
+            total += (shared.T * self.gauge) @ shared
+        return total
+
+
+class Curvature:
+    """The metric at `point` that `plan` pays for, and the `core` of it that a bound can rest on.
+
+    A joint plan covers `members`, and holds the other columns still. Otherwise the block takes the columns
+    with the most curvature, and the rest get their diagonal.
+    """
+
+    def __init__(
+        self, objective: LinearObjective, point: Point, sample: Rows, plan: Plan, members: Indices
+    ) -> None:
+        self.objective = objective
+        self.point = point
+        self.sample = sample
+        self.plan = plan
+        self.bend = objective.problem.bend(point.x)
+        self._members, self._gram = members, None
+        self.metric: Metric = self.core.metric if plan.joint else self._by_score()
+
+    @cached_property
+    def core(self) -> Core:
+        return Core(self.objective, self.point.x, self.sample, self._members, self._gram)
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        """The data's part of the Hessian's diagonal."""
+        diagonal = np.zeros(self.objective.problem.size)
+        diagonal[self.core.index] = self.core.gram.diagonal()
+        return diagonal
+
+    def repenalise(self) -> None:
+        """Rebuild a joint metric for the objective's new penalty."""
+        self.core = Core(self.objective, self.point.x, self.sample, self._members, self.core.gram)
+        self.metric = self.core.metric
+
+    def may_be_blind(self, point: Point) -> bool:
+        """Whether a direction is null that may not be at `point`, because rows were saturated elsewhere."""
+        if point is self.point or self.bend.loss.quadratic or not self.core.index.size:
+            return False
+        metric = self.core.metric
+        return bool(
+            metric.factor.null.size if self.objective.proximal is None else not metric.block.diagonal().all()
+        )
+
+    def decrement(self, point: Point) -> float:
+        """Twice the fall in the value that the metric predicts for a full step."""
+        proximal = self.objective.proximal
+        if proximal is None:
+            return float(point.gradient @ self.metric.solve(point.gradient))
+        return max(
+            -self.objective.slope(point, self.metric.proximal_step(point.x, point.gradient, proximal)), 0.0
+        )
+
+    def multiply(self, step: Vector, now: Vector | None = None) -> tuple[Vector, float]:
+        """The sample's Hessian times `step`; with `now`, also the duality gap that this shift costs there."""
+        objective = self.objective
+        there = None if now is None else self.bend.at if now is self.point.x else objective.predictor(now)
+        task = partial(product_sums, bend=self.bend, step=objective.predictor(step), now=there)
+        by_weights, by_intercept, cost = self.sample.total(task)
+        return objective.problem.flatten(
+            by_weights, by_intercept
+        ) * objective.per_weight, cost * objective.per_weight
+
+    def _by_score(self) -> ByScore:
+        objective, problem = self.objective, self.objective.problem
+        sums = problem.rows.total(partial(diagonal_sums, bend=self.bend))
+        total, first, second = (part * objective.per_weight for part in sums)
+        if not np.isfinite(second.sum()):
+            problem.refuse_values()
+        means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
+        variances = second - means * first
+        variances[
+            variances <= SPARSE_BLUR * (second + np.outer(total, problem.origin**2) * problem.rows.sparse)
+        ] = 0.0
+        self.diagonal = problem.flatten(variances, total)
+        l2 = objective.l2.reshape(problem.shape)[0]
+        members = _stiffest(
+            variances.sum(axis=0) / np.maximum(l2[: problem.rows.n_columns], 1e-200), self.plan.columns
+        )
+        columns = Columns.choose(members, problem.origin, problem.fit_intercept)
+        grams = (
+            self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0]
+            * objective.per_weight
+        )
+        self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
+        index = _with_intercept(objective, members)
+        diagonals = self.diagonal.reshape(problem.shape) + l2
+        parts = [
+            BlockDiagonal(own, index, gram + np.diag(l2[index]))
+            for own, gram in zip(diagonals, grams, strict=True)
+        ]
+        means[:, members] = 0.0
+        shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
+        return ByScore(parts, shifts, len(parts) > 1 and objective.proximal is None)
+
+
+def _with_intercept(objective: LinearObjective, members: Indices) -> Indices:
+    problem = objective.problem
+    return np.append(members, problem.rows.n_columns) if problem.fit_intercept else members
+
+
+def _stiffest(stiffness: Vector, count: int) -> Indices:
+    """Up to `count` columns. Where all are alike, a block of a few would only add its sample's noise."""
+    if count >= stiffness.size or not count:
+        return np.arange(min(count, stiffness.size))
+    top = np.argpartition(-stiffness, [count, stiffness.size // 2])
+    return np.sort(top[:count][stiffness[top[:count]] > STANDS_OUT * stiffness[top[stiffness.size // 2]]])

@@ -1,0 +1,297 @@
+"""What the four estimators share: their parameters, and the road from `fit` to a trained model."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from steepest.arrays import Array, Matrix, Vector
+from steepest.descent.inference import Summary
+from steepest.descent.result import Result
+from steepest.descent.settings import Settings, make_settings
+from steepest.errors import InputError, check_count
+from steepest.models import inputs
+from steepest.models.incremental import AUTO_BATCH_SIZE, Stream
+from steepest.models.path import (
+    PenaltyPath,
+    Split,
+    candidate_alphas,
+    cross_validate,
+    given_splits,
+    random_splits,
+)
+from steepest.models.penalty import Penalty
+from steepest.models.prediction import predict_rows
+from steepest.models.problem import Problem
+from steepest.models.standard_errors import summarise
+from steepest.models.training import train
+from steepest.rows.block import Block, Predictor
+from steepest.rows.losses import Loss
+from steepest.rows.source import MemoryRows, Rows
+from steepest.rows.threads import count_threads, single_threaded_blas
+
+_DESCENT_OPTIONS = (
+    "method", "lr", "schedule", "batch_size", "shuffle", "max_iter", "tol", "gtol", "ftol", "callback",
+    "random_state", "progress",
+)  # fmt: skip
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LinearModel(BaseEstimator):  # type: ignore[misc]
+    """The base of the estimators. Its parameters are described in docs/models.md."""
+
+    l1_ratio: float = 0.0
+    penalty_weights: Any = None
+    bounds: Any = None
+    fit_intercept: bool = True
+    standard_errors: bool = False
+    warm_start: bool = False
+    cv: Any = 5
+    method: Any = "auto"
+    lr: float | str = "auto"
+    schedule: Any = None
+    batch_size: int | None = None
+    shuffle: bool = True
+    max_iter: int | None = None
+    tol: float | None = None
+    gtol: float | None = None
+    ftol: float | None = None
+    reduction: str = "mean"
+    random_state: Any = None
+    n_jobs: int | None = None
+    callback: Callable[[Any], object] | None = None
+    progress: bool = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        offset: Any = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Train on `X`, dense or sparse, of shape (rows, columns). `offset` is added to each row's score.
+
+        `feature_names` names the columns of an array in messages and in `summary()`. Any verdict but `minimum`
+        raises a `ConvergenceWarning`. If the input is refused, the estimator is left as it was.
+        """
+        with self._transaction():
+            settings = self._settings()
+            problem = self._problem(X, y, sample_weight, offset, feature_names, settings.seed)
+            penalty = self._penalty(problem)
+            if self._alpha(problem.totals.weight) is None:
+                self.cv_ = cross_validate(problem, penalty, self._splits(problem, X, y))
+                penalty = replace(penalty, alpha=self.cv_.best)
+            start = self._start(problem, coef_init, intercept_init, self.warm_start)
+            self.__dict__.pop("_stream", None)
+            self._keep(
+                partial(train, problem, penalty, settings, self._gain(problem), start, self.standard_errors)
+            )
+        if not self.result_.success:
+            warnings.warn(f"{self.result_.verdict}: {self.result_.message}", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def path(
+        self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> PenaltyPath:
+        """Fit at each of `alphas`, or at a range chosen from the data. The estimator itself does not change."""
+        model, fits = clone(self).set_params(standard_errors=False), []
+        with model._transaction():
+            settings = model._settings()
+            problem = model._problem(X, y, sample_weight, offset, None, settings.seed)
+            penalty = model._penalty(problem)
+            if alphas is None:
+                alphas = candidate_alphas(problem, penalty)
+            alphas = np.sort(inputs.as_numbers("alphas", alphas, low=0).ravel())[::-1]
+            for alpha in alphas:
+                start = model._start(problem, None, None, warm=True)
+                model._keep(
+                    partial(
+                        train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), start
+                    )
+                )
+                fits.append((model.coef_, model.intercept_, model.result_.verdict))
+        if not fits:
+            raise InputError("alphas is empty")
+        coef, intercept, verdicts = zip(*fits, strict=True)
+        return PenaltyPath(alphas, np.array(coef), np.array(intercept), verdicts)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The coefficients and, after a fit with `standard_errors=True`, their tests and intervals."""
+        self._check_fitted()
+        return replace(self.summary_, level=level)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    # What each kind of model says for itself.
+
+    def _labels(
+        self, y: Array, weights: Vector | None, classes: Array | None
+    ) -> tuple[Loss, Vector, Vector | None]:
+        """The loss, the targets as it takes them, and the weights."""
+        raise NotImplementedError
+
+    def _alpha(self, weight: float) -> float | None:
+        """The penalty's strength on rows of this total weight, or None to cross-validate it."""
+        raise NotImplementedError
+
+    def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
+        """Set the coefficients in scikit-learn's shapes."""
+        raise NotImplementedError
+
+    # The steps of a fit.
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Undo a fit that fails. One that is interrupted keeps the best point, if it has reached any."""
+        before = dict(self.__dict__)
+        try:
+            with np.errstate(all="ignore"), single_threaded_blas():
+                yield
+        except BaseException as error:
+            if not hasattr(error, "result"):
+                self.__dict__ = before
+            raise
+
+    def _settings(self, **changes: Any) -> Settings:
+        return make_settings(**{name: getattr(self, name) for name in _DESCENT_OPTIONS} | changes)
+
+    def _problem(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        offset: Any,
+        names: Sequence[str] | None,
+        seed: int,
+        classes: Array | None = None,
+        reset: bool = True,
+    ) -> Problem:
+        rows, loss = self._rows(X, y, weights, offset, classes, reset)
+        if names is None and hasattr(self, "feature_names_in_"):
+            names = self.feature_names_in_.tolist()
+        if names is not None and len(names) != rows.n_columns:
+            raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
+        return Problem.survey(
+            rows, loss, bool(self.fit_intercept), None if names is None else list(names), seed
+        )
+
+    def _rows(
+        self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
+    ) -> tuple[Rows, Loss]:
+        X = inputs.as_matrix(self, X, reset)
+        n_rows = X.shape[0]
+        weights = inputs.as_row_numbers("sample_weight", weights, n_rows, low=0)
+        loss, targets, weights = self._labels(inputs.as_column("y", y, n_rows), weights, classes)
+        if offset is not None and loss.width > 1:
+            raise InputError("offset cannot be used with more than two classes")
+        block = Block.of(X, targets, weights, inputs.as_row_numbers("offset", offset, n_rows))
+        return MemoryRows.split(block, count_threads(self.n_jobs), loss.width), loss
+
+    def _penalty(self, problem: Problem, weight: float | None = None) -> Penalty:
+        count, weights = problem.rows.n_columns, None
+        if self.penalty_weights is not None:
+            listed = inputs.per_column("penalty_weights", self.penalty_weights, problem.names, count, 1.0)
+            weights = inputs.as_numbers("penalty_weights", listed, low=0)
+        ratio = float(inputs.as_numbers("l1_ratio", self.l1_ratio, 0, 1).item())
+        alpha = self._alpha(weight or problem.totals.weight) or 0.0
+        return Penalty(alpha, ratio, weights, inputs.as_bounds(self.bounds, problem.names, count))
+
+    def _gain(self, problem: Problem) -> float:
+        if self.reduction not in ("mean", "sum"):
+            raise InputError(f'reduction must be "mean" or "sum"; got {self.reduction!r}')
+        return problem.totals.weight if self.reduction == "sum" else 1.0
+
+    def _splits(self, problem: Problem, X: Any, y: Any) -> list[Split]:
+        if isinstance(self.cv, Integral):
+            return random_splits(problem, check_count("cv", self.cv, least=2))
+        from sklearn.model_selection import check_cv
+
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        return given_splits(problem.rows.n_rows, list(splitter.split(X, y)))
+
+    def _start(self, problem: Problem, weights: Any, intercept: Any, warm: bool) -> Vector | None:
+        if warm and hasattr(self, "coef_"):
+            weights = self.coef_ if weights is None else weights
+            intercept = self.intercept_ if intercept is None and problem.fit_intercept else intercept
+        if weights is None and intercept is None:
+            return None
+        if intercept is not None and not problem.fit_intercept:
+            raise InputError("intercept_init cannot be used with fit_intercept=False")
+        width, count = problem.loss.width, problem.rows.n_columns
+        weights = inputs.as_numbers("coef_init", np.zeros((width, count)) if weights is None else weights)
+        intercept = inputs.as_numbers("intercept_init", 0.0 if intercept is None else intercept).ravel()
+        if np.atleast_2d(weights).shape != (width, count) or intercept.size not in (1, width):
+            raise InputError(
+                f"coef_init (or warm_start's coef_) must have shape {(width, count)} and intercept_init {width} value(s);"
+                f" got {weights.shape} and {intercept.size}"
+            )
+        return problem.flatten(weights, intercept)
+
+    def _keep(self, run: Callable[[], Result]) -> None:
+        """Run a descent and become its model, even if it is interrupted."""
+        try:
+            result = run()
+        except KeyboardInterrupt as interrupt:
+            if hasattr(interrupt, "result"):
+                self._become(interrupt.result)
+            raise
+        self._become(result)
+
+    def _become(self, result: Result) -> None:
+        objective: Any = result.objective
+        problem: Problem = objective.problem
+        self.summary_ = summarise(objective, result, getattr(self, "classes_", None), self.standard_errors)
+        result.objective = None
+        if problem.loss.width == 1:
+            result.names = (*problem.column_names, "intercept")[: problem.size]
+        self.result_, self.n_iter_, self.alpha_ = result, result.nit, objective.penalty.alpha
+        weights, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
+        self._store(weights, intercept, problem)
+
+    def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None) -> Self:
+        with self._transaction():
+            settings = self._settings()
+            if settings.rule is None:
+                settings = self._settings(batch_size=AUTO_BATCH_SIZE)
+            fitted = hasattr(self, "coef_")
+            problem = self._problem(X, y, weights, offset, None, settings.seed, classes, reset=not fitted)
+            if self._alpha(1.0) is None:
+                raise InputError('partial_fit needs a number for the penalty, not "cv"')
+            self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
+            problem = self._stream.admit(problem)
+            penalty, start = (
+                self._penalty(problem, self._stream.totals.weight),
+                self._start(problem, None, None, True),
+            )
+            self._keep(partial(self._stream.advance, problem, penalty, settings, self._gain(problem), start))
+        self.n_iter_ = self._stream.epochs
+        return self
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+
+    def _predict(self, X: Any, offset: Any, finish: Callable[[Matrix], Array]) -> Array:
+        """`finish` applied to the scores of each block of rows."""
+        self._check_fitted()
+        X = inputs.as_matrix(self, X, reset=False)
+        weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
+        predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(X.shape[1]))
+        offset = inputs.as_row_numbers("offset", offset, X.shape[0])
+        return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs))

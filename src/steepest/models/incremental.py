@@ -1,0 +1,74 @@
+"""`partial_fit`: one epoch at a time, with the rule's memory carried from call to call."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.driver import descend
+from steepest.descent.result import Result
+from steepest.descent.rule_steps import GuidedSteps, TextbookSteps
+from steepest.descent.rules import ADAGRAD, Rule, RuleState
+from steepest.descent.settings import Settings
+from steepest.errors import InputError
+from steepest.models.named import RuleObjective
+from steepest.models.penalty import Penalty
+from steepest.models.problem import Moments, Problem, Totals
+from steepest.rows.source import add
+
+AUTO_BATCH_SIZE = 32
+STEPS_AT_FULL_RATE = 100
+
+
+class Stream:
+    """What outlives a call: the rule's state, and sums over the distinct pieces of data seen so far."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.state = RuleState.fresh(problem.size)
+        self.rng = np.random.default_rng(seed)
+        self.origin = problem.origin
+        self.epochs = self.steps = 0
+        self.totals = Totals(0.0, 0, np.zeros(problem.loss.width), 0.0, 0.0)
+        self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
+        self.pieces: set[int] = set()
+
+    def admit(self, problem: Problem) -> Problem:
+        """Count these rows, unless they have been here before: a second pass must not weaken the penalty."""
+        problem = replace(problem, origin=self.origin)
+        first, second = problem.column_totals
+        if not np.isfinite(second.sum()):
+            problem.refuse_values()
+        piece = hash(
+            (*problem.totals.targets, problem.totals.weight, float(first.sum()), float(second.sum()))
+        )
+        if piece not in self.pieces:
+            self.pieces.add(piece)
+            self.totals = Totals(*add(self.totals, problem.totals))
+            self.column_totals = add(self.column_totals, (first, second))
+        return problem
+
+    def advance(
+        self, problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None
+    ) -> Result:
+        rule = settings.rule
+        if not isinstance(rule, Rule):
+            raise InputError("partial_fit cannot use lbfgs, which needs the gradient over all rows")
+        if schedule := settings.schedule:
+            settings = replace(settings, schedule=lambda _: schedule(self.epochs))
+        settings = replace(settings, max_iter=1, tol=0.0)
+        moments = Moments.of(*self.column_totals, self.totals.weight, self.origin, problem.rows.sparse)
+        objective = RuleObjective(problem, penalty, gain, settings, seen=(self.totals, moments))
+        if start is None:
+            unsure = settings.textbook or not problem.loss.variance(problem.totals.mean).all()
+            start = np.zeros(problem.size) if unsure else problem.null_model()
+        point = objective.evaluate(objective.adopt(start))
+        stepper = (TextbookSteps if settings.textbook else GuidedSteps)(objective, settings, rule, point)
+        stepper.stride.state, stepper.rng = self.state, self.rng
+        if not settings.textbook and rule.tag != ADAGRAD:
+            # One piece cannot show whether the rate suits the whole stream, so it simply falls.
+            stepper.base_rate /= np.sqrt(1 + self.steps / STEPS_AT_FULL_RATE)
+        result = descend(objective, point, settings, stepper)
+        self.state = stepper.stride.state
+        self.epochs += 1
+        self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)
+        return result

@@ -1,0 +1,58 @@
+"""The metric of a model with too many coefficients for its whole Hessian."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from steepest.arrays import Mask, Matrix, Vector
+from steepest.descent.metric import BlockDiagonal
+from steepest.descent.proximal import Proximal
+
+
+class ByScore:
+    """A `BlockDiagonal` for each score, in coordinates where the columns outside the block are centred.
+
+    `means` holds those columns' means, and zeros elsewhere; it is None when there is no intercept to take them.
+    """
+
+    complete = False
+
+    def __init__(self, parts: Sequence[BlockDiagonal], means: Matrix | None, balanced: bool) -> None:
+        self.parts = parts
+        self.means = means
+        self.balanced = balanced
+        self.shape = len(parts), parts[0].diagonal.size
+
+    def multiply(self, vector: Vector) -> Vector:
+        table = vector.reshape(self.shape).copy()
+        if self.means is not None:
+            table[:, -1] += np.einsum("kj,kj->k", self.means, table)
+        product = np.array([part.multiply(row) for part, row in zip(self.parts, table, strict=True)])
+        return (product if self.means is None else product + self.means * product[:, -1:]).ravel()
+
+    def solve(self, gradient: Vector) -> Vector:
+        return self._centred(gradient, lambda score, row: self.parts[score].solve(row))
+
+    def among(self, free: Mask) -> "ByScore":
+        table = free.reshape(self.shape)
+        parts = [part.among(row) for part, row in zip(self.parts, table, strict=True)]
+        return ByScore(parts, None if self.means is None else self.means * table, False)
+
+    def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
+        def step(score: int, row: Vector) -> Vector:
+            own = slice(score * row.size, (score + 1) * row.size)
+            return self.parts[score].proximal_step(x[own], row, proximal[own])
+
+        return self._centred(gradient, step)
+
+    def _centred(self, gradient: Vector, answer: Callable[[int, Vector], Vector]) -> Vector:
+        table = gradient.reshape(self.shape)
+        if self.means is not None:
+            table = table - self.means * table[:, -1:]
+        steps = np.array([answer(score, row) for score, row in enumerate(table)])
+        if self.means is not None:
+            steps[:, -1] -= np.einsum("kj,kj->k", self.means, steps)
+        if self.balanced:
+            # Adding the same to every class's score changes nothing, so such steps are only noise.
+            steps -= steps.mean(axis=0)
+        return steps.ravel()

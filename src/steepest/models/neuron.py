@@ -1,0 +1,99 @@
+"""What the sigmoid neuron needs because its loss is not convex: it has saddles and plateaus."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.descent.driver import Run, iterate
+from steepest.descent.objective import Point
+from steepest.descent.settings import make_settings
+from steepest.descent.verdict import Verdict
+from steepest.models.curvature import Curvature
+from steepest.models.degeneracy import Finding
+from steepest.rows.hessians import count_saturated, neuron_hessian
+
+if TYPE_CHECKING:
+    from steepest.models.automatic import AutoObjective
+
+RESTART_STEPS = 200
+SATURATED = 1e-4
+
+
+def true_hessian(curvature: Curvature) -> Matrix:
+    """The Hessian over the core, of which the metric holds only the Gauss-Newton part."""
+    core = curvature.core
+    extra = curvature.sample.total(partial(neuron_hessian, bend=curvature.bend, columns=core.columns))[0]
+    return core.metric.block + extra * curvature.objective.per_weight
+
+
+def way_down(objective: "AutoObjective", point: Point) -> Point | None:
+    """A lower point than a saddle, or than a plateau of saturated rows."""
+    problem = objective.problem
+    if point.value <= 1e-12 * objective.gain:
+        return None
+    lower = _down_the_saddle(objective, point)
+    if lower is not None or not objective.restarts:
+        return lower
+    if not problem.rows.total(
+        partial(count_saturated, bend=problem.bend(point.x)._replace(cutoff=SATURATED))
+    )[0]:
+        return None
+    afresh = type(objective)(problem, objective.penalty, objective.gain, objective.tol, objective.thorough)
+    run = Run.begin(
+        afresh, make_settings(max_iter=RESTART_STEPS), afresh.evaluate(afresh.adopt(problem.null_model()))
+    )
+    iterate(run)
+    objective.evaluations += afresh.evaluations
+    return run.point if run.point.value < point.value - objective.threshold(point) else None
+
+
+def classify(objective: "AutoObjective", point: Point) -> Finding | None:
+    if _down_the_saddle(objective, point) is None:
+        return None
+    return (
+        Verdict.SADDLE,
+        "The gradient vanishes, but the loss curves down.",
+        'Leave method and lr at "auto".',
+    )
+
+
+def explain_standstill(objective: "AutoObjective", point: Point) -> Finding | None:
+    """Why a named rule has all but stopped away from a minimum, if the neuron's shape is the cause."""
+    problem = objective.problem
+    bend = problem.bend(point.x)._replace(cutoff=SATURATED)
+    if problem.rows.total(partial(count_saturated, bend=bend))[0] == problem.totals.counted:
+        message = "The sigmoid is saturated on every row, so the loss has almost no slope."
+        return (
+            Verdict.FLAT,
+            message,
+            'Start nearer zero, scale the columns, or leave method and lr at "auto".',
+        )
+    return classify(objective, point) if objective.tracker.decrement <= objective.threshold(point) else None
+
+
+def _down_the_saddle(objective: "AutoObjective", point: Point) -> Point | None:
+    direction = _negative_curvature(objective, point)
+    for length in () if direction is None else (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
+        trial = objective.evaluate(objective.adopt(point.x + length * direction, objective.centre))
+        if trial.value < point.value - objective.threshold(point):
+            return trial
+    return None
+
+
+def _negative_curvature(objective: "AutoObjective", point: Point) -> Vector | None:
+    curvature = objective.tracker.curvature
+    index, hessian = curvature.core.index, true_hessian(curvature)
+    if objective.proximal is not None:
+        free = objective.proximal.free(point.x)[index]
+        index, hessian = index[free], hessian[free][:, free]
+    if not index.size:
+        return None
+    scale = 1 / np.sqrt(np.maximum(curvature.diagonal[index] + objective.l2[index], 1e-30))
+    values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
+    if values[0] > -1e-8:
+        return None
+    direction = np.zeros(point.x.size)
+    direction[index] = vectors[:, 0] * scale * np.sqrt(point.value)
+    return direction

@@ -1,0 +1,83 @@
+"""The linear objective: the one place where sums over rows become a mean loss with its penalty."""
+
+from functools import partial
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Matrix, Vector
+from steepest.descent.metric import Metric
+from steepest.descent.objective import Frame, Objective, Point
+from steepest.models.penalty import Penalty
+from steepest.models.problem import Problem
+from steepest.rows.block import Block, Predictor
+from steepest.rows.sampling import Draw
+from steepest.rows.sums import gradient_sums, loss_sum
+
+
+class LinearObjective(Objective):
+    """`gain` times the weighted mean loss and the penalty. The intercept in `x` is the score at `centre`.
+
+    `grain` is how far rounding may move a score, in units where a change `d` costs about `d²/2`.
+    """
+
+    def __init__(self, problem: Problem, penalty: Penalty, gain: float, centre: Vector) -> None:
+        self.problem = problem
+        self.gain = gain
+        self.centre = centre
+        self.per_weight = gain / problem.totals.weight
+        self.grain = 0.0
+        self.set_penalty(penalty)
+
+    def set_penalty(self, penalty: Penalty) -> None:
+        self.penalty = penalty
+        self.l2 = penalty.l2(self.problem, self.gain)
+        self.proximal = penalty.proximal(self.problem, self.gain)
+
+    def predictor(self, x: Vector) -> Predictor:
+        return self.problem.predictor(x, self.centre)
+
+    def evaluate(self, x: Vector) -> Point:
+        return self.sweep(x, None)[0]
+
+    def sweep(self, x: Vector, draw: Draw | None) -> tuple[Point, list[Block]]:
+        """One pass over the rows: the point, and any rows drawn on the way."""
+        self.evaluations += 1
+        problem = self.problem
+        task = partial(gradient_sums, loss=problem.loss, predictor=self.predictor(x), draw=draw)
+        loss, by_weights, by_intercept, drawn = problem.rows.total(task)
+        gradient = problem.flatten(by_weights, by_intercept)
+        gradient *= self.per_weight
+        gradient += self.l2 * x
+        return Point(x, loss * self.per_weight + self.penalty_at(x), gradient), drawn
+
+    def metric(self, point: Point) -> Metric:
+        raise NotImplementedError
+
+    def frame(self, point: Point) -> Frame:
+        raise NotImplementedError
+
+    def penalty_at(self, x: Vector) -> float:
+        return 0.5 * float(x @ (self.l2 * x)) + (self.proximal.value(x) if self.proximal else 0.0)
+
+    def loss_at(self, x: Vector) -> float:
+        """The value without the penalty."""
+        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(x))
+        return self.problem.rows.total(task)[0] * self.per_weight
+
+    def values(self, positions: Matrix) -> Vector:
+        return np.array([self.loss_at(x) + self.penalty_at(x) for x in positions])
+
+    def rounding(self, point: Point) -> float:
+        return 16 * EPSILON * point.value + self.grain * float(np.sqrt(2 * point.value))
+
+    def adopt(self, x: Vector, centre: Vector | None = None) -> Vector:
+        """The model `x`, given in the user's coordinates or about `centre`, in ours and within the bounds."""
+        x = self.problem.moved(x, self.centre if centre is None else self.centre - centre)
+        return x if self.proximal is None else self.proximal.clip(x)
+
+    def present(self, point: Point) -> Point:
+        if self.problem.fit_intercept:
+            gradient = point.gradient.reshape(self.problem.shape).copy()
+            gradient[:, :-1] += gradient[:, -1:] * self.centre
+            point = Point(self.problem.moved(point.x, -self.centre), point.value, gradient.ravel())
+        return super().present(point)

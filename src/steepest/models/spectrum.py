@@ -1,0 +1,67 @@
+"""The extreme eigenvalues of a model's Hessian in the user's units, from nothing that holds on to the data."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.descent.metric import Factor
+from steepest.models.curvature import Curvature
+from steepest.rows.hessians import product_sums
+
+POWER_STEPS = 6
+
+
+def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable[[], tuple[float, float]]:
+    """A small Hessian is kept and decomposed on request. A large one is probed now, on the pilot's rows."""
+    objective, problem = curvature.objective, curvature.objective.problem
+    if curvature.plan.joint and curvature.core.whole:
+        core = curvature.core
+        hessian = core.gram + np.diag(core.l2) if hessian is None else hessian
+        return partial(
+            _from_matrix, hessian, problem.origin if problem.fit_intercept else None, problem.shape[0]
+        )
+
+    def multiply(vector: Vector) -> Vector:
+        step = problem.predictor(vector, np.zeros(problem.rows.n_columns))
+        by_weights, by_intercept, _ = problem.pilot.total(
+            partial(product_sums, bend=curvature.bend, step=step)
+        )
+        return problem.flatten(by_weights, by_intercept) * objective.per_weight + objective.l2 * vector
+
+    start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(
+        np.cos(np.arange(problem.shape[0])), problem.shape[1]
+    )
+    # Among so many columns some direction has next to no curvature from the data.
+    ends = float(objective.l2[objective.l2 > 0].min(initial=np.inf)), largest_eigenvalue(multiply, start)
+    return partial(tuple, (0.0 if ends[0] == np.inf else ends[0], ends[1]))  # type: ignore[return-value]
+
+
+def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector) -> float:
+    """A few Lanczos steps, which approach it from below."""
+    basis, products = [start / (np.linalg.norm(start) or 1.0)], []
+    for _ in range(min(POWER_STEPS, start.size)):
+        products.append(multiply(basis[-1]))
+        fresh = products[-1] - (np.array(basis) @ products[-1]) @ np.array(basis)
+        if not np.linalg.norm(fresh) > 1e-6 * np.linalg.norm(products[-1]):
+            break
+        basis.append(fresh / np.linalg.norm(fresh))
+    return float(
+        np.linalg.eigvalsh(np.nan_to_num(np.array(basis[: len(products)]) @ np.array(products).T))[-1]
+    )
+
+
+def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:
+    to_origin = np.eye(len(hessian) // width)
+    from_origin = to_origin.copy()
+    if origin is not None:
+        to_origin[-1, :-1], from_origin[-1, :-1] = origin, -origin
+    to_origin, from_origin = np.kron(np.eye(width), to_origin), np.kron(np.eye(width), from_origin)
+    values = np.linalg.eigvalsh(to_origin.T @ hessian @ to_origin)
+    if abs(values[0]) > 1e-10 * values[-1]:
+        return float(values[0]), float(values[-1])
+    # Rounding in the largest would swamp the smallest, but not the largest of the inverse.
+    factor = Factor(hessian)
+    inverse = from_origin @ factor.inverse() @ from_origin.T
+    return 0.0 if factor.null.size else float(1 / np.linalg.eigvalsh(inverse)[-1]), float(values[-1])

@@ -1,0 +1,83 @@
+"""From a problem and settings to a result: choose the objective and the start, then descend."""
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.driver import Run, descend, iterate
+from steepest.descent.objective import Point
+from steepest.descent.result import Result
+from steepest.descent.settings import Settings, make_settings
+from steepest.models.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective
+from steepest.models.named import RuleObjective
+from steepest.models.objective import LinearObjective
+from steepest.models.penalty import Penalty
+from steepest.models.problem import Problem
+
+PILOT_ROWS_PER_COLUMN = 8
+PILOT_STEPS = 12
+_PILOT_SETTINGS = make_settings(max_iter=PILOT_STEPS)
+
+
+def train(
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings,
+    gain: float,
+    start: Vector | None,
+    thorough: bool = False,
+) -> Result:
+    """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
+    objective: LinearObjective
+    if settings.rule is None:
+        thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
+        objective = AutoObjective(problem, penalty, gain, settings.tol or TOLERANCE, thorough)
+        objective.restarts = start is not None or problem.pilot is not problem.rows
+    else:
+        objective = RuleObjective(problem, penalty, gain, settings)
+    if start is None and settings.textbook:
+        start = np.zeros(problem.size)
+    point = first_point(objective) if start is None else objective.evaluate(objective.adopt(start))
+    if not point.finite:
+        problem.refuse_values()
+    return descend(objective, point, settings)
+
+
+def first_point(objective: LinearObjective) -> Point:
+    """For `auto` on many rows, a fit to the pilot sample, unless the intercept alone does better."""
+    problem = objective.problem
+    null = objective.adopt(problem.null_model(), objective.centre)
+    enough = PILOT_ROWS_PER_COLUMN * problem.shape[1] <= problem.pilot.n_rows < problem.rows.n_rows
+    if not (enough and isinstance(objective, AutoObjective)):
+        return objective.evaluate(null)
+    sample = problem.on(problem.pilot)
+    pilot = RoughObjective(
+        sample, objective.penalty, objective.gain, 0.1 * problem.size / sample.rows.n_rows, False
+    )
+    pilot_null = pilot.evaluate(null)
+    if not pilot_null.finite:
+        problem.refuse_values()
+    run = Run.begin(pilot, _PILOT_SETTINGS, pilot_null)
+    iterate(run)
+    warm = objective.evaluate(run.point.x)
+    if warm.finite and warm.value <= pilot_null.value:
+        return warm
+    cold = objective.evaluate(null)
+    return warm if warm.finite and warm.value < cold.value else cold
+
+
+class RoughObjective(AutoObjective):
+    """A fit that is a means to another, such as a start or a fold, and so need prove nothing."""
+
+    def repenalise(self, penalty: Penalty, point: Point) -> Point:
+        """Change the penalty, and give `point` under the new one. The curvature of the data is kept."""
+        loss, slope = point.value - self.penalty_at(point.x), point.gradient - self.l2 * point.x
+        self.set_penalty(penalty)
+        self.tracker.repenalise()
+        return Point(point.x, loss + self.penalty_at(point.x), slope + self.l2 * point.x)
+
+    def arrived(self, previous: Point | None, point: Point) -> bool:
+        self.metric(point)
+        return self.tracker.decrement <= self.threshold(point)
+
+    def escape(self, point: Point) -> None:
+        return None

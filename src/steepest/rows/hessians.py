@@ -1,0 +1,131 @@
+"""Tasks that add up curvature over a block."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Array, Matrix, Vector
+from steepest.rows.block import Block, Predictor
+from steepest.rows.losses import Loss
+from steepest.rows.storage import Columns
+from steepest.rows.sums import class_variances, probabilities
+
+NEGLIGIBLE = 1e-15
+
+
+class Bend(NamedTuple):
+    """Where curvature is taken. A row with less residual and curvature than `cutoff` is saturated, and has none."""
+
+    loss: Loss
+    at: Predictor
+    cutoff: float = NEGLIGIBLE
+
+
+def row_curvatures(block: Block, bend: Bend) -> Matrix:
+    """Each row's weighted curvature. A row that is surely wrong keeps a trace, or its slope would look null."""
+    if bend.loss.quadratic:
+        return block.row_weights()[:, None].copy()
+    _, residuals, curvatures = block.terms(bend.loss, bend.at)
+    cutoff = bend.cutoff * block.weights[:, None] if block.weights.size else bend.cutoff
+    saturated = curvatures < cutoff
+    if saturated.any():
+        misses = np.abs(residuals)
+        curvatures[saturated] = np.where(misses < cutoff, 0.0, curvatures + NEGLIGIBLE * misses)[saturated]
+    return curvatures
+
+
+def count_saturated(block: Block, bend: Bend) -> tuple[int]:
+    return (
+        int(np.count_nonzero((row_curvatures(block, bend) == 0).any(axis=1) & (block.row_weights() > 0))),
+    )
+
+
+def _own_curvatures(block: Block, bend: Bend) -> Matrix:
+    """Each score's curvature with the others held still."""
+    curvatures = row_curvatures(block, bend)
+    return curvatures if bend.loss.width == 1 else class_variances(block, curvatures)
+
+
+def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
+    """Per score: `Σh`, `Σh·x` and `Σh·x²`, about the centre."""
+    h, centre = _own_curvatures(block, bend), bend.at.centre
+    return h.sum(axis=0), block.X.accumulate(h, centre), block.X.accumulate(h, centre, square=True)
+
+
+def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:
+    """Each score's own Hessian over `columns`."""
+    return (
+        np.array([block.X.gram(columns, np.ascontiguousarray(h)) for h in _own_curvatures(block, bend).T]),
+    )
+
+
+def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
+    """The Hessian over `columns` for all scores together, score by score."""
+    width, size = bend.loss.width, columns.size
+    curvatures = row_curvatures(block, bend)
+    if width == 1:
+        return (block.X.gram(columns, curvatures.ravel()),)
+    shares, total = probabilities(block, curvatures), np.zeros((width * size, width * size))
+    for rows, chunk in block.X.chunks(columns, np.sqrt(block.row_weights()), copies=width):
+        spread = (shares[rows, :, None] * chunk[:, None, :]).reshape(len(chunk), -1)
+        total -= spread.T @ spread
+    # A class's own part is minus the sum of its couplings; `p − p²` would cancel where `p` is near 1.
+    by_class, classes = total.reshape(width, size, width, size), np.arange(width)
+    by_class[classes, :, classes, :] = 0.0
+    by_class[classes, :, classes, :] = -by_class.sum(axis=2)
+    return (total,)
+
+
+def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tuple[Matrix]:
+    """`basisᵀ H basis` for `joint_gram`'s `H`, precise even where `H` is all but null."""
+    width, count = bend.loss.width, basis.shape[1]
+    curvatures, total = row_curvatures(block, bend), np.zeros((count, count))
+    by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
+    for rows, chunk in block.X.chunks(columns, np.ones(block.n_rows), copies=width):
+        moves = (chunk @ by_column).reshape(len(chunk), width, count)
+        if width > 1:
+            moves -= _mean_move(curvatures[rows, :, None], moves)
+        moves = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
+        total += moves.T @ moves
+    return (total,)
+
+
+def _mean_move(shares: Array, moves: Array) -> Array:
+    mean: Array = (shares * moves).sum(axis=1, keepdims=True) / np.maximum(
+        shares.sum(axis=1, keepdims=True), 1e-300
+    )
+    return mean
+
+
+def product_sums(
+    block: Block, bend: Bend, step: Predictor, now: Predictor | None = None
+) -> tuple[Matrix, Vector, float]:
+    """The Hessian times `step`, by the weights and by the intercept; and what that costs in duality gap.
+
+    The product shifts each row's residual. With `now`, the cost bounds the summed divergence between the
+    shifted residuals and those at `now`. It is infinite if one moves over halfway to the edge of its range.
+    """
+    curvatures = row_curvatures(block, bend)
+    shifts = block.X.multiply(step.weights, step.centre, step.intercept)
+    if bend.loss.width > 1:
+        shifts -= _mean_move(curvatures, shifts)
+    shifts *= curvatures
+    cost = 0.0
+    if now is not None:
+        room = curvatures if now is bend.at else row_curvatures(block, bend._replace(at=now))
+        if block.boost.size:
+            room = room / block.boost[:, None]
+        relative = np.divide(shifts, room, out=np.zeros(room.shape), where=shifts != 0)
+        # The divergence is at most χ², and exactly half of it for squared error.
+        cost = float(relative.ravel() @ shifts.ravel())
+        if bend.loss.quadratic:
+            cost /= 2
+        elif not np.abs(relative).max(initial=0.0) <= 0.5:
+            cost = np.inf
+    return block.X.accumulate(shifts, step.centre), shifts.sum(axis=0), cost
+
+
+def neuron_hessian(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
+    """What Gauss-Newton leaves out of the neuron's Hessian: `Σ residual·(1 − 2p)·xxᵀ`."""
+    extra = -block.terms(bend.loss, bend.at)[1].ravel() * np.tanh(block.scores(bend.at).ravel() / 2)
+    return (block.X.gram(columns, np.maximum(extra, 0.0)) - block.X.gram(columns, np.maximum(-extra, 0.0)),)

@@ -1,0 +1,77 @@
+"""Drawing rows by importance, each block on its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.rows.block import Block
+from steepest.rows.losses import Loss
+from steepest.rows.storage import Sparse
+
+MOST_REFILLS = 12
+
+
+class Draw(NamedTuple):
+    """A request for about `share` of the rows. `precision` weighs each column in a row's squared length."""
+
+    share: float
+    seed: tuple[int, int]
+    precision: Vector | None = None
+
+
+def draw_by_curvature(block: Block, draw: Draw, curvatures: Vector, lengths: Vector) -> list[Block]:
+    """Half by curvature, and half by what a row adds to the Hessian, which finds outliers and rare columns."""
+    quota = draw.share * block.n_rows / 2
+    lengths += 1.0
+    lengths *= curvatures
+    return _draw(block, draw, np.minimum(_chances(curvatures, quota) + _chances(lengths, quota), 1.0))
+
+
+def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[list[Block]]:
+    """By weight, with rare targets about as likely as common ones."""
+    importance = loss.rarity(block.y, mean)
+    if block.weights.size:
+        importance *= block.weights
+    return (_draw(block, draw, _chances(importance, draw.share * block.n_rows)),)
+
+
+def glimpse(block: Block, spacing: int) -> tuple[list[Block]]:
+    """Every `spacing`-th row."""
+    rows = np.arange(-block.first_row % spacing, block.n_rows, spacing)
+    return ([block.take(rows, np.ones(rows.size))],)
+
+
+def column_medians(block: Block) -> Vector:
+    """The middle value of each column of a few rows made by `take`."""
+    X, medians = block.X, np.zeros(block.X.n_columns)
+    busy = np.arange(X.n_columns)
+    if isinstance(X, Sparse):
+        busy = np.flatnonzero(2 * np.bincount(X.data[1].astype(np.intp), minlength=X.n_columns) >= X.n_rows)
+    if X.n_rows:
+        medians[busy] = np.sort(X.dense(busy), axis=0)[X.n_rows // 2]
+    return medians
+
+
+def _chances(importance: Vector, quota: float) -> Vector:
+    """Chances in proportion to `importance`. What the surest rows cannot use goes to the others."""
+    rest, room = importance, max(quota, 1.0)
+    factor = 0.0
+    for _ in range(MOST_REFILLS):
+        total = float(rest.sum())
+        if not total > 0:
+            break
+        factor = room / total
+        if not rest.max() * factor > 1:
+            break
+        unsure = rest[rest * factor < 1]
+        if (rest.size - unsure.size) > 0.9 * room or unsure.sum() * factor > 0.8 * room:
+            break
+        rest, room = unsure, room - (rest.size - unsure.size)
+    return importance * factor
+
+
+def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
+    rng = np.random.default_rng([*draw.seed, block.first_row])
+    rows = np.flatnonzero(rng.random(block.n_rows) < chances)
+    return [block.take(rows, 1.0 / np.minimum(chances[rows], 1.0))]

@@ -1,0 +1,243 @@
+"""A range of rows of a dense or CSR matrix, and the products with it. Nothing here copies the matrix."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.rows import kernels
+
+CHUNK_BYTES = 2**19
+FEWEST_CHUNK_ROWS = 256
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. It guards the user's data, and writable arrays would be compiled for separately."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some columns, in rising order, less their `centre`; then a column of ones if `ones`."""
+
+    members: Indices
+    slots: Indices
+    centre: Vector
+    ones: bool
+
+    @classmethod
+    def choose(cls, members: Indices, centre: Vector, ones: bool) -> "Columns":
+        slots = np.full(centre.size, -1)
+        slots[members] = np.arange(members.size)
+        return cls(members, slots, centre[members], ones)
+
+    @property
+    def size(self) -> int:
+        return self.members.size + self.ones
+
+
+@dataclass(slots=True)
+class Storage(ABC):
+    """Rows `start` to `start + n_rows` of `data`, which is in the form that kernels take."""
+
+    data: Any
+    start: int
+    n_rows: int
+    n_columns: int
+
+    @staticmethod
+    def of(X: Any) -> "Storage":
+        """Wrap a contiguous float array, or a SciPy CSR matrix."""
+        if isinstance(X, np.ndarray):
+            return Dense(frozen(X), 0, *X.shape)
+        columns = X.indices.view(f"u{X.indices.itemsize}")
+        return Sparse((frozen(X.data), frozen(columns), frozen(X.indptr)), 0, *X.shape)
+
+    def part(self, low: int, high: int) -> Self:
+        return type(self)(self.data, self.start + low, high - low, self.n_columns)
+
+    @property
+    @abstractmethod
+    def entries(self) -> int:
+        """How many numbers are stored."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Storage":
+        """A copy of some rows."""
+
+    @abstractmethod
+    def join(self, others: Sequence[Self]) -> "Storage":
+        """These rows and then the others', all made by `take`, as one matrix."""
+
+    @abstractmethod
+    def unread(self, centre: Vector) -> Vector | None:
+        """The part of `centre` that the walks leave to their caller."""
+
+    @abstractmethod
+    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None: ...
+
+    @abstractmethod
+    def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix: ...
+
+    def multiply(self, weights: Matrix, centre: Vector, intercept: Vector) -> Matrix:
+        """`(X − centre) @ weights.T + intercept`."""
+        out, unread = np.empty((self.n_rows, len(weights))), self.unread(centre)
+        out[:] = intercept if unread is None else intercept - weights @ unread
+        if len(weights) == 1:
+            kernels.multiply_range(self.data, self.start, centre, False, weights[0], out.ravel())
+        else:
+            self._multiply_many(weights, centre, out)
+        return out
+
+    def accumulate(self, factors: Matrix, centre: Vector, square: bool = False) -> Matrix:
+        """`factors.T @ (X − centre)`, or the same with each entry squared."""
+        if factors.shape[1] == 1:
+            out = np.zeros((1, self.n_columns))
+            kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
+        else:
+            out = self._accumulate_many(factors, centre, square)
+        unread = self.unread(centre)
+        if unread is not None:
+            out += np.outer(factors.sum(axis=0), unread**2 if square else -unread)
+        return out
+
+    def lengths(self, centre: Vector, precision: Vector) -> Vector:
+        """`(X − centre)² @ precision`."""
+        unread = self.unread(centre)
+        out = np.full(self.n_rows, 0.0 if unread is None else unread**2 @ precision)
+        kernels.multiply_range(self.data, self.start, centre, True, precision, out)
+        return out
+
+    def chunks(self, columns: Columns, factors: Vector, copies: int = 1) -> Iterator[tuple[slice, Matrix]]:
+        """Dense pieces of `columns`, each row times its factor, in one buffer that `copies` of would fit the cache."""
+        step = max(CHUNK_BYTES // (8 * copies * max(columns.size, 1)), FEWEST_CHUNK_ROWS)
+        buffer = np.empty((min(step, self.n_rows), columns.size))
+        for low in range(0, self.n_rows, step):
+            rows = slice(low, min(low + step, self.n_rows))
+            chunk = buffer[: rows.stop - low]
+            kernels.gather_range(
+                self.data,
+                self.start + low,
+                columns.members,
+                columns.slots,
+                columns.centre,
+                factors[rows],
+                chunk,
+            )
+            if columns.ones:
+                chunk[:, -1] = factors[rows]
+            yield rows, chunk
+
+    def dense(self, members: Indices) -> Matrix:
+        """A copy of some columns."""
+        columns, out = (
+            Columns.choose(members, np.zeros(self.n_columns), False),
+            np.empty((self.n_rows, members.size)),
+        )
+        kernels.gather_range(
+            self.data, self.start, members, columns.slots, columns.centre, np.ones(len(out)), out
+        )
+        return out
+
+    def gram(self, columns: Columns, weights: Vector) -> Matrix:
+        """`Σ weight·xxᵀ` over `columns`, for weights that are not negative."""
+        total = np.zeros((columns.size, columns.size))
+        for _, chunk in self.chunks(columns, np.sqrt(weights)):
+            total += chunk.T @ chunk
+        return total
+
+
+class Dense(Storage):
+    @property
+    def entries(self) -> int:
+        return self.n_rows * self.n_columns
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.entries * self.data.itemsize)
+
+    def take(self, rows: Indices) -> Storage:
+        # NumPy would copy all of a Fortran-ordered matrix before taking rows from it.
+        if self.data.flags.c_contiguous:
+            return Storage.of(self.data.take(self.start + rows, axis=0))
+        return Storage.of(self.data.T.take(self.start + rows, axis=1).T)
+
+    def join(self, others: Sequence[Self]) -> Storage:
+        return Storage.of(np.concatenate([part.data for part in (self, *others)]))
+
+    def unread(self, centre: Vector) -> None:
+        return None
+
+    def _centred_chunks(self, centre: Vector) -> Iterator[tuple[slice, Matrix]]:
+        every = np.arange(self.n_columns)
+        return self.chunks(Columns(every, every, centre, False), np.ones(self.n_rows))
+
+    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None:
+        for rows, chunk in self._centred_chunks(centre):
+            out[rows] += chunk @ weights.T
+
+    def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
+        total = np.zeros((factors.shape[1], self.n_columns))
+        for rows, chunk in self._centred_chunks(centre):
+            total += factors[rows].T @ (chunk * chunk if square else chunk)
+        return total
+
+
+class Sparse(Storage):
+    @property
+    def entries(self) -> int:
+        return int(self.data[2][self.start + self.n_rows] - self.data[2][self.start])
+
+    @property
+    def nbytes(self) -> int:
+        values, columns, starts = self.data
+        return int(self.entries * (values.itemsize + columns.itemsize) + self.n_rows * starts.itemsize)
+
+    def _assemble(self, values: Array, columns: Array, starts: Array) -> Storage:
+        return Sparse((frozen(values), frozen(columns), frozen(starts)), 0, starts.size - 1, self.n_columns)
+
+    def take(self, rows: Indices) -> Storage:
+        values, columns, starts = self.data
+        rows = self.start + rows
+        new_starts = np.zeros(rows.size + 1, starts.dtype)
+        np.cumsum(starts[rows + 1] - starts[rows], out=new_starts[1:])
+        taken = np.empty(new_starts[-1], values.dtype), np.empty(new_starts[-1], columns.dtype), new_starts
+        kernels.copy_sparse_rows(self.data, rows, taken)
+        return self._assemble(*taken)
+
+    def join(self, others: Sequence[Self]) -> Storage:
+        values, columns, starts = zip(*(part.data for part in (self, *others)), strict=True)
+        counts = np.concatenate([np.zeros(1, starts[0].dtype), *map(np.diff, starts)])
+        return self._assemble(
+            np.concatenate(values), np.concatenate(columns), counts.cumsum(dtype=counts.dtype)
+        )
+
+    def unread(self, centre: Vector) -> Vector:
+        return centre
+
+    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None:
+        kernels.multiply_sparse_many(self.data, self.start, np.ascontiguousarray(weights.T), out)
+
+    def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
+        total = np.zeros((self.n_columns, factors.shape[1]))
+        kernels.accumulate_sparse_many(self.data, self.start, centre, square, factors, total)
+        return total.T
+
+    def gram(self, columns: Columns, weights: Vector) -> Matrix:
+        # A scattered update costs about as much as 36 of BLAS's, so a sixth full is dense enough.
+        if 6 * self.entries > self.n_rows * self.n_columns:
+            return Storage.gram(self, columns, weights)
+        # An absent column, less a centre of −1, is the column of ones.
+        centre = np.append(columns.centre, -1.0) if columns.ones else columns.centre
+        half = np.zeros((columns.size, columns.size))
+        kernels.sparse_half_gram(self.data, self.start, columns.slots, centre, weights, half)
+        return half + half.T

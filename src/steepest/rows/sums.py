@@ -1,0 +1,132 @@
+"""Tasks that add up targets, losses and gradients over a block."""
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.rows import kernels
+from steepest.rows.block import Block, Predictor
+from steepest.rows.losses import POISSON, SOFTMAX, Loss
+from steepest.rows.sampling import Draw, draw_by_curvature
+from steepest.rows.storage import CHUNK_BYTES, FEWEST_CHUNK_ROWS, Dense
+
+TILE_BYTES = 2**17
+NO_SURVEY = np.empty((0, 0))
+
+
+def target_sums(block: Block, loss: Loss) -> tuple[float, int, Vector, float, float]:
+    """The weight, the rows that have some, and the weighted sums of the target, its square and the offset.
+
+    Softmax sums each class apart, and Poisson sums the exposure `exp(offset)`.
+    """
+    y, weights = block.y, block.row_weights()
+    if loss.tag == SOFTMAX:
+        targets, squares = np.bincount(y.astype(np.intp), weights, loss.width).astype(float), 0.0
+    else:
+        weighted = weights * y if block.weights.size else y
+        targets, squares = weighted.sum(keepdims=True), float(weighted @ y)
+    weight = float(weights.sum())
+    if block.offset.size:
+        offset = float(weights @ (np.exp(block.offset) if loss.tag == POISSON else block.offset))
+    else:
+        offset = weight if loss.tag == POISSON else 0.0
+    counted = int(np.count_nonzero(block.weights)) if block.weights.size else block.n_rows
+    return weight, counted, targets, squares, offset
+
+
+def column_sums(block: Block, centre: Vector) -> tuple[Vector, Vector]:
+    """The weighted sums of each column less `centre`, and of its square."""
+    weights = block.row_weights()[:, None].copy()
+    return block.X.accumulate(weights, centre)[0], block.X.accumulate(weights, centre, square=True)[0]
+
+
+def loss_sum(block: Block, loss: Loss, predictor: Predictor) -> tuple[float]:
+    return (block.terms(loss, predictor)[0],)
+
+
+def gradient_sums(
+    block: Block, loss: Loss, predictor: Predictor, draw: Draw | None = None
+) -> tuple[float, Matrix, Vector, list[Block]]:
+    """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
+    precision = None if draw is None else draw.precision
+    survey = NO_SURVEY if precision is None else np.zeros((2, block.n_rows))
+    sweep = _sweep_one if loss.width == 1 else _sweep_many
+    total, by_weights, by_intercept = sweep(block, loss, predictor, precision, survey)
+    drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], np.maximum(survey[1], 0.0))
+    return total, by_weights, by_intercept, drawn
+
+
+def _sweep_one(
+    block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
+) -> tuple[float, Matrix, Vector]:
+    X, (weights, intercept, centre) = block.X, predictor
+    unread, gradient = X.unread(centre), np.zeros(weights.shape)
+    shift = intercept[0] if unread is None else intercept[0] - weights[0] @ unread
+    total, residual = kernels.sweep(
+        X.data,
+        X.start,
+        _tile_rows(block),
+        (block.y, block.weights, block.offset),
+        loss.tag,
+        centre,
+        weights[0],
+        shift,
+        gradient[0],
+        centre if precision is None else precision,
+        survey,
+    )
+    if unread is not None:
+        gradient -= residual * unread
+        if precision is not None:
+            survey[1] += unread**2 @ precision
+    return total, gradient, np.array([residual])
+
+
+def _tile_rows(block: Block) -> int:
+    if isinstance(block.X, Dense) and block.X.data.flags.c_contiguous:
+        return min(max(TILE_BYTES // block.X.data.strides[0] // 32 * 32, 8), 1024)
+    return 256
+
+
+def _sweep_many(
+    block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
+) -> tuple[float, Matrix, Vector]:
+    X = block.X
+    # Sparse rows go in one piece, since each piece costs as much as a dense row per class.
+    step = (
+        max(CHUNK_BYTES // (8 * X.n_columns), FEWEST_CHUNK_ROWS)
+        if isinstance(X, Dense)
+        else 2**22 // loss.width
+    )
+    total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(loss.width)
+    for low in range(0, block.n_rows, step):
+        high = min(low + step, block.n_rows)
+        part = block.part(low, high)
+        part_total, residuals, shares = part.terms(loss, predictor)
+        total += part_total
+        by_weights += part.X.accumulate(residuals, predictor.centre)
+        by_intercept += np.ones(high - low) @ residuals
+        if precision is not None:
+            survey[0, low:high] = class_variances(part, shares) @ np.ones(loss.width)
+            survey[1, low:high] = part.X.lengths(predictor.centre, precision)
+    return total, by_weights, by_intercept
+
+
+def probabilities(block: Block, shares: Matrix) -> Matrix:
+    """Softmax's `p`, from the weighted `p` that stands for its curvature."""
+    return shares / np.where(block.weights > 0, block.weights, 1.0)[:, None] if block.weights.size else shares
+
+
+def class_variances(block: Block, shares: Matrix) -> Matrix:
+    """The diagonal of each row's softmax curvature, weighted."""
+    return shares * np.maximum(1.0 - probabilities(block, shares), 1e-16)
+
+
+def first_not_finite(block: Block) -> tuple[list[tuple[int, int, float]]]:
+    """The row, column and value of the block's first NaN or inf, if it has one."""
+    zeros = np.zeros(block.X.n_columns)
+    suspects = np.flatnonzero(np.isnan(block.X.multiply(zeros[None], zeros, zeros[:1])))
+    if not suspects.size:
+        return ([],)
+    row = block.X.take(suspects[:1]).dense(np.arange(zeros.size))[0]
+    column = int(np.argmin(np.isfinite(row)))
+    return ([(block.first_row + int(suspects[0]), column, float(row[column]))],)

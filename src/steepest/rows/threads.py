@@ -1,0 +1,84 @@
+"""Our own threads, and holding BLAS to one so that results do not depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+from steepest.errors import InputError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def count_threads(n_jobs: object) -> int:
+    """None and −1 mean every core that this process may use, −2 all but one, and so on."""
+    cores: int = numba.config.NUMBA_NUM_THREADS
+    if n_jobs is None:
+        return cores
+    if not isinstance(n_jobs, Integral) or int(n_jobs) == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
+    return int(n_jobs) if int(n_jobs) > 0 else max(cores + 1 + int(n_jobs), 1)
+
+
+def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> Iterator[Answer]:
+    if threads == 1 or len(items) == 1:
+        return map(function, items)
+
+    def quietly(item: Item) -> Answer:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    return _pool(threads, os.getpid()).map(quietly, items)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool per process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(threads, "steepest")
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _BlasHold:
+    """BLAS's thread count is global, so overlapping fits share one hold and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.counts: list[int] = []
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                self.counts = [library.get_num_threads() for library in _blas_libraries()]
+                self._set([1] * len(self.counts))
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self._set(self.counts)
+
+    @staticmethod
+    def _set(counts: list[int]) -> None:
+        for library, count in zip(_blas_libraries(), counts, strict=True):
+            library.set_num_threads(count)
+
+
+single_threaded_blas = _BlasHold()
