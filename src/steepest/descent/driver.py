@@ -33,7 +33,11 @@ class Iterate(NamedTuple):
 
 @dataclass
 class Run:
-    """A descent in progress, or ended. Points are in the objective's coordinates, `shown` in the user's."""
+    """A descent in progress, or ended. Points are in the objective's coordinates, `shown` in the user's.
+
+    `smoothness` is the fastest change of the gradient over any step, and `smoothness_to_best` the same
+    over the steps that led to `best`.
+    """
 
     objective: Objective
     settings: Settings
@@ -46,6 +50,7 @@ class Run:
     previous: Point | None = None
     iteration: int = 0
     smoothness: float = 0.0
+    smoothness_to_best: float = 0.0
     stop: Stop = Stop.ITERATIONS
 
     @classmethod
@@ -69,16 +74,22 @@ class Run:
         self.gradient_norm = norm(shown.gradient)
         self.iteration += 1
         if point.value <= self.best.value:
-            self.best = point
+            self.best, self.smoothness_to_best = point, self.smoothness
         self.recorder.add(self.iteration, shown, self.gradient_norm, step, rate)
+
+    def pass_through(self, count: int, point: Point, best: Point, smoothness: float, to_best: float) -> None:
+        """Catch up with `count` steps that a stepper took and recorded by itself, ending at `point`."""
+        self.point, self.shown, self.best = point, self.objective.present(point), best
+        self.smoothness, self.smoothness_to_best = smoothness, to_best
+        self.iteration += count
 
 
 def norm(vector: Vector) -> float:
-    return math.sqrt(vector @ vector)
+    return math.sqrt(vector.dot(vector))
 
 
 def descend(objective: Objective, start: Point, settings: Settings, stepper: Stepper | None = None) -> Result:
-    """Run from `start` and judge where it ends. Ctrl-C is raised again, carrying the best point as `result`."""
+    """Run from `start` and judge the end. Ctrl-C is raised again, carrying the best point as `result`."""
     with np.errstate(all="ignore"):
         run = Run.begin(objective, settings, start)
         try:
@@ -97,7 +108,11 @@ def iterate(run: Run, stepper: Stepper | None = None) -> None:
             stop = _reason_to_stop(run)
             point = None
             if stop is None:
-                stepper = stepper or make_stepper(run.objective, run.start, run.settings)
+                stepper = (
+                    stepper
+                    or run.objective.chunked_stepper(run)
+                    or make_stepper(run.objective, run.start, run.settings)
+                )
                 point = stepper.advance(run.point, run.iteration)
                 stop = Stop.NO_STEP if point is None else None
             if stop in (Stop.ARRIVED, Stop.NO_STEP) and _may_escape(run):

@@ -1,7 +1,6 @@
 """The record of a run, thinned so that its memory stays bounded."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,7 +11,7 @@ MOST_RECORDS = 2048
 PATH_NUMBERS = 2**19
 FEWEST_PATH_POINTS = 4
 
-Record = TypeVar("Record")
+Row = Vector | tuple[float, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,39 +37,70 @@ class History:
         return f"History({len(self)} records of {self.iteration[-1]} iterations)"
 
 
-class _Thinned(Generic[Record]):
-    """Every `spacing`-th record and the newest. The spacing doubles whenever `capacity` is passed."""
+class _Thinned:
+    """Every `spacing`-th row and the newest. The spacing doubles whenever `capacity` is passed."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.spacing = 1
-        self.records: list[tuple[int, Record]] = []
+        self.blocks: list[tuple[Indices, Matrix]] = []
+        self.iterations: list[int] = []
+        self.rows: list[Row] = []
+        self.count = 0
 
-    def add(self, iteration: int, record: Record) -> None:
-        if self.records and self.records[-1][0] % self.spacing:
-            self.records.pop()
-        if len(self.records) >= self.capacity:
+    def add(self, iteration: int, row: Row) -> None:
+        self._drop_newest()
+        self.iterations.append(iteration)
+        self.rows.append(row)
+        self.count += 1
+        if self.count > self.capacity:
+            self._thin()
+
+    def extend(self, iterations: Indices, rows: Matrix) -> None:
+        self._drop_newest()
+        kept = iterations % self.spacing == 0
+        self.blocks = [self.columns(), (iterations[kept], rows[kept])]
+        self.count += int(kept.sum())
+
+    def _drop_newest(self) -> None:
+        if self.iterations and self.iterations[-1] % self.spacing:
+            del self.iterations[-1], self.rows[-1]
+            self.count -= 1
+
+    def _thin(self) -> None:
+        newest, row = self.iterations.pop(), self.rows.pop()
+        iterations, rows = self.columns()
+        while np.count_nonzero(iterations % self.spacing == 0) >= self.capacity:
             self.spacing *= 2
-            self.records = [entry for entry in self.records if entry[0] % self.spacing == 0]
-        self.records.append((iteration, record))
+        kept = iterations % self.spacing == 0
+        self.blocks, self.iterations, self.rows = [(iterations[kept], rows[kept])], [newest], [row]
+        self.count = int(kept.sum()) + 1
 
     def columns(self) -> tuple[Indices, Matrix]:
-        iterations, records = zip(*self.records, strict=True)
-        return np.array(iterations), np.array(records)
+        if self.iterations:
+            self.blocks.append((np.array(self.iterations), np.array(self.rows)))
+            self.iterations, self.rows = [], []
+        if len(self.blocks) > 1:
+            iterations, rows = zip(*self.blocks, strict=True)
+            self.blocks = [(np.concatenate(iterations), np.concatenate(rows))]
+        return self.blocks[0]
 
 
 class Recorder:
     """Builds a `History` from points in the user's coordinates."""
 
     def __init__(self, size: int) -> None:
-        self.figures: _Thinned[tuple[float, float, float, float]] = _Thinned(MOST_RECORDS)
-        self.path: _Thinned[Vector] = _Thinned(
-            min(MOST_RECORDS, max(PATH_NUMBERS // size, FEWEST_PATH_POINTS))
-        )
+        self.figures = _Thinned(MOST_RECORDS)
+        self.path = _Thinned(min(MOST_RECORDS, max(PATH_NUMBERS // size, FEWEST_PATH_POINTS)))
 
     def add(self, iteration: int, point: Point, gradient_norm: float, step: float, rate: float) -> None:
         self.figures.add(iteration, (point.value, gradient_norm, step, rate))
         self.path.add(iteration, point.x)
+
+    def extend(self, iterations: Indices, figures: Matrix, path: Matrix) -> None:
+        """Add many records, each with the four figures that `add` keeps. A call of `add` must follow."""
+        self.figures.extend(iterations, figures)
+        self.path.extend(iterations, path)
 
     def history(self) -> History:
         iterations, figures = self.figures.columns()

@@ -1,5 +1,6 @@
 """The first seam: what the descent needs from anything that it minimises."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Point:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
+        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Objective(ABC):
     names: Sequence[str] | None = None
     proximal: Proximal | None = None
     evaluations: int = 0
+    verdict_evaluations: int = 0
 
     @abstractmethod
     def evaluate(self, x: Vector) -> Point:
@@ -83,6 +85,10 @@ class Objective(ABC):
 
     def auto_stepper(self, settings: "Settings") -> Stepper | None:
         """A stepper for `method="auto"` to use in place of quasi-Newton steps in `metric`."""
+        return None
+
+    def chunked_stepper(self, run: "Run") -> Stepper | None:
+        """A stepper that may take many steps at once, and tells `run` of all but the last."""
         return None
 
     def escape(self, point: Point) -> Point | None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from steepest.arrays import Vector
 from steepest.descent.diagnosis import Diagnosis
 from steepest.descent.history import History
@@ -12,10 +14,16 @@ from steepest.descent.verdict import Stop, Verdict
 if TYPE_CHECKING:
     from steepest.descent.driver import Run
 
+MOST_NAMED = 20
+
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy."""
+    """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy.
+
+    `verdict_nfev` counts the further evaluations that the verdict took. After several starts, `minima`
+    holds one result for each distinct minimum, lowest first.
+    """
 
     x: Vector
     fun: float
@@ -29,6 +37,8 @@ class Result:
     diagnosis: Diagnosis
     history: History
     objective: Objective | None = field(default=None)
+    verdict_nfev: int = 0
+    minima: tuple["Result", ...] = ()
 
     @classmethod
     def of(cls, run: "Run", diagnosis: Diagnosis) -> Self:
@@ -46,6 +56,7 @@ class Result:
             diagnosis=diagnosis,
             history=run.recorder.history(),
             objective=objective,
+            verdict_nfev=objective.verdict_evaluations,
         )
 
     @property
@@ -69,4 +80,13 @@ class Result:
         return {**self.__dict__, "objective": None}
 
     def __repr__(self) -> str:
-        return f"Result(verdict={self.verdict.value!r}, fun={self.fun!r}, x={self.x!r}, nit={self.nit})"
+        named = self.names is not None and len(self.names) <= MOST_NAMED
+        fields = {
+            "verdict": self.verdict,
+            "message": self.message,
+            "fun": repr(self.fun),
+            **({"params": self.params} if named else {"x": np.array2string(self.x, threshold=MOST_NAMED)}),
+            "nit": self.nit,
+            "nfev": self.nfev,
+        }
+        return "\n".join(f"{name:>8}: {value}" for name, value in fields.items())

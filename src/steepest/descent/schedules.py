@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from steepest.arrays import Vector
 from steepest.errors import InputError, check_count, check_number
 
 Schedule = Callable[[Any], Any]
@@ -66,6 +67,15 @@ class CosineDecay:
     def __call__(self, taken: Any) -> Any:
         wave = 0.5 * (1.0 + np.cos(np.pi * np.minimum(taken, self.steps) / self.steps))
         return self.floor + (1.0 - self.floor) * wave
+
+
+def factors(schedule: Schedule | None, taken: int, count: int) -> Vector:
+    """The factors on the rate for the `count` steps that follow the first `taken`."""
+    if schedule is None:
+        return np.ones(count)
+    if isinstance(schedule, StepDecay | ExponentialDecay | InverseTimeDecay | CosineDecay):
+        return np.asarray(schedule(np.arange(taken, taken + count)), np.float64)
+    return np.array([check_number("schedule's result", schedule(i)) for i in range(taken, taken + count)])
 
 
 # A schedule given by name spreads its decay over the whole run.

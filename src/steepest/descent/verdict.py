@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from steepest.descent.diagnosis import Diagnosis
 from steepest.descent.rules import GD, Rule
 
 if TYPE_CHECKING:
     from steepest.descent.driver import Run
+
+# A first few steps may overshoot at a rate that then does well.
+SETTLING_STEPS = 10
 
 
 class Verdict(StrEnum):
@@ -45,6 +50,7 @@ class Evidence:
     `verdict` is None when the point is nothing special, so that the course of the run must explain it.
     `remaining` is how far the value may still fall, and `threshold` how little counts as arrived.
     `spectrum` gives the smallest and largest Hessian eigenvalue in the user's coordinates, on request.
+    `distance` is the relative move in `x` that is left, and how small a one counts as arrived.
     """
 
     verdict: Verdict | None = None
@@ -54,41 +60,87 @@ class Evidence:
     remaining_is_bound: bool = False
     threshold: float = math.nan
     spectrum: Callable[[], tuple[float, float]] | None = None
+    distance: tuple[float, float] | None = None
 
 
 def judge(run: "Run") -> Diagnosis:
     """The verdict on an ended run. A run that diverged or was interrupted is moved back to its best point."""
-    diverged = _diverged(run)
-    if diverged or run.stop is Stop.INTERRUPTED:
+    rule = run.settings.rule if isinstance(run.settings.rule, Rule) else GD()
+    trouble = _trouble(run, rule) if run.settings.textbook and run.stop is not Stop.INTERRUPTED else None
+    if trouble or run.stop is Stop.INTERRUPTED:
         run.point = run.best
         run.shown = run.objective.present(run.best)
     evidence = Evidence() if run.stop is Stop.INTERRUPTED else run.objective.examine(run)
-    rule = run.settings.rule if isinstance(run.settings.rule, Rule) else GD()
-    if evidence.verdict is not None:
-        verdict, message, advice = evidence.verdict, evidence.message, evidence.advice
-    elif diverged:
-        verdict, message, advice = _explain_divergence(run, rule, evidence)
+    diagnosis = Diagnosis(evidence, run.shown, run.smoothness, rule)
+    # Steps that blew up explain a run better than the plateau or saddle that its best point lies on.
+    if trouble and evidence.verdict in (None, Verdict.FLAT, Verdict.SADDLE):
+        diagnosis.conclude(*_explain_divergence(run, rule, diagnosis, trouble))
+    elif evidence.verdict is None:
+        diagnosis.conclude(*_explain_stop(run, diagnosis))
     else:
-        verdict, message, advice = _explain_stop(run)
-    return Diagnosis(verdict, message, advice, run.shown.gradient, run.smoothness, rule, evidence)
+        diagnosis.conclude(evidence.verdict, evidence.message, evidence.advice)
+    return diagnosis
 
 
-def _diverged(run: "Run") -> bool:
-    if not run.settings.textbook:
-        return False
-    rise = run.point.value - run.best.value
-    return run.stop is Stop.NOT_FINITE or rise > max(run.start.value - run.best.value, 0.0)
+def _trouble(run: "Run", rule: Rule) -> str | None:
+    """How the steps of a run at a fixed rate went wrong, if they did."""
+    if run.stop is Stop.NOT_FINITE:
+        return "blew up" if run.point is not run.best else "blew up, or left the region where f is defined,"
+    start, value, previous = run.start.value, run.point.value, run.previous
+    if previous is None or not isinstance(run.settings.rule, Rule):
+        return None
+    fall, blur = start - run.best.value, 1e3 * run.objective.rounding(run.point)
+    if run.settings.batch_size is not None:
+        # The noise of batches lifts the loss a little at any rate.
+        return "blew up" if value - start > max(abs(start), fall) else None
+    limit, rate = rule.stable_limit(), run.settings.lr or 0.0
+    if limit is None:
+        if value <= start + blur or run.iteration < SETTLING_STEPS:
+            return None
+        losses = run.recorder.figures.columns()[1][:, 0]
+        return "oscillate" if np.median(losses[len(losses) // 2 :]) > start + fall else None
+    if value > start + blur and rate * run.smoothness > limit:
+        return "blew up"
+    if run.settings.schedule is not None:
+        return None
+    # Plain descent at a stable rate never climbs.
+    climbed = (
+        rule.name == "gd" and run.iteration >= SETTLING_STEPS and value - run.best.value > 1e-9 * fall + blur
+    )
+    step, turn = run.point.x - previous.x, run.point.gradient - previous.gradient
+    swinging = (
+        step @ step > 1e-14 * (run.point.x @ run.point.x) and run.point.gradient @ previous.gradient < 0
+    )
+    unstable = swinging and rate * (turn @ step) >= (1 - 1e-6) * limit * (step @ step)
+    return "oscillate" if climbed or (unstable and run.iteration >= SETTLING_STEPS) else None
 
 
-def _explain_divergence(run: "Run", rule: Rule, evidence: Evidence) -> tuple[Verdict, str, str]:
-    limit, largest = rule.stable_limit(), evidence.spectrum()[1] if evidence.spectrum else math.nan
-    rate = (run.settings.lr or 1.0) / 10 if limit is None or not largest > 0 else 0.5 * limit / largest
-    message = f"The steps blew up at lr={run.settings.lr:g}; lr={rate:.2g} would be stable."
-    return Verdict.DIVERGED, message, f'Use lr={rate:.2g}, or lr="auto".'
+def _explain_divergence(
+    run: "Run", rule: Rule, diagnosis: Diagnosis, trouble: str
+) -> tuple[Verdict, str, str]:
+    used, limit = run.settings.lr or 1.0, rule.stable_limit()
+    message = f"The steps {trouble} at lr={used:g}"
+    largest = max(run.smoothness_to_best, diagnosis.max_eigenvalue)
+    if limit is None or not 0 < largest < math.inf:
+        rate = _rounded_down(used / 10)
+        return Verdict.DIVERGED, f"{message}.", f'Try lr={rate:g}, or use lr="auto".'
+    # Momentum carries a point to steeper ground than it has seen, and a batch is steeper than the whole.
+    margin = 0.5 if rule.name == "gd" else 0.2
+    rate = _rounded_down(min(margin * limit / largest, used / (2 if run.settings.batch_size is None else 10)))
+    return (
+        Verdict.DIVERGED,
+        f"{message}; lr={rate:g} would be stable here.",
+        f'Use lr={rate:g}, or lr="auto".',
+    )
 
 
-def _explain_stop(run: "Run") -> tuple[Verdict, str, str]:
-    if run.stop in (Stop.NO_STEP, Stop.ARRIVED):
+def _rounded_down(rate: float) -> float:
+    unit = 10.0 ** (math.floor(math.log10(max(rate, 1e-300))) - 1)
+    return float(f"{math.floor(rate / unit * (1 + 1e-12)) * unit:.2g}")
+
+
+def _explain_stop(run: "Run", diagnosis: Diagnosis) -> tuple[Verdict, str, str]:
+    if run.stop in (Stop.NO_STEP, Stop.ARRIVED, Stop.NOT_FINITE) and not run.settings.textbook:
         return (
             Verdict.STALLED,
             "No step helps, though this is not shown to be a minimum.",
@@ -99,5 +151,23 @@ def _explain_stop(run: "Run") -> tuple[Verdict, str, str]:
         Stop.INTERRUPTED: ("Interrupted", "Start again from this point, the best so far."),
         Stop.GRADIENT: ("The gradient fell below gtol", "Lower gtol, or leave it out."),
         Stop.VALUE: ("The change in the value fell below ftol", "Lower ftol, or leave it out."),
-    }.get(run.stop, ("Reached max_iter", 'Raise max_iter, or leave method and lr at "auto".'))
-    return Verdict.UNFINISHED, f"{cause} after {run.iteration:,} iterations, short of a minimum.", advice
+        Stop.ITERATIONS: ("Reached max_iter", ""),
+    }.get(run.stop, ("The steps became negligible", ""))
+    message = f"{cause} after {run.iteration:,} iteration{'s' * (run.iteration != 1)}, short of a minimum."
+    return Verdict.UNFINISHED, message, advice or _advise_on_rate(run, diagnosis)
+
+
+def _advise_on_rate(run: "Run", diagnosis: Diagnosis) -> str:
+    settings = run.settings
+    if settings.rule is None:
+        return "Raise max_iter, or start again from this point."
+    if settings.lr is None or not isinstance(settings.rule, Rule):
+        return 'Raise max_iter, or leave method at "auto".'
+    otherwise = 'or leave method and lr at "auto".'
+    limit = diagnosis.max_stable_lr
+    if limit is None or settings.batch_size is not None:
+        jittering = run.point.value > run.best.value
+        return f"{'Lower lr or add a schedule' if jittering else 'Raise max_iter or lr'}, {otherwise}"
+    if settings.lr > 0.95 * limit:
+        return f"The rate is at the edge of stability here. Use lr={_rounded_down(limit / 2):g}, {otherwise}"
+    return f"Rates below {limit:.3g} are stable here. Raise max_iter, {otherwise}"

@@ -1,0 +1,85 @@
+"""Directions that the Hessian does not couple: all of them, or with many variables the few that matter."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Mask, Matrix, Vector
+from steepest.descent.curvature import conjugate_gradients, hessian_times, lanczos, measure_diagonal, typical
+from steepest.descent.objective import Point
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 60
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Rows of `directions`, with the second derivative along each, in ascending order.
+
+    `scale` is the square root of each variable's own curvature, in which units the directions have length 1.
+    """
+
+    directions: Matrix
+    curvatures: Vector
+    scale: Vector
+
+    def __getitem__(self, chosen: Mask) -> "Axes":
+        return Axes(self.directions[chosen], self.curvatures[chosen], self.scale)
+
+    def __len__(self) -> int:
+        return len(self.curvatures)
+
+    def newton(self, gradient: Vector) -> tuple[Vector, float]:
+        """The step to where the slopes vanish, turned downhill, and the fall that it promises."""
+        slopes = self.directions @ gradient
+        lengths = slopes / np.abs(self.curvatures)
+        return -lengths @ self.directions, 0.5 * float(lengths @ slopes)
+
+
+def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
+    """The eigenvectors of the free variables' Hessian on a unit diagonal."""
+    block = hessian if free.all() else hessian[free][:, free]
+    scale = np.sqrt(np.abs(hessian.diagonal()))
+    unit = scale[free]
+    if not unit.all():
+        coupling = np.sqrt(np.abs(block * sizes[free]).max(axis=1) / sizes[free])
+        unit = np.where(unit > 0, unit, np.where(coupling > 0, coupling, 1.0 / sizes[free]))
+    curvatures, vectors = np.linalg.eigh(np.clip(block / unit / unit[:, None], -1e150, 1e150))
+    directions = np.zeros((unit.size, free.size))
+    directions[:, free] = vectors.T / unit
+    return Axes(directions, curvatures, scale)
+
+
+def product_budget(size: int) -> int:
+    return min(max(3_000_000 // size, FEWEST_PRODUCTS), MOST_PRODUCTS, size)
+
+
+def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes:
+    """Newton's direction, the flattest that Lanczos finds, and that of the variables with no curvature."""
+    rng = np.random.default_rng(0)
+    diagonal = measure_diagonal(objective, point, rng)
+    objective.learn_sizes(point, diagonal.sizes)
+    scale, sizes = np.sqrt(diagonal.sizes), objective.sizes(point)
+    lengths, unit = typical(sizes * scale) / scale, free / scale
+
+    def multiply(vector: Vector) -> Vector:
+        return unit * hessian_times(objective, point, unit * vector, lengths)
+
+    budget = product_budget(free.size)
+    downhill = -unit * point.gradient
+    suspect = np.copysign(diagonal.suspect & free, downhill)
+    flattest = lanczos(multiply, rng.standard_normal(free.size) * free + 10 * suspect, budget)[1](0)
+    basis: list[Vector] = []
+    for vector in suspect, flattest, conjugate_gradients(multiply, downhill, budget):
+        before = np.linalg.norm(vector)
+        for other in basis:
+            vector = vector - (vector @ other) * other
+        if np.linalg.norm(vector) > 1e-4 * before:
+            basis.append(vector / np.linalg.norm(vector))
+    rows = np.array(basis)
+    projected = rows @ np.array([multiply(vector) for vector in basis]).T
+    curvatures, turn = np.linalg.eigh(0.5 * (projected + projected.T))
+    return Axes(turn.T @ rows * unit, curvatures, scale)

@@ -1,0 +1,188 @@
+"""Curvature measured from differences of gradients, in steps that suit each variable's own units."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Mask, Matrix, Vector
+from steepest.descent.objective import Point
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+Product = Callable[[Vector], Vector]
+
+STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e12
+# Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
+SCATTER = 30.0
+
+
+def difference_hessian(objective: "SmoothObjective", point: Point, *, central: bool) -> Matrix:
+    """The Hessian, from one gradient for each variable or, if `central`, two."""
+    steps = objective.curvature_steps(point, central=central)
+    columns = np.zeros((steps.size, steps.size))
+    measure = _central_column if central else _forward_column
+    for index in range(steps.size):
+        columns[index], steps[index] = measure(objective, point, index, steps[index])
+    columns[~np.isfinite(columns)] = 0.0
+    # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
+    weight = np.sqrt(np.abs(columns.diagonal())) * steps
+    weight = (weight / (weight.max() or 1.0)) ** 2 + 1e-300
+    weighted = columns * (weight[:, None] / (weight[:, None] + weight))
+    return weighted + weighted.T
+
+
+def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
+    """The change in the gradient and the step really taken, which is 0 where there is no room."""
+    x = point.x.copy()
+    x[index] += step
+    x = objective.inside(x)
+    taken = float(x[index] - point.x[index])
+    near = objective.evaluate(x) if taken else point
+    return (near.gradient - point.gradient, taken) if near.finite else (np.zeros(x.size), 0.0)
+
+
+def _forward_column(
+    objective: "SmoothObjective", point: Point, index: int, step: float
+) -> tuple[Vector, float]:
+    blur = 1e4 * objective.precision * abs(point.gradient[index])
+    for _ in range(4 if abs(point.x[index]) < 1e-2 else 1):
+        change, taken = _shifted(objective, point, index, step)
+        if not taken:
+            change, taken = _shifted(objective, point, index, -step)
+        if abs(change[index]) >= blur:
+            break
+        step *= 1e4
+    return change / (taken or 1.0), abs(taken)
+
+
+def _central_column(
+    objective: "SmoothObjective", point: Point, index: int, step: float
+) -> tuple[Vector, float]:
+    """Try longer and shorter steps until the gradient changes alike on both sides."""
+    best = math.inf, np.zeros(point.x.size), step
+    for factor in STEP_FACTORS:
+        (above, up), (below, down) = (_shifted(objective, point, index, s * step * factor) for s in (1, -1))
+        if up == down:
+            continue
+        column = (above - below) / (up - down)
+        if column[index] == 0:
+            bend = 1e9 if point.gradient[index] or not column.any() else 0.0
+        else:
+            bend = abs((above[index] / up - below[index] / down) / column[index]) if up and down else 0.0
+        if bend < 0.5 * best[0]:
+            best = bend, column, (up - down) / 2
+        if bend < 1e-2:
+            break
+    return best[1:]
+
+
+class Diagonal(NamedTuple):
+    """The size of each variable's curvature, and the variables whose curvature is negative or missing."""
+
+    sizes: Vector
+    suspect: Mask
+
+
+def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.Generator) -> Diagonal:
+    """Equilibrate the Hessian with a few random probes (Bradley and Murray, 2011).
+
+    Sizes within the scatter of the estimate are made equal, so that a well-scaled function is left alone.
+    """
+    lengths = even_sizes(objective, point)
+    for _ in range(4):
+        probes = [lengths * random_signs(rng, lengths.size) for _ in range(2)]
+        first, second = (hessian_times(objective, point, probe, lengths) / probe for probe in probes)
+        sizes = 0.5 * (np.abs(first) + np.abs(second))
+        separable = np.count_nonzero(np.abs(first - second) <= 0.1 * sizes) > 0.9 * sizes.size
+        energy = sizes * lengths**2
+        usual = typical(energy)
+        suspect = (np.maximum(first, second) <= 0) | (energy < 1e-5 * usual)
+        if not usual:
+            return Diagonal(lengths**-2.0, suspect)
+        sizes = np.maximum(sizes, usual * 1e-12 / lengths**2, where=~suspect, out=usual / lengths**2)
+        if separable:
+            break
+        sizes = even_out(sizes, SCATTER)
+        if np.count_nonzero(np.abs(np.log(energy / usual)) < math.log(SCATTER)) > 0.9 * sizes.size:
+            break
+        lengths = np.sqrt(usual / sizes)
+    return Diagonal(sizes, suspect)
+
+
+def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
+    """The variables' sizes, taken as equal unless they clearly differ."""
+    sizes = objective.sizes(point)
+    sizes = np.where(objective.unsized, np.maximum(sizes, typical(np.abs(point.x))), sizes)
+    return even_out(sizes, 1e3)
+
+
+def random_signs(rng: np.random.Generator, size: int) -> Vector:
+    return rng.integers(0, 2, size, np.int8) * 2.0 - 1.0
+
+
+def typical(values: Vector) -> float:
+    """The median of the positive values, from a sample of them; 0 if there are none."""
+    sample = values[:: values.size // 1000 * 2 + 1]
+    positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
+    return float(positive[positive.size // 2]) if positive.size else 0.0
+
+
+def even_out(values: Vector, factor: float) -> Vector:
+    """`values`, with those that lie within `factor` of the typical one replaced by it."""
+    usual = typical(values)
+    return np.where((values > usual / factor) & (values < usual * factor), usual, values)
+
+
+def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:
+    """The Hessian times `vector`, from one gradient a small fraction of `lengths` away."""
+    reach = float(np.abs(vector / lengths).max())
+    if not reach:
+        return np.zeros(vector.size)
+    step = objective.curvature_fraction(central=False) / reach
+    wanted = point.x + step * vector
+    x = objective.inside(wanted)
+    change = objective.evaluate(x).gradient - point.gradient
+    if x is not wanted and not np.array_equal(x, wanted):
+        # What a bound cut off is measured in the opposite direction.
+        change -= objective.evaluate(objective.inside(point.x + (x - wanted))).gradient - point.gradient
+    change /= step
+    return change if math.isfinite(change.sum()) else np.nan_to_num(change, posinf=0.0, neginf=0.0)
+
+
+def lanczos(multiply: Product, start: Vector, steps: int) -> tuple[Vector, Callable[[int], Vector]]:
+    """Ritz values of a symmetric operator in ascending order, and a function that gives their vectors."""
+    basis = np.empty((steps, start.size), np.float32)
+    triangle = np.zeros((steps + 1, steps + 1))
+    vector, before, link = start / (np.linalg.norm(start) or 1.0), start, 0.0
+    for count in range(1, steps + 1):
+        basis[count - 1] = vector
+        image = multiply(vector) - link * before
+        triangle[count - 1, count - 1] = along = float(image @ vector)
+        image -= along * vector
+        triangle[count, count - 1] = link = float(np.linalg.norm(image))
+        if not link > 1e-5 * np.abs(triangle.diagonal()).max():
+            break
+        vector, before = image / link, vector
+    values, turns = np.linalg.eigh(triangle[:count, :count])
+    return values, lambda which: (turns[:, which].astype(np.float32) @ basis[:count]).astype(np.float64)
+
+
+def conjugate_gradients(multiply: Product, right: Vector, steps: int) -> Vector:
+    """Roughly `A⁻¹ right`, or a direction along which `A` is not positive."""
+    solution, residual, direction = np.zeros(right.size), right.copy(), right
+    first = length = float(right @ right)
+    for _ in range(steps):
+        if not length > 1e-6 * first:
+            break
+        image = multiply(direction)
+        bend = float(direction @ image)
+        if not bend > 0:
+            return solution if solution.any() else direction
+        solution += length / bend * direction
+        residual -= length / bend * image
+        length, before = float(residual @ residual), length
+        direction = residual + length / before * direction
+    return solution

@@ -1,0 +1,112 @@
+"""From surveys of a function to the way on for `method="auto"`, and to the evidence for a verdict."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.descent.findings import describe
+from steepest.descent.gradient_check import find_gradient_error
+from steepest.descent.objective import Point
+from steepest.descent.probes import falls_for_ever
+from steepest.descent.survey import Finding, Terrain, survey
+from steepest.descent.verdict import Evidence, Stop
+
+if TYPE_CHECKING:
+    from steepest.descent.driver import Run
+    from steepest.descent.smooth import SmoothObjective
+
+MOST_ESCAPES = 40
+RAN_OFF = 1e12
+_MINIMA = Terrain.BOWL, Terrain.VALLEY, Terrain.POINTED_BOWL
+
+
+class Examiner:
+    """Surveys the points where one run pauses, and keeps the last finding for the verdict."""
+
+    start: Point
+
+    def __init__(self, objective: "SmoothObjective") -> None:
+        self.objective = objective
+        self.escapes = 0
+        self.last: Finding | None = None
+
+    def has_settled(self, point: Point) -> bool:
+        return self.last is not None and self.last.point.x is point.x
+
+    def way_on(self, point: Point) -> Point | None:
+        """A lower point: beyond a saddle or a plateau, or after the last Newton step into a minimum."""
+        if self.has_settled(point):
+            return None
+        objective, spent = self.objective, self.objective.verdict_evaluations
+        finding = self._find(point, stuck=True)
+        if finding.terrain is Terrain.BOWL and finding.regular:
+            return self._polish(finding)
+        if finding.lower is None or self.escapes >= MOST_ESCAPES:
+            return None
+        # This survey turned out to be part of the descent.
+        objective.evaluations += objective.verdict_evaluations - spent
+        objective.verdict_evaluations = spent
+        objective.noise = min(objective.noise, finding.noise) if not objective.exact_gradient else 0.0
+        self.escapes += 1
+        return finding.lower
+
+    def _polish(self, finding: Finding) -> Point | None:
+        objective, point = self.objective, finding.point
+        if objective.asked_accuracy or (np.abs(finding.step) <= 1e-13 * np.abs(point.x)).all():
+            return None
+        better = objective.evaluate(objective.inside(point.x + finding.step))
+        if not objective.change(point, better) < 0:
+            return None
+        if finding.close or self.escapes >= 3:
+            left = abs(float(objective.shown_gradient(better) @ finding.step)) / (
+                2 * finding.remaining or 1.0
+            )
+            self.last = replace(finding, point=better, remaining=finding.remaining * min(left, 1.0) ** 2)
+        self.escapes += 1
+        return better
+
+    @cached_property
+    def _error_at_start(self) -> str | None:
+        error = find_gradient_error(self.objective, self.start)
+        return error and f"at the start, {error}"
+
+    def _find(self, point: Point, *, stuck: bool) -> Finding:
+        objective = self.objective
+        with objective.probe():
+            finding = survey(objective, point, stuck=stuck)
+            error = None
+            if objective.users_gradient:
+                error = self._error_at_start
+                error = error or (None if finding.regular else find_gradient_error(objective, point))
+            if error:
+                finding.terrain, finding.detail, finding.lower = Terrain.WRONG_GRADIENT, error, None
+            elif not finding.regular and self._is_endless(finding):
+                finding.terrain, finding.lower = Terrain.ENDLESS, None
+        self.last = finding
+        return finding
+
+    def _is_endless(self, finding: Finding) -> bool:
+        objective, point = self.objective, finding.point
+        travelled = point.x - objective.start
+        runaway = np.abs(point.x) > RAN_OFF * np.maximum(np.abs(objective.start), 1.0)
+        if runaway.any() and finding.lower is None and finding.terrain is not Terrain.SLOPE:
+            finding.direction = travelled * runaway
+            return True
+        if finding.terrain in _MINIMA or (finding.terrain is Terrain.SADDLE and objective.settings.rule):
+            return False
+        if finding.terrain is Terrain.SADDLE and not objective.settings.max_iter:
+            return False
+        outward = travelled * ((travelled * point.x > 0) & (travelled * point.gradient < 0))
+        leading = outward * (np.abs(outward * point.gradient) > 1e-3 * np.abs(outward * point.gradient).max())
+        for direction in leading, travelled * (travelled * point.x > 0):
+            if falls_for_ever(objective, point, direction):
+                finding.direction = direction
+                return True
+        return False
+
+    def evidence(self, run: "Run") -> Evidence:
+        stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0
+        finding = self.last if self.has_settled(run.point) else None
+        return describe(self.objective, finding or self._find(run.point, stuck=stuck), run, stuck=stuck)

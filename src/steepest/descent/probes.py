@@ -1,0 +1,187 @@
+"""Finite probes around a point: how noisy the value is, whether it follows its curvature, and what lies beyond."""
+
+import math
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Mask, Vector
+from steepest.descent.axes import Axes
+from steepest.descent.curvature import random_signs
+from steepest.descent.objective import Point
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+# Uneven, so that the staircase of rounding cannot look like a straight line.
+_STENCIL = np.array([1.0, 2.13, 2.91, 4.27, 5.06, 6.19, 6.83, 8.0])
+_ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:, 5:].T
+
+RISE_IN_NOISES = 100.0
+AGREEMENT = 0.25
+FAR = 1e3
+
+
+def measure_noise(objective: "SmoothObjective", point: Point) -> float:
+    """A change in the value that may be noise alone: what no polynomial explains over a tiny distance."""
+    step = objective.resolution(point) * (1.0 + 0.5 * np.sin(np.arange(1.0, point.x.size + 1)))
+    if objective.proximal is not None:
+        step = np.where(objective.proximal.upper - point.x < point.x - objective.proximal.lower, -step, step)
+    for _ in range(3):
+        values = np.array([objective.value(objective.inside(point.x + t * step)) for t in _STENCIL])
+        if not math.isfinite(values.sum()):
+            step *= -1.0
+        elif values.min() == values.max() and not objective.feels(point, step):
+            step *= 1e3
+        else:
+            break
+    floor = 2 * objective.precision * abs(point.value)
+    if not math.isfinite(values.sum()):
+        return floor
+    return max(floor, 4 * float(np.abs(_ROUGH_PART @ (values - values[0])).max()))
+
+
+def find_firm(
+    objective: "SmoothObjective", point: Point, axes: Axes, noise: float, *, one_by_one: bool
+) -> Mask:
+    """The axes along which the function is the parabola that they predict, well beyond its lowest point."""
+    slopes, bends = axes.directions @ point.gradient, np.abs(axes.curvatures)
+    lengths = np.maximum(np.sqrt(2 * RISE_IN_NOISES * noise / bends), 8 * np.abs(slopes) / bends)
+    sizes = objective.sizes(point)
+    least = 4 / np.abs(axes.directions / objective.resolution(point)).max(axis=1)
+    lengths = np.maximum(lengths, least)
+    usable = np.isfinite(lengths) & (np.abs(axes.directions / sizes).max(axis=1) * lengths < 1e12)
+
+    def follows(steps: Vector) -> bool:
+        return _follows(objective, point, axes, slopes, steps, noise)
+
+    if usable.all() and follows(lengths * random_signs(np.random.default_rng(0), len(axes))):
+        return usable
+    if not one_by_one:
+        return np.zeros(len(axes), bool)
+    alone = np.diag(np.where(usable, lengths, 0.0))
+    return np.array([ok and follows(steps) for ok, steps in zip(usable, alone, strict=True)], bool)
+
+
+def _follows(
+    objective: "SmoothObjective", point: Point, axes: Axes, slopes: Vector, steps: Vector, noise: float
+) -> bool:
+    """Whether value and slopes are as predicted on both sides, `steps` along the axes."""
+    turn, moved = axes.curvatures * steps, steps != 0
+    for side in 1.0, -1.0:
+        wanted = point.x + side * steps @ axes.directions
+        if objective.proximal is not None and not np.array_equal(objective.inside(wanted), wanted):
+            return False
+        near = objective.evaluate(wanted)
+        surprise = near.value - point.value - side * slopes @ steps - 0.5 * turn @ steps
+        if not abs(surprise) <= AGREEMENT * 0.5 * np.abs(turn) @ np.abs(steps) + 2 * noise:
+            return False
+        error = axes.directions @ near.gradient - slopes - side * turn
+        if not (np.abs(error) <= 2 * AGREEMENT * np.abs(turn))[moved].all():
+            return False
+    return True
+
+
+class Ending(Enum):
+    """What a walk came to."""
+
+    WALL = auto()
+    KINK = auto()
+    LEVEL = auto()
+    DOWN = auto()
+    BOUND = auto()
+    UNDEFINED = auto()
+
+
+class Walk(NamedTuple):
+    """`width` is how far the value stayed level, as a multiple of the variables' sizes."""
+
+    ending: Ending
+    width: float
+    lowest: Point
+
+
+def walk(objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float) -> Walk:
+    """Go ever further along `direction`, keeping to the floor of the `firm` axes, until the value tells."""
+    sizes = objective.sizes(point)
+    step = 4 * direction / np.abs(direction / objective.resolution(point)).max()
+    lowest, width, ending = point, 0.0, Ending.LEVEL
+    while True:
+        distance = float(np.abs(step / sizes).max())
+        wanted = point.x + step
+        x = objective.inside(wanted)
+        # Rounding grows with the distance, and with the steepness of the valley's sides.
+        blur = noise * (1 + distance) + float(np.sum((4 * objective.precision * x * firm.scale) ** 2))
+        here, slack = _settle(objective, objective.evaluate(x), firm, point.value, blur)
+        change = here.value - lowest.value
+        if not here.finite:
+            ending = Ending.WALL if here.value == math.inf and width else Ending.UNDEFINED
+            break
+        if change < -2 * blur and not 0 < -change <= float(here.gradient @ (here.x - point.x)):
+            lowest = here
+        elif change > 4 * blur + 10 * slack:
+            kinked = lowest is point and distance < 1e-4 and _rises_linearly(objective, point, here)
+            ending = Ending.KINK if kinked else Ending.WALL
+            break
+        elif slack > 1e3 * blur and distance > 1e-2:
+            break
+        elif lowest is point:
+            width = distance
+        if np.abs((wanted - x) / sizes).max() > 0.5 * distance:
+            ending = Ending.BOUND
+            break
+        if distance > objective.horizon(point):
+            break
+        growth = 2.0 if 1e-2 < distance < 30 else 10.0
+        step = growth * (here.x - point.x if firm and x is wanted and distance > 1e-8 else step)
+    if lowest is not point and not objective.negligible(
+        point, lowest.x - point.x, point.value - lowest.value
+    ):
+        ending = Ending.DOWN
+    return Walk(ending, width, lowest)
+
+
+def _settle(
+    objective: "SmoothObjective", here: Point, firm: Axes, level: float, blur: float
+) -> tuple[Point, float]:
+    """Descend along the firm axes. Also returns how much further that might lower the value."""
+    for _ in range(8):
+        step, slack = firm.newton(here.gradient)
+        if not slack > max(blur, 0.02 * abs(here.value - level)):
+            break
+        for fraction in 1.0, 0.25:
+            lower = objective.evaluate(objective.inside(here.x + fraction * step))
+            if lower.finite and lower.value < here.value:
+                break
+        else:
+            # Nothing helps, so these axes no longer describe the valley; or a bound or a kink is in the way.
+            return here, slack if objective.proximal is None else 0.0
+        here = lower
+    return here, slack
+
+
+def _rises_linearly(objective: "SmoothObjective", point: Point, near: Point) -> bool:
+    rises = [
+        objective.value(objective.inside(point.x + t * (near.x - point.x))) - point.value for t in (8, 32)
+    ]
+    return rises[1] < 4**1.25 * rises[0]
+
+
+def falls_for_ever(objective: "SmoothObjective", point: Point, direction: Vector) -> bool:
+    """Whether the value keeps falling along `direction` as far as numbers reach."""
+    reach = float(np.abs(direction / np.maximum(np.abs(point.x), 1e-300)).max())
+    if not reach > 0:
+        return False
+    step, value = direction * (0.1 / min(reach, 1.0)), point.value
+    for count in range(100):
+        wanted = point.x + step
+        if not np.array_equal(objective.inside(wanted), wanted):
+            return False
+        further = objective.value(wanted)
+        if not further < value:
+            return value < -1e100
+        if further == -math.inf or np.abs(step).max() > 1e100:
+            return True
+        step, value = step * (3.0 if count < 12 else 1e4), further
+    return False

@@ -1,0 +1,86 @@
+"""`method="auto"` for a function that gives gradients alone: L-BFGS in a metric that is measured now and then."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.descent.curvature import difference_hessian, even_sizes, measure_diagonal
+from steepest.descent.metric import BlockDiagonal, Metric
+from steepest.descent.objective import Point
+from steepest.descent.quasi_newton import QuasiNewton
+from steepest.descent.trust_region import Quadratic, TrustRegion, natural_scale
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+# Up to this many variables, measuring the Hessian at the start costs less than learning it on the way.
+FEW_VARIABLES = 12
+FIRST_REVIEW = 12
+
+
+class SecantSteps:
+    """Quasi-Newton steps, and Newton's own once those have given up on a small function."""
+
+    def __init__(self, objective: "SmoothObjective") -> None:
+        self.objective = objective
+        self.size = objective.extent.size
+        memory = 30 if objective.dense else 10 if self.size < 100_000 else 6
+        self.stepper: QuasiNewton | TrustRegion = QuasiNewton(objective, self.metric_at, memory)
+        self.rng = np.random.default_rng(0)
+        self.metric: BlockDiagonal | None = None
+        self.reached: Point | None = None
+        self.iteration = self.next_review = 0
+        self.rate = 1.0
+
+    def advance(self, point: Point, iteration: int) -> Point | None:
+        self.iteration = iteration
+        if isinstance(self.stepper, QuasiNewton) and iteration:
+            if point is not self.reached:
+                self.metric = None
+            if self.objective.dense and (self.metric is None or iteration > 500 + 20 * self.size):
+                self.stepper = TrustRegion(self.objective)
+        self.reached = self.stepper.advance(point, iteration)
+        self.rate = self.stepper.rate
+        return self.reached
+
+    def metric_at(self, point: Point) -> Metric:
+        if self.metric is None or self.iteration >= self.next_review:
+            self.metric = self._review(point)
+        return self.metric
+
+    def _review(self, point: Point) -> BlockDiagonal:
+        """The metric to go on with. Each review costs a small share of the steps since the last."""
+        objective, iteration = self.objective, self.iteration
+        if objective.dense and (self.size <= FEW_VARIABLES or iteration >= self.size):
+            self.next_review = iteration + 40 + 4 * self.size
+            return measured_metric(objective, point)
+        self.next_review = max(FIRST_REVIEW, 3 * iteration)
+        if objective.dense:
+            self.next_review = min(self.next_review, self.size)
+        lengths = even_sizes(objective, point)
+        if iteration:
+            diagonal = measure_diagonal(objective, point, self.rng).sizes
+            if self.metric is not None and np.ptp(np.log(diagonal / self.metric.diagonal)) < 1.0:
+                return self.metric
+        else:
+            diagonal = lengths**-2.0
+        # With no pairs yet to size it, the first step should move no variable by more than its size.
+        reach = float(np.abs(point.gradient / diagonal / lengths).max())
+        return BlockDiagonal(diagonal * (max(reach, 1.0) if iteration else 3 * reach or 1.0))
+
+
+def measured_metric(objective: "SmoothObjective", point: Point) -> BlockDiagonal:
+    """The Hessian by differences, made positive and damped so that a step is no larger than the point."""
+    hessian = difference_hessian(objective, point, central=False)
+    objective.learn_sizes(point, hessian.diagonal())
+    sizes = objective.sizes(point)
+    scale = natural_scale(hessian, point.gradient, sizes)
+    if objective.proximal is not None:
+        return BlockDiagonal(scale**2)
+    model = Quadratic(hessian, point.gradient, scale)
+    model.curvatures = np.maximum(model.curvatures, 1e-8)
+    block = model.damped_matrix(float(np.linalg.norm(scale * sizes)))
+    metric = BlockDiagonal(block.diagonal(), np.arange(sizes.size), block)
+    # It goes stale as the point moves, so the pairs should resize it.
+    metric.complete = False
+    return metric

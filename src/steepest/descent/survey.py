@@ -1,0 +1,173 @@
+"""What kind of point this is, found from its curvature and from probes where curvature is silent."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.descent.axes import Axes
+from steepest.descent.line_search import search_line
+from steepest.descent.objective import Point
+from steepest.descent.probes import Ending, Walk, find_firm, measure_noise, walk
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+# On a unit diagonal, a measured curvature below this may be no curvature at all.
+FAINT_CURVATURE = 1e-9
+MOST_WALKED_AXES = 8
+MIXTURES = 4
+WIDE = 1e-2
+
+
+class Terrain(Enum):
+    SLOPE = auto()
+    BOWL = auto()
+    VALLEY = auto()
+    POINTED_BOWL = auto()
+    SADDLE = auto()
+    PLATEAU = auto()
+    KINK = auto()
+    EDGE = auto()
+    ENDLESS = auto()
+    WRONG_GRADIENT = auto()
+
+
+@dataclass
+class Finding:
+    """The terrain at `point`.
+
+    `step` leads to the nearest stationary point and promises a fall of `remaining`. `direction` is the one
+    that decided the matter, `lower` a lower point if one was seen, and `blur` how far, as a multiple of their
+    sizes, the variables can move before the value's `noise` lets that show.
+    """
+
+    point: Point
+    terrain: Terrain
+    step: Vector
+    remaining: float
+    noise: float
+    close: bool
+    regular: bool = False
+    blur: float = 0.0
+    direction: Vector | None = None
+    lower: Point | None = None
+    detail: str = ""
+
+
+def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Finding:
+    """Survey `point`. If the run is `stuck` there, look for a way on, or for the reason that there is none."""
+    noise = objective.noise = measure_noise(objective, point)
+    point = objective.refreshed(point)
+    free = objective.free(point)
+    if not free.any():
+        return Finding(point, Terrain.BOWL, np.zeros(free.size), 0.0, noise, close=True, regular=True)
+    for axes, final in objective.axes(point, free):
+        clear = np.abs(axes.curvatures) > FAINT_CURVATURE * np.abs(axes.curvatures).max()
+        step, remaining = axes[clear].newton(point.gradient)
+        close = objective.close(point, step, remaining, axes.scale)
+        finding = Finding(point, Terrain.SLOPE, step, remaining, noise, close)
+        if not close and remaining > noise:
+            if not final:
+                continue
+            finding.lower = _along(objective, point, step, noise) if stuck else None
+            if finding.lower is not None or not stuck:
+                return finding
+        firm = find_firm(objective, point, axes, noise, one_by_one=final) & (axes.curvatures > 0)
+        if final or firm.all():
+            break
+    _classify(objective, finding, axes[firm], axes[~firm])
+    return finding
+
+
+def _along(objective: "SmoothObjective", point: Point, step: Vector, noise: float) -> Point | None:
+    trial = search_line(objective, point, objective.inside(point.x + step) - point.x)
+    return trial.point if trial is not None and trial.point.value < point.value - noise else None
+
+
+def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful: Axes) -> None:
+    point, noise = finding.point, finding.noise
+    step, remaining = firm.newton(point.gradient)
+    if firm:
+        reach = np.abs(firm.directions / objective.sizes(point)).max(axis=1)
+        finding.blur = float((reach * np.sqrt(2 * noise / firm.curvatures)).max())
+    if not objective.close(point, step, remaining, firm.scale):
+        finding.step, finding.remaining, finding.close = step, remaining, False
+        if remaining > noise:
+            finding.lower = _along(objective, point, step, noise)
+            if finding.lower is not None or not doubtful:
+                return
+    elif not doubtful:
+        finding.step, finding.remaining = step, remaining
+    finding.terrain, finding.regular = Terrain.BOWL, not doubtful
+    if doubtful:
+        _explore(objective, finding, firm, doubtful)
+
+
+def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful: Axes) -> None:
+    """Walk both ways along each doubtful axis, and along mixtures of them."""
+    point, seen = finding.point, []
+    for direction in _directions(doubtful, objective.sizes(point)):
+        downhill = -direction if point.gradient @ direction > 0 else direction
+        sides = [walk(objective, point, sign * downhill, firm, finding.noise) for sign in (1, -1)]
+        seen.append((_terrain_along(objective, finding, direction, sides, firm), direction))
+        finding.blur = max(finding.blur, min(side.width for side in sides))
+        if any(side.ending is Ending.DOWN for side in sides):
+            finding.lower = min((side.lowest for side in sides), key=lambda lowest: lowest.value)
+            finding.remaining = max(finding.remaining, point.value - finding.lower.value)
+            finding.terrain, finding.direction = seen[-1]
+            return
+    kinds = dict(reversed(seen))
+    if not firm and Terrain.BOWL not in kinds and Terrain.VALLEY in kinds:
+        kinds[Terrain.PLATEAU] = kinds[Terrain.VALLEY]
+    if Terrain.KINK in kinds and len(doubtful) == 1:
+        # Every other axis is smooth, so no way down can hide along the ridge.
+        kinds[Terrain.POINTED_BOWL] = kinds.pop(Terrain.KINK)
+    order = Terrain.EDGE, Terrain.KINK, Terrain.PLATEAU, Terrain.VALLEY, Terrain.POINTED_BOWL, Terrain.BOWL
+    finding.terrain = next(kind for kind in order if kind in kinds)
+    finding.direction = kinds[finding.terrain]
+    finding.remaining = firm.newton(point.gradient)[1]
+
+
+def _directions(doubtful: Axes, sizes: Vector) -> Matrix:
+    rows = doubtful.directions / np.abs(doubtful.directions / sizes).max(axis=1)[:, None]
+    if len(rows) == 1:
+        return rows
+    weights = np.random.default_rng(0).standard_normal((MIXTURES, len(rows)))
+    weights[0], weights[1] = 1.0, (-1.0) ** np.arange(len(rows))
+    return np.vstack([rows[:MOST_WALKED_AXES], weights @ rows])
+
+
+def _terrain_along(
+    objective: "SmoothObjective", finding: Finding, direction: Vector, sides: list[Walk], firm: Axes
+) -> Terrain:
+    endings = {side.ending for side in sides}
+    if Ending.DOWN in endings:
+        if not finding.close and finding.remaining > finding.noise:
+            return Terrain.SLOPE
+        return Terrain.PLATEAU if max(side.width for side in sides) > 1 else Terrain.SADDLE
+    if any(side.ending is Ending.UNDEFINED and side.width < WIDE for side in sides):
+        return Terrain.EDGE
+    if Ending.KINK in endings:
+        return Terrain.KINK
+    if endings <= {Ending.WALL, Ending.BOUND} and (Ending.BOUND not in endings or not _is_wide(sides)):
+        return Terrain.BOWL
+    # Level ground is a valley of minima only if the variables that move along it have an effect of their own.
+    sizes = objective.sizes(finding.point)
+    moving = np.abs(direction / sizes) > 0.1 * np.abs(direction / sizes).max()
+    idle = moving & ((firm.scale * sizes) ** 2 <= 1e3 * finding.noise)
+    if idle.any() or np.count_nonzero(direction) == 1:
+        return (
+            Terrain.VALLEY
+            if objective.ignores(finding.point, idle if idle.any() else moving)
+            else Terrain.PLATEAU
+        )
+    near_wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
+    return Terrain.PLATEAU if near_wall < 0.1 else Terrain.VALLEY
+
+
+def _is_wide(sides: list[Walk]) -> bool:
+    return max(side.width for side in sides) > WIDE

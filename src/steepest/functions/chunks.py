@@ -1,0 +1,90 @@
+"""A textbook run on a formula, taken in compiled chunks of steps once it is long enough for that to pay."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.arrival import NEGLIGIBLE_STEP
+from steepest.descent.driver import Run
+from steepest.descent.history import MOST_RECORDS
+from steepest.descent.objective import Point
+from steepest.descent.rule_steps import TextbookSteps
+from steepest.descent.rules import Rule
+from steepest.descent.schedules import factors
+from steepest.functions.program import STEPS_WORTH_COMPILING, compiler_is_running
+
+if TYPE_CHECKING:
+    from steepest.functions.formulas import FormulaObjective
+
+# The driver's own work in an iteration takes about as long as this many of a formula's steps.
+DRIVER_STEPS = 150
+# About a twentieth of a second, so that Ctrl-C is heard.
+MOST_STEPS_IN_A_CHUNK = 20_000_000
+TRIAL_ITERATIONS = 1000
+
+
+class ChunkedSteps(TextbookSteps):
+    """The same steps as `TextbookSteps`. The driver sees each that might end the run; the rest are recorded."""
+
+    def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
+        super().__init__(objective, run.settings, rule, run.start)
+        self.run = run
+        self.program = objective.function.with_gradient
+        self.arrival = objective.arrival
+        self.cost = len(self.program.quick) + DRIVER_STEPS
+        unbounded = np.full(run.start.x.size, np.inf)
+        bounds = objective.proximal
+        self.bounds = (-unbounded, unbounded) if bounds is None else (bounds.lower, bounds.upper)
+
+    def advance(self, point: Point, iteration: int) -> Point | None:
+        left = self.settings.max_iter - iteration
+        likely_long = self.settings.tol == 0 or iteration >= TRIAL_ITERATIONS
+        if not (compiler_is_running() or (likely_long and left * self.cost > STEPS_WORTH_COMPILING)):
+            return super().advance(point, iteration)
+        spacing = self.run.recorder.figures.spacing
+        count = min(left, MOST_RECORDS * spacing, 1 + MOST_STEPS_IN_A_CHUNK // self.cost)
+        if self.settings.schedule is not None:
+            # Rates beyond the step that ends a chunk are wasted, and near the end chunks are short.
+            count = min(count, 64 + iteration // 2)
+        return self._chunk(
+            iteration, self.base_rate * factors(self.settings.schedule, iteration, count), spacing
+        )
+
+    def _chunk(self, iteration: int, rates: Vector, spacing: int) -> Point:
+        from steepest.functions.compiled import take_steps
+
+        run, rule, state = self.run, self.stride.rule, self.stride.state
+        points = np.array(
+            [np.concatenate([[p.value], p.gradient, p.x]) for p in (run.point, run.best, run.point)]
+        )
+        smoothness = np.array([run.smoothness, run.smoothness_to_best])
+        until_record = spacing - iteration % spacing
+        table = np.empty((len(rates) // spacing + 1, 4 + run.point.x.size))
+        passed = take_steps(
+            self.program.arrays,
+            (rule.tag, rule.constants, state.first, state.second, state.bias),
+            rates,
+            (*self.bounds, self.arrival.objective.least_step),
+            self._stops(len(rates)),
+            points,
+            smoothness,
+            (until_record, spacing, table),
+        )
+        current, best, following = (
+            Point(row[row.size // 2 + 1 :], float(row[0]), row[1 : row.size // 2 + 1]) for row in points
+        )
+        self.objective.evaluations += passed + 1
+        self.rate = float(rates[passed])
+        if passed:
+            recorded = np.arange(iteration + until_record, iteration + passed + 1, spacing)
+            run.recorder.extend(recorded, table[: recorded.size, :4], table[: recorded.size, 4:])
+            self.arrival.iteration += passed
+            run.pass_through(passed, current, best, *smoothness.tolist())
+        return following
+
+    def _stops(self, count: int) -> tuple[int, float, float, float, float]:
+        settings, arrival = self.settings, self.arrival
+        quiet_steps = count if settings.tol == 0 else arrival.next_check - arrival.iteration - 1
+        gtol, ftol = (-1.0 if limit is None else limit for limit in (settings.gtol, settings.ftol))
+        return quiet_steps, NEGLIGIBLE_STEP, settings.tol or -1.0, gtol, ftol

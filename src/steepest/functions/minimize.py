@@ -1,0 +1,111 @@
+"""`minimize` and `diagnose`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from steepest.descent.diagnosis import Diagnosis
+from steepest.descent.result import Result
+from steepest.descent.settings import make_settings
+from steepest.errors import InputError, check_count
+from steepest.functions.problem import Function, Problem
+from steepest.functions.starts import best_of_starts
+
+
+def minimize(
+    fun: Function,
+    x0: Any,
+    method: object = "auto",
+    lr: float | str = "auto",
+    *,
+    jac: Callable[..., Any] | bool | str | None = None,
+    args: Any = (),
+    bounds: Any = None,
+    schedule: object = None,
+    data: Any = None,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    starts: int = 1,
+    tol: float | None = None,
+    gtol: float | None = None,
+    ftol: float | None = None,
+    max_iter: int | None = None,
+    callback: Callable[[Any], object] | None = None,
+    random_state: object = None,
+    progress: bool = False,
+) -> Result:
+    """Descend from `x0` to a local minimum of `fun`, and say truthfully where the run ended.
+
+    >>> result = minimize("(1 - x)^2 + 100*(y - x^2)^2", {"x": -1.2, "y": 1})
+    >>> result.success, result.x.round(9).tolist()
+    (True, [1.0, 1.0])
+
+    Args:
+        fun: A formula, or a callable `fun(x, *data, *args)` that returns one number.
+        x0: The start, of any shape; for a formula, a dict by name or values in the natural order of the
+            names. A JAX or PyTorch array has that library find the gradient.
+        method: `auto`, `gd`, `sgd`, `momentum`, `nesterov`, `adagrad`, `rmsprop`, `adam`, `lbfgs`, or a
+            rule such as `Adam(beta1=0.8)`.
+        lr: A number gives the textbook iterates. `auto` scales the variables and chooses the rate.
+        jac: The gradient as a function like `fun`, or True if `fun` returns the value and the gradient.
+        bounds: A `(lower, upper)` pair for all variables or for each, with None for no limit; a dict of
+            pairs by name; or SciPy's `Bounds`.
+        schedule: `step`, `exponential`, `inverse_time`, `cosine`, or a function from the number of
+            iterations taken to a factor on the rate.
+        data: An array, or a tuple of arrays, whose rows are passed to `fun`, `batch_size` at a time.
+        starts: How many starts to try, `x0` among them. The lowest minimum is returned.
+        tol: Stop once no entry of the gradient exceeds this and the minimum is close. By default the run
+            goes on until its step is negligible. With 0 it takes exactly `max_iter` steps.
+        gtol: Stop as soon as the gradient's norm is at most this.
+        ftol: Stop as soon as a step changes the value by at most this.
+        max_iter: The most steps (10,000), or with batches the most epochs (1,000).
+        callback: Called after each iteration with `x`, `fun`, `jac` and `nit` as attributes of its one
+            argument. Returning True stops the run.
+
+    Raises:
+        InputError: For bad input, or if the function is not finite at the start.
+        KeyboardInterrupt: On Ctrl-C, with the best point so far as its `result`.
+    """
+    settings = make_settings(
+        method=method,
+        lr=lr,
+        schedule=schedule,
+        batch_size=batch_size,
+        shuffle=shuffle,
+        max_iter=max_iter,
+        tol=tol,
+        gtol=gtol,
+        ftol=ftol,
+        callback=callback,
+        random_state=random_state,
+        progress=progress,
+    )
+    if batch_size is not None and data is None:
+        raise InputError("batch_size needs data=, the rows that batches are drawn from")
+    count = check_count("starts", starts)
+    problem = Problem(fun, x0, jac=jac, args=args, bounds=bounds, data=data)
+    return problem.run(settings) if count == 1 else best_of_starts(problem, settings, count)
+
+
+def diagnose(
+    fun: Function,
+    x: Any,
+    *,
+    jac: Callable[..., Any] | bool | str | None = None,
+    args: Any = (),
+    bounds: Any = None,
+    data: Any = None,
+    method: object = "gd",
+    tol: float | None = None,
+) -> Diagnosis:
+    """Judge the point `x`, wherever it came from, without moving it.
+
+    The arguments are those of `minimize`. `method` names the rule whose stable and best rates are reported,
+    and `tol` loosens how near `x` must be to the minimum.
+
+    >>> print(diagnose("x^2 - y^2", [0, 0]).verdict)
+    saddle
+    """
+    problem = Problem(fun, x, jac=jac, args=args, bounds=bounds, data=data, start_name="x")
+    if problem.moved_into_bounds:
+        raise InputError("x lies outside the bounds")
+    return problem.run(make_settings(method=method, tol=tol, max_iter=0)).diagnosis

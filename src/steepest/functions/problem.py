@@ -1,0 +1,82 @@
+"""A checked function, start and bounds, from which any number of runs can be made."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.driver import descend
+from steepest.descent.result import Result
+from steepest.descent.settings import Settings
+from steepest.descent.smooth import SmoothObjective
+from steepest.errors import InputError
+from steepest.functions.autodiff import JaxFunction, TorchFunction, is_jax_array, is_tensor
+from steepest.functions.callables import CallableObjective
+from steepest.functions.formulas import FormulaFunction, FormulaObjective
+from steepest.functions.inputs import read_bounds, read_rows, read_start
+from steepest.functions.users_function import UsersFunction
+
+Function = str | Callable[..., Any]
+
+# SciPy's names for differences. All get central ones.
+_DIFFERENCES = "2-point", "3-point", "cs"
+
+
+class Problem:
+    def __init__(
+        self, fun: Function, x0: Any, *, jac: Any, args: Any, bounds: Any, data: Any, start_name: str = "x0"
+    ) -> None:
+        self.args = args if isinstance(args, tuple) else (args,)
+        self.function: FormulaFunction | UsersFunction
+        self.data: tuple[Any, ...] = ()
+        if jac is False or (isinstance(jac, str) and jac in _DIFFERENCES):
+            jac = None
+        if isinstance(fun, str):
+            if jac is not None or self.args or data is not None:
+                raise InputError(
+                    "jac, args and data go with a callable; to fit a formula to data, use fit_curve"
+                )
+            self.function = FormulaFunction(fun)
+            names = self.function.names
+            start = read_start(start_name, x0, names)
+        elif callable(fun):
+            if not (jac is None or jac is True or callable(jac)):
+                raise InputError(f"jac must be a function, True or None; got {jac!r}")
+            names, start = None, read_start(start_name, x0, None)
+            self.function = _wrap(fun, jac, x0, start.shape or (1,))
+            self.data = () if data is None else tuple(map(self.function.convert, read_rows(data)))
+        else:
+            raise InputError(f"fun must be a formula or a callable; got {type(fun).__name__}")
+        self.shape = start.shape or (1,)
+        self.bounds = read_bounds(bounds, start.size, names)
+        self.start = start.ravel() if self.bounds is None else self.bounds.clip(start.ravel())
+        self.moved_into_bounds = self.bounds is not None and not np.array_equal(self.start, start.ravel())
+
+    def run(self, settings: Settings, start: Vector | None = None) -> Result:
+        if settings.batch_size is not None and not self.data:
+            # With no rows to draw from, sgd is plain descent, as it is in PyTorch.
+            settings = replace(settings, batch_size=None)
+        objective = self._objective(self.start.copy() if start is None else start, settings)
+        try:
+            return self._shaped(descend(objective, objective.begin(), settings))
+        except KeyboardInterrupt as interrupt:
+            if hasattr(interrupt, "result"):
+                self._shaped(interrupt.result)
+            raise
+
+    def _objective(self, start: Vector, settings: Settings) -> SmoothObjective:
+        if isinstance(self.function, FormulaFunction):
+            return FormulaObjective(self.function, start, settings, self.bounds)
+        return CallableObjective(self.function, self.data, self.args, start, settings, self.bounds)
+
+    def _shaped(self, result: Result) -> Result:
+        result.x, result.jac = result.x.reshape(self.shape).copy(), result.jac.reshape(self.shape).copy()
+        return result
+
+
+def _wrap(fun: Callable[..., Any], jac: Any, x0: Any, shape: tuple[int, ...]) -> UsersFunction:
+    if is_tensor(x0):
+        return TorchFunction(fun, jac, x0)
+    return JaxFunction(fun, jac, x0) if is_jax_array(x0) else UsersFunction(fun, jac, shape)

@@ -1,0 +1,79 @@
+"""Calls to a user's function: it gets arrays of its own, and whatever it returns is checked and copied."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Vector
+from steepest.errors import InputError
+
+Arguments = tuple[Any, ...]
+
+
+class UsersFunction:
+    """`fun(x, *arguments)` on NumPy arrays of one `shape`, with the gradient that `jac` describes."""
+
+    users_gradient = True
+
+    def __init__(self, fun: Callable[..., Any], jac: Any, shape: tuple[int, ...]) -> None:
+        self.fun = fun
+        self.jac = jac
+        self.shape = shape
+        self.has_gradient = jac is not None
+        self.precision = EPSILON
+
+    def convert(self, array: Any) -> Any:
+        """Rows of data, as the kind of array that the function works on."""
+        return array
+
+    def value(self, x: Vector, arguments: Arguments) -> float:
+        answer = self.fun(self._own(x), *arguments)
+        return self._number(self._pair(answer)[0] if self.jac is True else answer)
+
+    def value_and_gradient(self, x: Vector, arguments: Arguments) -> tuple[float, Vector]:
+        if self.jac is True:
+            value, gradient = self._pair(self.fun(self._own(x), *arguments))
+            return self._number(value), self._vector(gradient, x.size)
+        value = self.value(x, arguments)
+        return value, self.gradient(x, arguments) if math.isfinite(value) else np.full(x.size, np.nan)
+
+    def gradient(self, x: Vector, arguments: Arguments) -> Vector:
+        if callable(self.jac):
+            return self._vector(self.jac(self._own(x), *arguments), x.size)
+        return self.value_and_gradient(x, arguments)[1]
+
+    def _own(self, x: Vector) -> Any:
+        return x.reshape(self.shape).copy()
+
+    def _pair(self, answer: Any) -> Any:
+        if not (isinstance(answer, tuple | list) and len(answer) == 2):
+            raise InputError("with jac=True, fun must return a pair: the value and the gradient")
+        return answer
+
+    def _number(self, value: Any) -> float:
+        if isinstance(value, float):
+            return float(value)
+        if isinstance(value, tuple) and len(value) == 2:
+            raise InputError("fun returned a pair; if that is the value and the gradient, pass jac=True")
+        array = np.asarray(value)
+        if array.size != 1 or array.dtype.kind not in "fiuc":
+            found = f"an array of shape {array.shape}" if array.size != 1 else repr(value)
+            raise InputError(f"fun must return one number; got {found}")
+        if array.dtype.kind == "f":
+            self.precision = max(self.precision, float(np.finfo(array.dtype).eps))
+        # Python takes a fractional power of a negative number to be complex.
+        return math.nan if array.imag.any() else float(array.real.item())
+
+    def _vector(self, gradient: Any, size: int) -> Vector:
+        array = np.asarray(gradient)
+        fits = array.shape == self.shape or (
+            array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2
+        )
+        if not fits or array.dtype.kind not in "fiuc":
+            found = f"shape {array.shape}" if array.dtype.kind in "fiuc" else repr(gradient)
+            raise InputError(f"jac must give numbers in the shape of x0, {self.shape}; got {found}")
+        if array.dtype.kind == "c":
+            array = np.where(array.imag == 0, array.real, np.nan)
+        return array.astype(np.float64, order="C").ravel()
