@@ -1,0 +1,47 @@
+"""The command line: flags in, text out. Each command loads its libraries only when it runs."""
+
+import sys
+from typing import Any
+
+import click
+
+from steepest import __version__
+from steepest.cli.compare import compare
+from steepest.cli.fit import fit
+from steepest.cli.minimize import minimize
+from steepest.cli.predict import predict
+from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
+from steepest.errors import InputError
+
+
+class _Commands(click.Group):
+    """Turns a user's mistake into one line and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if hasattr(stream, "reconfigure"):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            complain(f"Error: {error}")
+            ctx.exit(BAD_INPUT)
+        except MemoryError:
+            complain("Error: the data does not fit in memory.")
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            complain("Interrupted, with no descent under way.")
+            ctx.exit(NOT_A_MINIMUM)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[minimize, compare, fit, predict],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="steepest")
+def main() -> None:
+    """Gradient descent that needs no tuning and says truthfully where it ended up.
+
+    Exit status: 0 at a minimum, 1 on any other verdict, 2 on bad input.
+    """

@@ -1,0 +1,110 @@
+"""The flags that say how a file is written, and reading a file by them."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from steepest.cli.descent_flags import Flags, together
+from steepest.cli.terminal import reading_progress
+from steepest.errors import InputError
+
+if TYPE_CHECKING:
+    from steepest.tables.table import Table
+
+MOST_SKIPPED_LINES = 1_000_000
+_CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
+
+file_flags = together(
+    [
+        click.option("--no-header", is_flag=True, help="The file has no header; its columns are c1, c2, ..."),
+        click.option("--names", metavar="A,B,...", help="Names for the columns of a file with no header."),
+        click.option("--header-line", type=click.IntRange(1), help="The line that holds the header."),
+        click.option("--skip-lines", multiple=True, metavar="7,9-12", help="Lines to leave out."),
+        click.option("--delimiter", metavar="CHAR", help="What separates fields: a character, tab or space."),
+        click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+        click.option("--thousands", metavar="CHAR", help="The thousands separator."),
+        click.option(
+            "--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing value."
+        ),
+        click.option("--not-missing", multiple=True, metavar="TEXT", help="A spelling, such as NA, to keep."),
+        click.option(
+            "--encoding", default="utf-8", metavar="NAME", help="The text's encoding; utf-8 by default."
+        ),
+        click.option("--sheet", metavar="NAME", help="The sheet of a spreadsheet."),
+    ]
+)
+
+
+def read_file(path: str, flags: Flags, **known: Any) -> "Table":
+    """The table at `path`. `known` holds the fields of a `Request` that no flag sets."""
+    from steepest.tables.notation import Notation
+    from steepest.tables.reading import read_table
+    from steepest.tables.request import Request
+
+    decimal = _character("--decimal", flags["decimal"], "[.,]")
+    thousands = _character("--thousands", flags["thousands"], "[.,'’_ ]")
+    if decimal and decimal == thousands:
+        raise InputError("--decimal and --thousands must differ")
+    request = Request(
+        encoding=flags["encoding"],
+        delimiter=_character("--delimiter", flags["delimiter"], "[\t -!#-~]"),
+        sheet=flags["sheet"],
+        no_header=flags["no_header"],
+        header_line=flags["header_line"],
+        names=tuple(flags["names"].split(",")) if flags["names"] else (),
+        skip_lines=_line_numbers(",".join(flags["skip_lines"])),
+        notation=Notation(decimal, thousands, flags["missing"], flags["not_missing"]),
+        **known,
+    )
+    with reading_progress(path) as progress:
+        return read_table(path, request, progress)
+
+
+def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
+    """Each name that comma-separated `lists` might mean, before the file's own names are known."""
+    return (*lists, *(name.strip() for text in lists for name in text.split(",")))
+
+
+def describe_reading(table: "Table", flags: Flags) -> list[str]:
+    """What was read, and then anything about how that a user should know."""
+    from steepest.tables.names import counted
+
+    origin = table.origin
+    if table.sparse is None:
+        size = counted(len(table.columns), "column")
+    else:
+        size = f"{counted(table.sparse.nnz, 'value')} at indices up to {table.sparse.shape[1] - 1:,}"
+    details = [
+        origin.format,
+        *["decimal commas"] * (origin.notation.decimal == ","),
+        *["no header"] * origin.headerless,
+    ]
+    skipped = (
+        [f"Left out {origin.unit} {', '.join(flags['skip_lines'])}, as asked."] if flags["skip_lines"] else []
+    )
+    return [
+        f"Read {counted(len(table), 'row')} and {size} from {origin.name} ({', '.join(details)}).",
+        *origin.notes,
+        *skipped,
+    ]
+
+
+def _character(flag: str, text: str | None, allowed: str) -> str | None:
+    character = _CHARACTER_NAMES.get(text.lower(), text) if text else text
+    if character is not None and not re.fullmatch(allowed, character):
+        raise InputError(f"{flag} cannot be {text!r}; it takes one character such as ','")
+    return character
+
+
+def _line_numbers(text: str) -> frozenset[int]:
+    lines: set[int] = set()
+    for part in filter(None, text.replace(" ", "").split(",")):
+        span = re.fullmatch(r"([0-9]{1,15})(?:-([0-9]{1,15}))?", part)
+        numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not numbers:
+            raise InputError(f"--skip-lines: expected line numbers such as 7,9-12, but got {part!r}")
+        if len(lines) + len(numbers) > MOST_SKIPPED_LINES:
+            raise InputError(f"--skip-lines: the limit is {MOST_SKIPPED_LINES:,} lines")
+        lines.update(numbers)
+    return frozenset(lines)

@@ -1,0 +1,117 @@
+"""`steepest fit`: its flags, and the steps that a model and a curve share."""
+
+from typing import Any
+
+import click
+
+from steepest.cli.descent_flags import bounds_flag, descent_flags, json_flag, method_flag, together
+from steepest.cli.file_flags import file_flags
+from steepest.cli.outcome import finish
+from steepest.errors import InputError
+
+_column_flags = together(
+    [
+        click.option("--features", multiple=True, metavar="A,B,...", help="Use only these columns."),
+        click.option("--drop", multiple=True, metavar="A,B,...", help="Leave these columns out."),
+        click.option(
+            "--categorical", multiple=True, metavar="A,B,...", help="Read these columns as categories."
+        ),
+        click.option(
+            "--case",
+            type=click.Choice(["merge", "keep"]),
+            help="Whether Yes and yes are one category or two.",
+        ),
+        click.option("--weight", metavar="NAME", help="The column of row weights."),
+        click.option("--offset", metavar="NAME", help="A column to add to the score, such as log exposure."),
+    ]
+)
+_model_flags = together(
+    [
+        click.option("--alpha", metavar="A", help="The penalty's strength, 0 for none, or cv to choose it."),
+        click.option(
+            "-C", "--C", "inverse_alpha", metavar="C", help="A logistic penalty as in scikit-learn."
+        ),
+        click.option("--l1-ratio", type=float, help="The L1 share of the penalty: 0 (default) to 1."),
+        click.option("--cv", type=int, help="The number of folds for --alpha cv."),
+        click.option(
+            "--penalty-weights", multiple=True, metavar="A=0,...", help="Factors on the penalty, by column."
+        ),
+        click.option("--class-weight", metavar="A=2,...", help="Weights by class, or balanced."),
+        click.option("--no-intercept", is_flag=True, help="Fit no intercept."),
+        click.option(
+            "--reduction", type=click.Choice(["mean", "sum"]), help="How rows' losses are combined."
+        ),
+        click.option("--n-jobs", type=int, help="The number of threads."),
+    ]
+)
+_NOT_FOR_CURVES = (
+    *("model", "features", "drop", "categorical", "case", "offset", "alpha", "inverse_alpha", "l1_ratio"),
+    *("cv", "penalty_weights", "class_weight", "no_intercept", "reduction", "n_jobs"),
+)
+
+
+@click.command(short_help="Fit a model or a curve to a file.")
+@click.argument("file")
+@click.option("--target", metavar="NAME", help="The column to predict. A LIBSVM file needs none.")
+@click.option(
+    "--model",
+    type=click.Choice(["logistic", "linear", "poisson", "neuron"], case_sensitive=False),
+    help="By default logistic for two values or text, otherwise linear.",
+)
+@click.option("--formula", help="Fit this curve of columns and of the parameters in --start.")
+@click.option(
+    "--start", multiple=True, metavar="A=1,...", help="Starting values: parameters, or columns and intercept."
+)
+@click.option("--out", metavar="FILE", help="Save the model as JSON, for `steepest predict`.")
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, max_open=True),
+    is_flag=False,
+    flag_value=0.2,
+    default=0.0,
+    metavar="[SHARE]",
+    help="Keep this share of rows (0.2) out of training, and measure the fit on them.",
+)
+@json_flag
+@_column_flags
+@_model_flags
+@bounds_flag
+@method_flag
+@descent_flags
+@click.option("--batch-size", type=int, help="Rows in each step; all by default.")
+@click.option(
+    "--shuffle/--no-shuffle", default=None, help="Whether batches are drawn in a new order each epoch."
+)
+@file_flags
+def fit(file: str, **flags: Any) -> None:
+    """Fit a model to FILE: CSV, TSV, Parquet, xlsx or LIBSVM, gzipped or not, or - for standard input.
+
+    \b
+    steepest fit passengers.csv --target survived --out model.json
+    steepest fit doses.csv --target length --formula "d/(1 + (dose/e)^b)" --start b=1,d=8,e=3
+    """
+    from steepest.cli.fit_report import report
+    from steepest.tables.output import check_output
+
+    if flags["out"] is not None:
+        check_output(flags["out"], [file])
+
+    if flags["formula"] is None:
+        from steepest.cli.fit_model import fit_model
+
+        fitted = fit_model(file, flags)
+    else:
+        from steepest.cli.fit_curve import fit_curve
+
+        _refuse_model_flags()
+        fitted = fit_curve(file, flags)
+    report(fitted, flags["out"], flags["as_json"])
+    finish(fitted.result.success)
+
+
+def _refuse_model_flags() -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE
+        if given and option.name in _NOT_FOR_CURVES:
+            raise InputError(f"{option.opts[-1]} is for models, and cannot be used with --formula")

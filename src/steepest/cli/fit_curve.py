@@ -1,0 +1,69 @@
+"""`steepest fit --formula`."""
+
+import numpy as np
+
+import steepest
+from steepest.arrays import Vector
+from steepest.cli.descent_flags import Flags
+from steepest.cli.file_flags import describe_reading, read_file
+from steepest.cli.fit_report import Fit
+from steepest.cli.minimize import formula_arguments
+from steepest.cli.outcome import until_interrupted
+from steepest.cli.values import named_numbers
+from steepest.errors import InputError
+from steepest.functions.parser import parse
+from steepest.tables.dataset import Part, prepare
+from steepest.tables.features import Choices
+from steepest.tables.model import Reading, SavedCurve
+from steepest.tables.names import counted, listing, quoted
+from steepest.tables.quality import measure
+from steepest.tables.table import Table
+
+
+def fit_curve(file: str, flags: Flags) -> Fit:
+    formula, start = flags["formula"], named_numbers("--start", flags["start"])
+    if flags["target"] is None or not start:
+        raise InputError("--formula needs --target, and --start with a value for each parameter")
+    arguments = formula_arguments(flags)
+    variables = [name for name in parse(formula).variables if name not in start]
+    choices = Choices(flags["target"], flags["weight"])
+    table = read_file(file, flags, wanted=(*choices.roles, *variables))
+    columns = _find_columns(table, variables)
+    data = prepare(
+        table, choices, "linear", flags["holdout"], flags["random_state"] or 0, tuple(columns.values())
+    )
+    target, training = data.target.name, data.training
+    if target in columns.values():
+        raise InputError(
+            f"--formula uses the target, {quoted(target)}; it should hold only the right-hand side"
+        )
+
+    def values(part: Part) -> dict[str, Vector]:
+        return {name: table.numbers(column)[part.rows] for name, column in columns.items()}
+
+    arguments |= {"target": target, "start": start, "weights": training.weights}
+    result = until_interrupted(
+        lambda: steepest.fit_curve(formula, values(training) | {target: training.y}, **arguments)
+    )
+    quality = {}
+    for name, part in data.parts.items():
+        predictions = np.broadcast_to(result.predict(values(part)), part.y.shape)
+        quality[name] = {"rows": len(part.y), **measure("linear", predictions[:, None], part.y, part.weights)}
+    return Fit(
+        notes=[*describe_reading(table, flags), *data.notes],
+        description=f"Curve: {target} = {formula}, with {counted(len(start), 'parameter')}.",
+        result=result,
+        summary=result.summary(),
+        quality=quality,
+        fields={"model": "curve", "formula": formula, "params": result.params, "stderr": result.stderr},
+        saved=SavedCurve(result.curve, Reading.of(table)),
+    )
+
+
+def _find_columns(table: Table, variables: list[str]) -> dict[str, str]:
+    if unknown := [name for name in variables if table.lookup(name) is None]:
+        raise InputError(
+            f"--formula has {listing(unknown)}, which is neither a column nor a parameter in --start. "
+            f"The columns are {listing(table.columns, 30)}."
+        )
+    return dict(zip(variables, table.find(variables), strict=True))

@@ -1,0 +1,125 @@
+"""What `steepest fit` prints: what was read and done, the verdict, the coefficients and the fit's quality."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steepest.cli.outcome import result_fields, say_diagnosis, say_verdict
+from steepest.cli.terminal import say, say_json, say_table
+from steepest.descent.inference import Summary
+from steepest.descent.result import Result
+from steepest.descent.verdict import Stop, Verdict
+from steepest.tables.model import SavedCurve, SavedModel
+from steepest.tables.saved import save
+
+MOST_PRINTED = 200
+LARGEST_PRINTED = 20
+_MEASURES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "mse": "mean squared error",
+    "r2": "R²",
+    "deviance": "deviance",
+    "mean_deviance": "mean deviance",
+}
+_HEADINGS = {"stderr": "std. error", "p_value": "p", "lower": "95% from", "upper": "to"}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`notes` start with what was read, and `fields` are the JSON that is particular to a model or a curve.
+
+    `quality` holds measures by name for "training" and perhaps "holdout", each with its "rows".
+    """
+
+    notes: list[str]
+    description: str
+    result: Result
+    summary: Summary
+    quality: dict[str, dict[str, float]]
+    fields: dict[str, Any]
+    saved: SavedModel | SavedCurve
+
+
+def report(fit: Fit, out: str | None, as_json: bool) -> None:
+    """The model is saved first, since a reader of the output may close it early."""
+    path = None if out is None else _where_to_save(fit.result, out)
+    try:
+        if path is not None:
+            save(fit.saved, path)
+    finally:
+        if not as_json:
+            _say_fit(fit)
+    if as_json:
+        say_json(_json_fields(fit) | {"out": path})
+    elif path is not None:
+        say(f"Saved the model to {path}" + ("." if path == out else f", so that {out} stays as it was."))
+
+
+def _where_to_save(result: Result, out: str) -> str:
+    """A run that was cut short or blew up does not replace an earlier model."""
+    failed = result.stop is Stop.INTERRUPTED or result.verdict is Verdict.DIVERGED
+    path, tries = Path(out), 0
+    while failed and path.is_file():
+        tries += 1
+        path = Path(out).with_stem(f"{Path(out).stem}.{result.verdict}{tries if tries > 1 else ''}")
+    return str(path) if tries else out
+
+
+def _json_fields(fit: Fit) -> dict[str, Any]:
+    return {
+        **result_fields(fit.result),
+        **fit.quality["training"],
+        "holdout": fit.quality.get("holdout"),
+        "target": fit.saved.target,
+        **fit.fields,
+        "stderr_withheld": fit.summary.withheld,
+        "notes": fit.notes,
+    }
+
+
+def _say_fit(fit: Fit) -> None:
+    say("\n  ".join(fit.notes))
+    say(fit.description + "\n")
+    say_verdict(fit.result)
+    if not fit.result.success and fit.result.stop is not Stop.INTERRUPTED:
+        say_diagnosis(fit.result)
+    say()
+    _say_estimates(fit.summary)
+    say()
+    for part, measures in fit.quality.items():
+        figures = ", ".join(
+            f"{_MEASURES[name]} {value:.6g}" for name, value in measures.items() if name != "rows"
+        )
+        say(f"On {measures['rows']:,} {'held-out' if part == 'holdout' else part} rows: {figures}")
+    training = fit.quality["training"]
+    exact = 1 - training.get("r2", 0) < 1e-12 and training["rows"] > 10 * len(fit.summary.names)
+    if exact and isinstance(fit.saved, SavedModel):
+        say("The fit is exact. If some columns give the target away, leave them out with --drop.")
+
+
+def _say_estimates(summary: Summary) -> None:
+    columns, count = summary.columns(), len(summary.names)
+    shown = np.arange(count)
+    if count > MOST_PRINTED:
+        shown = np.argsort(-np.abs(summary.estimate), kind="stable")[:LARGEST_PRINTED]
+        say(f"The {LARGEST_PRINTED} largest of {count:,} coefficients; --json and --out hold them all.")
+    rows = (
+        [summary.names[row], *(_figure(name, values[row]) for name, values in columns.items())]
+        for row in shown.tolist()
+    )
+    say_table(["", *(_HEADINGS.get(name, name) for name in columns)], rows)
+    if summary.withheld:
+        say(f"No standard errors: {summary.withheld}")
+
+
+def _figure(column: str, value: float) -> str:
+    if math.isnan(value) or value == 0:
+        return "0" if value == 0 else ""
+    if column in ("t", "z", "p_value"):
+        return f"{value:.3g}"
+    return f"{value:.6f}" if 1e-3 <= abs(value) < 1e7 else f"{value:.6e}"

@@ -1,0 +1,84 @@
+"""The small notations that flags take: `x=1,y=2`, `x=0:1` and `adam:beta1=0.8`."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from steepest.errors import InputError
+
+Value = TypeVar("Value")
+
+
+def number(flag: str, text: str, words: Sequence[str] = ()) -> float | str:
+    """`text` as a number, unless it is one of `words`."""
+    if text.strip().lower() in words:
+        return text.strip().lower()
+    return _number(flag, text, " or ".join(["a number", *words]))
+
+
+def _number(flag: str, text: str, expected: str = "a number") -> float:
+    try:
+        value = float(text.replace("−", "-"))
+    except ValueError:
+        value = math.nan
+    if math.isnan(value):
+        raise InputError(f"{flag}: expected {expected}, but got {text.strip()!r}")
+    return value
+
+
+def _named(flag: str, texts: Sequence[str], example: str, read: Callable[[str], Value]) -> dict[str, Value]:
+    """Comma-separated `name=value` pairs. A name may itself hold commas and equals signs."""
+    found: dict[str, Value] = {}
+    for text in texts:
+        pending = ""
+        for part in text.split(","):
+            name, equals, value = (pending + part).rpartition("=")
+            pending = "" if equals else f"{pending}{part},"
+            if equals and name.strip() in found:
+                raise InputError(f"{flag} names {name.strip()!r} twice")
+            if equals:
+                found[name.strip()] = read(value)
+        if pending.strip(", "):
+            raise InputError(f"{flag}: expected pairs such as {example}, but got {pending[:-1].strip()!r}")
+    return found
+
+
+def named_numbers(flag: str, texts: Sequence[str]) -> dict[str, float]:
+    return _named(flag, texts, "x=1,y=2", lambda text: _number(flag, text))
+
+
+def start_point(texts: Sequence[str]) -> dict[str, float] | list[float]:
+    """A start by name, or bare numbers in the natural order of the names."""
+    if any("=" in text for text in texts):
+        return named_numbers("--start", texts)
+    return [_number("--start", part) for text in texts for part in text.split(",")]
+
+
+def named_bounds(texts: Sequence[str]) -> dict[str, tuple[float, float]]:
+    def read(text: str) -> tuple[float, float]:
+        low, colon, high = text.partition(":")
+        if not colon:
+            raise InputError(f"--bounds: expected LOW:HIGH, LOW: or :HIGH, but got {text.strip()!r}")
+        return _number("--bounds", low.strip() or "-inf"), _number("--bounds", high.strip() or "inf")
+
+    return _named("--bounds", texts, "x=0:1,y=0:", read)
+
+
+def with_settings(flag: str, text: str, kinds: Mapping[str, Any]) -> Any:
+    """A bare name as it is, and `name:setting=value:...` as an instance of the dataclass in `kinds`."""
+    from dataclasses import fields
+
+    name, *pairs = (part.strip() for part in text.split(":"))
+    if not pairs:
+        return name
+    kind = kinds.get(name.lower().replace("-", "_"))
+    if kind is None:
+        raise InputError(f"{flag}: only {', '.join(kinds)} take settings; got {name!r}")
+    settings = {
+        key: int(value) if value.is_integer() else value for key, value in named_numbers(flag, pairs).items()
+    }
+    try:
+        return kind(**settings)
+    except TypeError:
+        names = ", ".join(field.name for field in fields(kind))
+        raise InputError(f"{flag}: the settings of {name} are {names}; got {', '.join(settings)}") from None

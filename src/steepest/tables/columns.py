@@ -1,0 +1,201 @@
+"""How a table's columns become a matrix. A plan treats each row alone, so it serves any block of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Indices, Mask, Matrix, Vector
+from steepest.errors import InputError
+from steepest.tables.names import counted, label_key, listing, quoted
+from steepest.tables.table import Table
+
+Rows = Indices | slice
+ALL_ROWS = slice(None)
+UNSEEN = -1
+# Rows are held sparse when they are wider than this and mostly zeros.
+WIDEST_DENSE = 32
+SPARSE_BELOW = 0.3
+
+
+class Entry(NamedTuple):
+    """One number a row: `values`, in the feature at `places`."""
+
+    places: Indices | int
+    values: Vector | Mask
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A missing value becomes `fill`, or is an error if that is None. `flagged` adds a feature for it."""
+
+    name: str
+    fill: float | None = None
+    flagged: bool = False
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name, f"{self.name} (missing)"] if self.flagged else [self.name]
+
+    def entries(self, table: Table, column: str, rows: Rows) -> Iterator[Entry]:
+        values = table.numbers(column)[rows]
+        missing = np.isnan(values)
+        if missing.any():
+            if self.fill is None:
+                row = int(np.arange(len(table))[rows][np.argmax(missing)])
+                raise InputError(
+                    f"{table.where(row)}: column {quoted(column)} is missing, and the model has no fill"
+                )
+            values = np.where(missing, self.fill, values)
+        yield Entry(0, values)
+        if self.flagged:
+            yield Entry(1, missing)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """A feature for each of `levels` but the first, and one for a missing value if `flagged`.
+
+    `shares` is each feature's mean in training, which stands in for a category that was not seen there.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    flagged: bool = False
+    merge_case: bool = False
+
+    @property
+    def features(self) -> list[str]:
+        missing = [f"{self.name} (missing)"] if self.flagged else []
+        return [f"{self.name}={level}" for level in self.levels[1:]] + missing
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {label_key(level, self.merge_case): code for code, level in enumerate(self.levels)}
+
+    def codes(self, table: Table, column: str) -> Indices:
+        """Each row's place among the levels, with missing after the last, or UNSEEN."""
+        labels, held = table.labels(column)
+        missing = len(self.levels) if self.flagged else UNSEEN
+        known = [
+            missing if label is None else self._codes.get(label_key(label, self.merge_case), UNSEEN)
+            for label in labels
+        ]
+        return np.array(known, np.intp)[held]
+
+    def entries(self, table: Table, column: str, rows: Rows) -> Iterator[Entry]:
+        codes = self.codes(table, column)[rows]
+        yield Entry(np.maximum(codes - 1, 0), codes > 0)
+
+
+@dataclass(frozen=True)
+class NamedPlan:
+    """Features from columns that are matched by name."""
+
+    columns: tuple[Numeric | Categorical, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def features(self) -> list[str]:
+        return [feature for column in self.columns for feature in column.features]
+
+    @property
+    def width(self) -> int:
+        return len(self.features)
+
+    def _placed(self, table: Table) -> Iterator[tuple[Numeric | Categorical, str, int]]:
+        """Each column, its name in `table`, and where its features start."""
+        if table.sparse is not None:
+            raise InputError(
+                f"{table.origin.name} is a LIBSVM file, but the model needs {listing(self.names)}"
+            )
+        start = 0
+        for column, name in zip(self.columns, table.find(self.names), strict=True):
+            yield column, name, start
+            start += len(column.features)
+
+    def matrix(self, table: Table, rows: Rows = ALL_ROWS) -> Any:
+        """A dense array, or CSR where there are many categories. An unseen category is all zeros."""
+        entries = (
+            Entry(start + entry.places, entry.values)
+            for column, name, start in self._placed(table)
+            for entry in column.entries(table, name, rows)
+        )
+        count = len(table.lines[rows])
+        per_row = sum(len(column.features) if isinstance(column, Numeric) else 1 for column in self.columns)
+        if self.width > WIDEST_DENSE and per_row < SPARSE_BELOW * self.width:
+            return _sparse(entries, count, per_row, self.width)
+        matrix = np.zeros((count, self.width), order="F")
+        for places, values in entries:
+            matrix[ALL_ROWS if isinstance(places, int) else np.arange(count), places] = values
+        return matrix
+
+    def scores(self, table: Table, coef: Matrix, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
+        """`matrix @ coef.T` with the average effect for an unseen category, and notes on what was filled."""
+        scores, notes = self.matrix(table, rows) @ coef.T, []
+        for column, name, start in self._placed(table):
+            if isinstance(column, Numeric):
+                if gaps := int(np.isnan(table.numbers(name)[rows]).sum()):
+                    notes.append(f"{quoted(name)}: filled {counted(gaps, 'missing value')}.")
+            elif (unseen := column.codes(table, name)[rows] == UNSEEN).any():
+                scores[unseen] += coef[:, start : start + len(column.shares)] @ np.array(column.shares)
+                labels, held = table.labels(name)
+                examples = listing((labels[code] or "" for code in np.unique(held[rows][unseen])), 3)
+                notes.append(
+                    f"{quoted(name)}: {counted(int(unseen.sum()), 'row')} with an unseen category "
+                    f"({examples}), given the average effect."
+                )
+        return scores, notes
+
+
+def _sparse(entries: Iterator[Entry], count: int, per_row: int, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    index = np.int32 if count * per_row < 2**31 else np.int64
+    places, values = np.empty((count, per_row), index), np.empty((count, per_row))
+    for slot, entry in enumerate(entries):
+        places[:, slot], values[:, slot] = entry
+    pointers = np.arange(count + 1, dtype=index) * per_row
+    matrix = csr_array((values.ravel(), places.ravel(), pointers), shape=(count, width))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+@dataclass(frozen=True)
+class IndexedPlan:
+    """The features of a LIBSVM file: `width` of them, from index `base`."""
+
+    base: int
+    width: int
+    columns: ClassVar[tuple[Numeric | Categorical, ...]] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return []
+
+    @property
+    def features(self) -> list[str]:
+        return [str(index) for index in range(self.base, self.base + self.width)]
+
+    def matrix(self, table: Table, rows: Rows = ALL_ROWS) -> Any:
+        if table.sparse is None:
+            raise InputError(f"the model was fitted on a LIBSVM file, but {table.origin.name} is not one")
+        matrix = table.sparse[:, self.base : self.base + self.width]
+        matrix.resize(len(table), self.width)
+        return matrix if isinstance(rows, slice) else matrix[rows]
+
+    def scores(self, table: Table, coef: Matrix, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
+        matrix = self.matrix(table, rows)
+        beyond = int(np.diff(table.sparse.indptr)[rows].sum()) - matrix.nnz
+        span = f"{self.base} to {self.base + self.width - 1}"
+        note = f"Passed over {counted(beyond, 'value')} at unseen indices, outside the model's {span}."
+        return matrix @ coef.T, [note] if beyond else []
+
+
+Plan = NamedPlan | IndexedPlan

@@ -1,0 +1,205 @@
+"""CSV and its relatives. pyarrow reads each piece that has one whole row a line, and `csv` the rest."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from steepest.errors import InputError
+from steepest.tables.header import (
+    HEADER_WITHIN,
+    Row,
+    filled,
+    find_header,
+    find_named_row,
+    usual_width,
+)
+from steepest.tables.limits import LONGEST_LINE
+from steepest.tables.names import PLAIN_NUMBER, counted
+from steepest.tables.notation import MISSING
+from steepest.tables.request import Request
+from steepest.tables.table import Table, from_rows
+from steepest.tables.text_file import Piece, TextFile
+
+DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+SAMPLE_ROWS = 4 * HEADER_WITHIN
+SAMPLE_BYTES = 2**20
+
+
+def read_delimited(file: TextFile, first: Piece, request: Request) -> Iterator[Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    reader = _Reader(file, first, request)
+    piece: Piece | None = _below(first, reader.first_data_line)
+    while piece is not None:
+        quick = reader.read_regular(piece)
+        yield reader.read_irregular(piece) if quick is None else quick
+        piece = file.read()
+
+
+def _below(piece: Piece, line: int) -> Piece:
+    passed = min(line - piece.first, len(piece.ends))
+    start = int(piece.ends[passed - 1]) + 1 if passed else 0
+    return Piece(piece.data[start:], line, piece.ends[passed:] - start)
+
+
+def _split(
+    lines: Iterable[str], delimiter: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first and last line, counted from 1, and its cells."""
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    start = 1
+    for cells in records:
+        yield start, records.line_num, cells
+        start = records.line_num + 1
+
+
+def _sample(piece: Piece, delimiter: str, request: Request) -> list[Row]:
+    count = max(
+        min(int(np.searchsorted(piece.ends, SAMPLE_BYTES)), SAMPLE_ROWS), 8, (request.header_line or 0) + 8
+    )
+    records = _split(islice(piece.lines(), count + len(request.skip_lines)), delimiter)
+    return [(line, cells) for line, _, cells in records if filled(cells) and line not in request.skip_lines]
+
+
+def _choose_delimiter(piece: Piece, request: Request) -> str:
+    """The delimiter that shows the wanted names, and failing that the one that splits rows most evenly."""
+
+    def merit(delimiter: str) -> tuple[bool, bool, int]:
+        rows = _sample(piece, delimiter, request)
+        named = find_named_row(rows, request.wanted)
+        width = len(named[1]) if named else usual_width(rows)
+        even = sum(len(cells) == width for _, cells in rows) if width > 1 else 0
+        return named is not None and width > 1, 2 * even > len(rows), even
+
+    # On a tie the earlier wins: commas inside a semicolon file are decimal marks.
+    merits = {mark: merit(mark) for mark in "\t;,|" if mark.encode() in piece.data[:SAMPLE_BYTES]}
+    best = max(merits, key=merits.__getitem__, default=",")
+    if any(merits.get(best, ())[:2]) or find_named_row(_sample(piece, best, request), request.wanted):
+        return best
+    # Spaces also part words, so they come last.
+    return " " if merit(" ")[1] else best
+
+
+class _Reader:
+    def __init__(self, file: TextFile, first: Piece, request: Request) -> None:
+        self.file = file
+        self.skip_lines = request.skip_lines
+        self.delimiter = request.delimiter or _choose_delimiter(first, request)
+        rows = _sample(first, self.delimiter, request)
+        header = find_header(file.name, rows, request)
+        self.names = header.names
+        kind = f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
+        self.origin = header.origin(file.name, kind, "line", rows, request)
+        records = _split(first.lines(), self.delimiter)
+        self.first_data_line = (
+            1 + next(end for line, end, _ in records if line == header.line) if header.line else 1
+        )
+        data = [cells for line, cells in rows if line > header.line]
+        self.widths = self._allowed_widths(rows, header.line)
+        self.nulls = self._null_spellings()
+        self.types = self._column_types(data, request.as_written)
+
+    def _allowed_widths(self, rows: Sequence[Row], header_line: int) -> set[int]:
+        """The header's width and, where it or the rows all end in a spare separator, the rows' too."""
+        data = [row for row in rows if row[0] > header_line]
+        width, count = usual_width(data), len(self.names)
+        spare = all(not filled(cells[min(width, count) :]) for line, cells in rows if line >= header_line)
+        return {count, width} if spare else {count}
+
+    def _null_spellings(self) -> list[str]:
+        words = set(self.origin.notation.missing_words(among_numbers=True))
+        return [*words, *(word for word in MISSING if word.lower() in words)]
+
+    def _column_types(self, data: Sequence[list[str]], as_written: Sequence[str]) -> dict[str, pa.DataType]:
+        """Columns that start as plain numbers are parsed as they are read, which saves a pass."""
+        header = Table(self.origin, dict.fromkeys(self.names), np.arange(0))
+        text = set(map(header.lookup, as_written))
+        number = re.compile(PLAIN_NUMBER.replace(r"\.", re.escape(self.origin.notation.decimal or ".")))
+        nulls = set(self.nulls)
+        types = dict.fromkeys(self.names, pa.string())
+        for name, *cells in zip(self.names, *(row for row in data if len(row) in self.widths), strict=False):
+            present = [cell for cell in cells if cell not in nulls]
+            if name not in text and present and all(map(number.fullmatch, present)):
+                types[name] = pa.float64()
+        return types
+
+    def read_regular(self, piece: Piece) -> Table | None:
+        """The piece by pyarrow, or None where that might differ from a careful reading."""
+        lines = piece.first + np.flatnonzero(np.diff(piece.ends, prepend=-1) > 1)
+        if len(self.names) == 1 or self.delimiter == " " or not len(lines) or self._has_odd_quotes(piece):
+            return None
+        for types in (self.types, dict.fromkeys(self.names, pa.string())):
+            with suppress(pa.ArrowInvalid):
+                cells = self._parse(piece, types)
+                if len(cells) != len(lines):
+                    return None
+                if self.skip_lines:
+                    kept = ~np.isin(lines, list(self.skip_lines))
+                    cells, lines = cells.filter(kept), lines[kept]
+                return Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
+        return None
+
+    def _has_odd_quotes(self, piece: Piece) -> bool:
+        """Whether a quote follows a space, or may stay open past the end: pyarrow would not notice."""
+        if b'"' not in piece.data:
+            return False
+        last_line = piece.data.rstrip(b"\n").rpartition(b"\n")[2]
+        return last_line.count(b'"') % 2 == 1 or f'{self.delimiter} "'.encode() in piece.data
+
+    def _parse(self, piece: Piece, types: dict[str, pa.DataType]) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(piece.data),
+            pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**20, 4096 * len(self.names))),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=types,
+                null_values=self.nulls,
+                decimal_point=self.origin.notation.decimal or ".",
+            ),
+        )
+
+    def read_irregular(self, piece: Piece) -> Table:
+        """The piece record by record, reading on if its last record runs past its end."""
+        rows, line = [], piece.first
+        onward = chain(piece.lines(), self.file.more_lines())
+        lines = (
+            "\n" if number in self.skip_lines else text for number, text in enumerate(onward, piece.first)
+        )
+        try:
+            for _, end, cells in _split(lines, self.delimiter, strict=True) if len(piece.ends) else ():
+                if len(cells) in self.widths and cells:
+                    rows.append((line, self._fitted(line, cells)))
+                elif filled(cells):
+                    raise self._ragged(line, cells)
+                line = piece.first + end
+                if end >= len(piece.ends):
+                    break
+        except csv.Error:
+            raise InputError(
+                f"{self.file.name}, line {line}: a quote opens a field and does not close at its end. "
+                f"Correct it, or pass --skip-lines {line}."
+            ) from None
+        return from_rows(self.origin, self.names, rows)
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        count = len(self.names)
+        if len(cells) == count:
+            return cells
+        if filled(cells[count:]):
+            raise self._ragged(line, cells)
+        return cells[:count] + [""] * (count - len(cells))
+
+    def _ragged(self, line: int, cells: list[str]) -> InputError:
+        expected = "the other rows have" if self.origin.headerless else "the header has"
+        return InputError(
+            f"{self.file.name}, line {line}: this row has {counted(len(cells), 'field')}, but {expected} "
+            f"{len(self.names)}. Correct it, or pass --skip-lines {line} to leave it out."
+        )

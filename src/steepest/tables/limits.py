@@ -1,0 +1,15 @@
+"""Sizes past which a file is refused before anything is allocated for it."""
+
+from steepest.errors import InputError
+
+MOST_COLUMNS = 100_000
+MOST_CATEGORIES = 1_000_000
+MOST_CLASSES = 1_000
+HIGHEST_INDEX = 20_000_000
+MOST_COEFFICIENTS = 50_000_000
+LONGEST_LINE = 2**26
+
+
+def check_limit(what: str, count: int, limit: int, advice: str = "") -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {advice}".strip())

@@ -1,0 +1,65 @@
+"""When two names or two labels are the same, and the order that labels come in."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Context, Decimal
+
+PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+_ALL_DIGITS = Context(prec=100)
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(PLAIN_NUMBER, text) is not None
+
+
+def tidy(text: str) -> str:
+    """`text` with its accents composed and single spaces between its words."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without letter case and without the gaps between its words."""
+    return re.sub(r"[\s_\ufeff\u200b]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def label_key(label: str, merge_case: bool = False) -> str:
+    """The same key for labels that only a file format tells apart, such as 1, +1 and 1.0."""
+    text = tidy(unicodedata.normalize("NFKC", label))
+    if is_number(text):
+        return f"{_ALL_DIGITS.normalize(_ALL_DIGITS.plus(Decimal(text))):f}"
+    if merge_case or text.lower() in ("true", "false"):
+        return text.casefold().rstrip(".")
+    return text
+
+
+def natural_order(label: str) -> tuple[object, ...]:
+    """A sort key: numbers by value, then text without regard to case and with `x2` before `x10`."""
+    if is_number(label):
+        return 0, float(label), label
+    parts = re.split(r"([0-9]+)", label.casefold())
+    return 1, [float(part) if place % 2 else part for place, part in enumerate(parts)], label
+
+
+def quoted(text: str, longest: int = 60) -> str:
+    return repr(text if len(text) <= longest else text[: longest - 3] + "...")
+
+
+def listing(texts: Iterable[str], most: int = 12) -> str:
+    """The first few `texts` in quotes, and how many more there are."""
+    texts = list(texts)
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + more
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def no_such_column(source: str, wanted: Sequence[str], names: Sequence[str]) -> str:
+    """The message for columns that `source` lacks."""
+    by_key = {name_key(name): name for name in names}
+    close = difflib.get_close_matches(name_key(wanted[0]), by_key, n=1)
+    guess = f" Did you mean {quoted(by_key[close[0]])}?" if close else ""
+    return f"{source} has no column {listing(wanted)}.{guess} Its columns are {listing(names, 30)}."

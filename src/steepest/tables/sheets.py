@@ -1,0 +1,52 @@
+"""Spreadsheets, read by calamine."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+from steepest.errors import InputError
+from steepest.tables.header import Row, filled, find_header, find_named_row
+from steepest.tables.names import listing, name_key, quoted
+from steepest.tables.request import Request
+from steepest.tables.table import Table, from_rows
+
+
+def read_sheet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]:
+    try:
+        title, rows = _choose_sheet(name, CalamineWorkbook.from_filelike(stream), request)
+    except CalamineError as error:
+        raise InputError(f"{name} cannot be read as a spreadsheet: {error}") from None
+    header = find_header(name, rows, request)
+    origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", rows, request)
+    yield from_rows(origin, header.names, [row for row in rows if row[0] > header.line])
+
+
+def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[str, list[Row]]:
+    """The sheet asked for, else the only one that holds the wanted names, else the fullest."""
+    titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    asked = [title for title in titles if request.sheet is None or name_key(title) == name_key(request.sheet)]
+    if not asked:
+        raise InputError(f"{name} has no sheet {quoted(request.sheet or '')}. It has {listing(titles)}.")
+    sheets = {title: _rows(book, title, request) for title in asked}
+    named = {title: row for title, rows in sheets.items() if (row := find_named_row(rows, request.wanted))}
+    widest = max((filled(cells) for _, cells in named.values()), default=0)
+    holding = [title for title, (_, cells) in named.items() if filled(cells) == widest]
+    if len(holding) > 1:
+        raise InputError(f"{name} has such a table on sheets {listing(holding)}. Choose one with --sheet.")
+    title = holding[0] if holding else max(sheets, key=lambda title: len(sheets[title]))
+    return title, sheets[title]
+
+
+def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[Row]:
+    sheet = book.get_sheet_by_name(title)
+    notation = request.notation.over(request.saved_notation)
+    # Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands.
+    mark = "," if notation.decimal == "," or notation.thousands == "." else "."
+    rows = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
+    texts = ((line, [_as_text(value, mark) for value in cells]) for line, cells in rows)
+    return [(line, cells) for line, cells in texts if any(cells) and line not in request.skip_lines]
+
+
+def _as_text(value: object, decimal: str) -> str:
+    return repr(value).removesuffix(".0").replace(".", decimal) if isinstance(value, float) else str(value)

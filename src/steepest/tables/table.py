@@ -1,0 +1,203 @@
+"""Named columns of cells: a whole file or one block of its rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steepest.arrays import Indices, Mask, Vector
+from steepest.errors import InputError
+from steepest.tables import notation as cell_rules
+from steepest.tables.names import is_number, listing, name_key, no_such_column, quoted
+from steepest.tables.notation import Cells, Notation, to_numpy
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from and how they were read. `unit` is what the source calls a row."""
+
+    name: str
+    format: str = "table"
+    unit: str = "row"
+    notation: Notation = field(default_factory=Notation)
+    headerless: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class Numbers(NamedTuple):
+    """A column as numbers, NaN where there is none. `words` marks cells that are not missing either."""
+
+    values: Vector
+    words: Mask | None
+
+
+class Distinct(NamedTuple):
+    """A column as trimmed text: its different cells, and which of them each row holds."""
+
+    text: Cells
+    codes: Indices
+
+
+class Table:
+    """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index."""
+
+    def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
+        self.origin = origin
+        self.columns = dict(columns)
+        self.lines = lines
+        self.sparse = sparse
+        self._numbers: dict[str, Numbers] = {}
+        self._distinct: dict[str, Distinct] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int) -> str:
+        return f"{self.origin.name}, {self.origin.unit} {self.lines[row]}"
+
+    def head(self, rows: int) -> "Table":
+        columns = {name: cells[:rows] for name, cells in self.columns.items()}
+        return Table(self.origin, columns, self.lines[:rows])
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.columns:
+            found.setdefault(name_key(name), []).append(name)
+        return found
+
+    def lookup(self, name: str) -> str | None:
+        """The column that `name` means: in any case and spacing, or by position in a file with no header."""
+        if name in self.columns:
+            return name
+        found = self._by_key.get(name_key(name), [])
+        if len(found) > 1:
+            raise InputError(f"{quoted(name)} could mean {listing(found)} in {self.origin.name}")
+        if not found and self.origin.headerless:
+            names = list(self.columns)
+            return {"last": names[-1], **{str(place): each for place, each in enumerate(names, 1)}}.get(name)
+        return found[0] if found else None
+
+    def find(self, names: Iterable[str]) -> list[str]:
+        """The columns that `names` mean, or an error that lists those that are not there."""
+        found = [(name, self.lookup(name)) for name in names]
+        if absent := [name for name, column in found if column is None]:
+            raise InputError(no_such_column(self.origin.name, absent, list(self.columns)))
+        return [column for _, column in found if column is not None]
+
+    def text(self, name: str) -> Cells:
+        """A column as it was written, with an empty text where it holds nothing."""
+        try:
+            return self.columns[name].cast(pa.string()).fill_null("")
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            kind = self.columns[name].type
+            raise InputError(
+                f"column {quoted(name)} holds {kind}, which is neither text nor numbers"
+            ) from None
+
+    def distinct(self, name: str) -> Distinct:
+        if name not in self._distinct:
+            encoded = pa.chunked_array(self.text(name)).dictionary_encode().combine_chunks()
+            self._distinct[name] = Distinct(
+                pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices)
+            )
+        return self._distinct[name]
+
+    def labels(self, name: str) -> tuple[list[str | None], Indices]:
+        """A column's different cells, None for a missing one, and which of them each row holds."""
+        text, codes = self.distinct(name)
+        labels = text.to_pylist()
+        notation = self.origin.notation
+        missing = cell_rules.is_missing(text, notation, among_numbers=True)
+        if not all(is_number(label) for label, gap in zip(labels, missing, strict=True) if not gap):
+            missing = cell_rules.is_missing(text, notation, among_numbers=False)
+        return [None if gap else label for label, gap in zip(labels, missing, strict=True)], codes
+
+    def try_numbers(self, name: str) -> Numbers:
+        if name not in self._numbers:
+            values, words = cell_rules.read_plain_numbers(self.columns[name], self.origin.notation), None
+            if values is None:
+                text, codes = self.distinct(name)
+                values, words = cell_rules.read_numbers(text, self.origin.notation)
+                values, words = values[codes], words[codes] if words.any() else None
+            self._numbers[name] = Numbers(values, words)
+        return self._numbers[name]
+
+    def numbers(self, name: str, advice: str = "") -> Vector:
+        """A column as finite numbers, NaN where missing. Any other cell is an error that ends in `advice`."""
+        values, words = self.try_numbers(name)
+        if words is not None:
+            raise InputError(self.explain_word(name, int(np.argmax(words)), advice))
+        if (infinite := np.isinf(values)).any():
+            row = int(np.argmax(infinite))
+            raise InputError(
+                f"{self.where(row)}: column {quoted(name)} is infinite. "
+                f"Correct it, or pass --missing={values[row]} if it stands for a missing value."
+            )
+        return values
+
+    def explain_word(self, name: str, row: int, advice: str = "") -> str:
+        word = self.text(name)[row].as_py().strip()
+        skip = (
+            ""
+            if self.origin.format in ("table", "Parquet")
+            else f"--skip-lines {self.lines[row]} leaves the row out."
+        )
+        cause = f"{self.where(row)}: column {quoted(name)} should hold numbers, but has {quoted(word)}."
+        return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
+
+
+def from_rows(origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str]]]) -> Table:
+    """A table from numbered rows of text, each as long as `names`."""
+    by_column = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
+    columns = {name: pa.array(cells, pa.string()) for name, cells in zip(names, by_column, strict=True)}
+    return Table(origin, columns, np.array([line for line, _ in rows], np.intp))
+
+
+def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:
+    """The `wanted` columns of a pandas or Polars frame or of a dict of sequences."""
+    keys = {str(key): key for key in getattr(data, "columns", data)}
+    origin = Origin("the data", notation=replace(notation, decimal=None, thousands=None))
+    found = Table(origin, dict.fromkeys(keys), np.arange(0)).find(wanted) or list(keys)[:1]
+    columns = {name: _as_cells(name, data[keys[name]]) for name in found}
+    lengths = {len(cells) for cells in columns.values()}
+    if len(lengths) != 1:
+        raise InputError(f"the data's columns must have one length; got {sorted(lengths)}")
+    return Table(origin, columns, np.arange(lengths.pop()))
+
+
+def _as_cells(name: str, values: Any) -> Cells:
+    if np.ndim(values) > 1:
+        raise InputError(f"column {quoted(name)} must be one sequence; got shape {np.shape(values)}")
+    values = values if np.ndim(values) else [values]
+    try:
+        return pa.array(values.to_arrow() if hasattr(values, "to_arrow") else values, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError):
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def join(blocks: Sequence[Table]) -> Table:
+    """The rows of all `blocks`. A column that is stored in different ways among them becomes text."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    columns = {}
+    for name, cells in first.columns.items():
+        alike = all(block.columns[name].type == cells.type for block in blocks)
+        parts = [block.columns[name] if alike else block.text(name) for block in blocks]
+        columns[name] = pa.chunked_array(
+            [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+        )
+    sparse = None
+    if first.sparse is not None:
+        from scipy.sparse import vstack
+
+        width = max(block.sparse.shape[1] for block in blocks)
+        for block in blocks:
+            block.sparse.resize(len(block), width)
+        sparse = vstack([block.sparse for block in blocks], format="csr")
+    return Table(first.origin, columns, np.concatenate([block.lines for block in blocks]), sparse)

@@ -1,0 +1,87 @@
+"""The column to predict, and the model that it calls for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steepest.arrays import Mask, Vector
+from steepest.errors import InputError
+from steepest.tables.columns import ALL_ROWS, UNSEEN, Categorical
+from steepest.tables.limits import MOST_CLASSES
+from steepest.tables.names import listing, quoted
+from steepest.tables.profile import Kind, Profile
+from steepest.tables.table import Table
+from steepest.tables.tally import LabelTally, near_duplicates
+
+_RANGES = {"neuron": (0.0, 1.0, "from 0 to 1"), "poisson": (0.0, np.inf, "of at least 0")}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The column `name` for `model`. `classes` are a logistic model's, as written and in natural order."""
+
+    name: str
+    model: str
+    classes: Categorical | None = None
+
+    def values(self, table: Table) -> Vector:
+        """Each row's number or the place of its class, and NaN where it is missing."""
+        if self.classes:
+            codes = self.classes.codes(table, self.name)
+            return np.where(codes == UNSEEN, np.nan, codes)
+        values = table.numbers(self.name)
+        low, high, allowed = _RANGES.get(self.model, (-np.inf, np.inf, ""))
+        refuse_rows(
+            table,
+            self.name,
+            (values < low) | (values > high),
+            f"the {self.model} model needs a target {allowed}",
+        )
+        return values
+
+
+def refuse_rows(table: Table, name: str, bad: Mask, reason: str) -> None:
+    if bad.any():
+        row = int(np.argmax(bad))
+        cell = table.text(name)[row].as_py()
+        raise InputError(f"{table.where(row)}: column {quoted(name)} has {quoted(cell)}, but {reason}")
+
+
+def choose_target(table: Table, name: str, model: str | None, case: str | None) -> Target:
+    """Unless `model` says, two values or text make a logistic model, and other numbers a linear one."""
+    profile = Profile(name)
+    profile.add(table)
+    if not profile.numbers and not profile.words:
+        raise InputError(f"the target {quoted(name)} has no values in {table.origin.name}")
+    if model is None and profile.words:
+        if profile.mostly_numbers:
+            raise profile.stray_word("--model logistic reads its values as classes.")
+        if (kind := profile.kind()) is not Kind.CATEGORIES:
+            raise InputError(
+                f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes."
+            )
+    if model is None:
+        model = "logistic" if profile.words or _two_values(table.numbers(name), profile) else "linear"
+    if model == "logistic":
+        return Target(name, model, _find_classes(table, name, case))
+    return Target(name, model)
+
+
+def _two_values(values: Vector, profile: Profile) -> bool:
+    between = (values > profile.lowest) & (values < profile.highest)
+    return not between.any()
+
+
+def _find_classes(table: Table, name: str, case: str | None) -> Categorical:
+    tally = LabelTally(name, case == "merge", MOST_CLASSES, "That is too many classes.")
+    tally.add(table, ALL_ROWS, None)
+    labels = tuple(tally.levels())
+    if len(labels) < 2:
+        raise InputError(
+            f"the target {quoted(name)} has one value, {listing(labels)}; a model needs two or more"
+        )
+    if case is None and (alike := near_duplicates(name, labels)):
+        raise InputError(
+            f"the target {alike} Pass --case merge if they are one class, or --case keep if not."
+        )
+    return Categorical(name, labels, (), merge_case=case == "merge")
