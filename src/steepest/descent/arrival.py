@@ -37,9 +37,11 @@ class Arrival:
             return not self.stochastic and not objective.shown_gradient(point).any()
         self.iteration += 1
         size = np.abs(point.x)
-        objective.cover(size)
+        objective.cover(size, point.value)
         step = np.abs(point.x - previous.x)
-        crawling = bool((step <= NEGLIGIBLE_STEP * objective.extent + objective.least_step).all())
+        # Beside a large origin any step looks small, so the value must have settled too.
+        settled = previous.value - point.value <= 1e-6 * abs(objective.start_value - point.value)
+        crawling = settled and bool((step <= NEGLIGIBLE_STEP * objective.extent + objective.least_step).all())
         short = crawling and bool((step <= NEGLIGIBLE_STEP * size + objective.least_step).all())
         if not self.by_rule:
             if size.max() > self.limit:

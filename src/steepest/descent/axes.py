@@ -47,10 +47,18 @@ def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
     if not unit.all():
         coupling = np.sqrt(np.abs(block * sizes[free]).max(axis=1) / sizes[free])
         unit = np.where(unit > 0, unit, np.where(coupling > 0, coupling, 1.0 / sizes[free]))
-    curvatures, vectors = np.linalg.eigh(np.clip(block / unit / unit[:, None], -1e150, 1e150))
+    curvatures, vectors = scaled_eigh(block, unit)
     directions = np.zeros((unit.size, free.size))
     directions[:, free] = vectors.T / unit
     return Axes(directions, curvatures, scale)
+
+
+def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
+    """The eigenvalues and eigenvectors of `matrix` with its rows and columns divided by `scale`."""
+    scaled = matrix / scale / scale[:, None]
+    if not abs(scaled.sum()) < 1e150:
+        scaled = np.clip(np.nan_to_num(scaled), -1e150, 1e150)
+    return np.linalg.eigh(scaled)
 
 
 def product_budget(size: int) -> int:

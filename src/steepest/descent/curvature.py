@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Product = Callable[[Vector], Vector]
 
-STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e12
+STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e-12, 1e12
 # Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
 SCATTER = 30.0
 
@@ -23,8 +23,8 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     """The Hessian, from one gradient for each variable or, if `central`, two."""
     steps = objective.curvature_steps(point, central=central)
     columns = np.zeros((steps.size, steps.size))
-    measure = _central_column if central else _forward_column
     for index in range(steps.size):
+        measure = _central_column if central or objective.unsized[index] else _forward_column
         columns[index], steps[index] = measure(objective, point, index, steps[index])
     columns[~np.isfinite(columns)] = 0.0
     # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
@@ -34,28 +34,29 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     return weighted + weighted.T
 
 
-def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
-    """The change in the gradient and the step really taken, which is 0 where there is no room."""
+def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Point, float]:
+    """A neighbour and the step really taken, which is 0 where there is no room."""
     x = point.x.copy()
     x[index] += step
     x = objective.inside(x)
     taken = float(x[index] - point.x[index])
     near = objective.evaluate(x) if taken else point
-    return (near.gradient - point.gradient, taken) if near.finite else (np.zeros(x.size), 0.0)
+    return (near, taken) if near.finite else (point, 0.0)
 
 
 def _forward_column(
     objective: "SmoothObjective", point: Point, index: int, step: float
 ) -> tuple[Vector, float]:
-    blur = 1e4 * objective.precision * abs(point.gradient[index])
-    for _ in range(4 if abs(point.x[index]) < 1e-2 else 1):
-        change, taken = _shifted(objective, point, index, step)
-        if not taken:
-            change, taken = _shifted(objective, point, index, -step)
-        if abs(change[index]) >= blur:
-            break
-        step *= 1e4
-    return change / (taken or 1.0), abs(taken)
+    """One gradient will do, unless rounding swamps its change or the value shows that it changed unevenly."""
+    near, taken = _shifted(objective, point, index, step)
+    change, slope = near.gradient - point.gradient, point.gradient[index]
+    surprise = near.value - point.value - (slope + 0.5 * change[index]) * taken
+    even = abs(surprise) <= 0.1 * (abs(change[index]) + abs(slope)) * abs(taken) + 1e3 * objective.rounding(
+        point
+    )
+    if taken and even and abs(change[index]) >= 100 * objective.precision * abs(slope):
+        return change / taken, abs(taken)
+    return _central_column(objective, point, index, step)
 
 
 def _central_column(
@@ -64,14 +65,21 @@ def _central_column(
     """Try longer and shorter steps until the gradient changes alike on both sides."""
     best = math.inf, np.zeros(point.x.size), step
     for factor in STEP_FACTORS:
-        (above, up), (below, down) = (_shifted(objective, point, index, s * step * factor) for s in (1, -1))
+        (right, up), (left, down) = (_shifted(objective, point, index, s * step * factor) for s in (1, -1))
         if up == down:
             continue
+        above, below = right.gradient - point.gradient, left.gradient - point.gradient
         column = (above - below) / (up - down)
         if column[index] == 0:
             bend = 1e9 if point.gradient[index] or not column.any() else 0.0
         else:
             bend = abs((above[index] / up - below[index] / down) / column[index]) if up and down else 0.0
+        if bend < 1 and up and down:
+            # Both sides can be alike and yet far too steep, which only the values reveal.
+            rise = (right.value - point.value) / up - (left.value - point.value) / down
+            expected = 0.5 * column[index] * (up - down)
+            blur = 1e3 * objective.rounding(point) / up
+            bend += bool(abs(rise - expected) > 0.6 * abs(expected) + blur)
         if bend < 0.5 * best[0]:
             best = bend, column, (up - down) / 2
         if bend < 1e-2:

@@ -10,7 +10,7 @@ from steepest.descent.findings import describe
 from steepest.descent.gradient_check import find_gradient_error
 from steepest.descent.objective import Point
 from steepest.descent.probes import falls_for_ever
-from steepest.descent.survey import Finding, Terrain, survey
+from steepest.descent.survey import MINIMA, Finding, Terrain, survey
 from steepest.descent.verdict import Evidence, Stop
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOST_ESCAPES = 40
 RAN_OFF = 1e12
-_MINIMA = Terrain.BOWL, Terrain.VALLEY, Terrain.POINTED_BOWL
+DRIFTED = 1e4
 
 
 class Examiner:
@@ -87,14 +87,28 @@ class Examiner:
         self.last = finding
         return finding
 
+    def _has_run_off(self, finding: Finding) -> bool:
+        """Whether the run has gone so far along an ever fainter slope that rounding now hides the rest."""
+        objective, point = self.objective, finding.point
+        growth = np.abs(point.x) / np.maximum(
+            np.abs(objective.start), np.maximum(objective.measured_size, 1.0)
+        )
+        if growth.max() > RAN_OFF:
+            on_floor = finding.singular and objective.negligible(point, finding.step, 0.0)
+            ran_off = on_floor or (finding.lower is None and finding.terrain is not Terrain.SLOPE)
+        else:
+            faint = objective.value_at_doubling - point.value < 1e-6 * (objective.start_value - point.value)
+            ran_off = growth.max() > DRIFTED and faint and finding.terrain in MINIMA
+        if ran_off:
+            finding.direction = point.x * (growth > DRIFTED)
+        return bool(ran_off)
+
     def _is_endless(self, finding: Finding) -> bool:
         objective, point = self.objective, finding.point
         travelled = point.x - objective.start
-        runaway = np.abs(point.x) > RAN_OFF * np.maximum(np.abs(objective.start), 1.0)
-        if runaway.any() and finding.lower is None and finding.terrain is not Terrain.SLOPE:
-            finding.direction = travelled * runaway
+        if self._has_run_off(finding):
             return True
-        if finding.terrain in _MINIMA or (finding.terrain is Terrain.SADDLE and objective.settings.rule):
+        if finding.terrain in MINIMA or (finding.terrain is Terrain.SADDLE and objective.settings.rule):
             return False
         if finding.terrain is Terrain.SADDLE and not objective.settings.max_iter:
             return False

@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest.arrays import EPSILON, Vector
 from steepest.descent.survey import Finding, Terrain
-from steepest.descent.verdict import Evidence, Verdict
+from steepest.descent.verdict import Evidence, Stop, Verdict
 
 if TYPE_CHECKING:
     from steepest.descent.driver import Run
@@ -42,7 +42,7 @@ def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bo
         message = f"The gradient from jac does not match the function: {finding.detail}."
         return Verdict.STALLED, message, "Correct jac, or leave it out to use finite differences."
     if terrain is Terrain.ENDLESS:
-        message = f"There is no minimum this way: f keeps falling as {names} runs off."
+        message = f"There is no minimum this way: f keeps falling as the point runs off along {names}."
         return Verdict.UNBOUNDED, message, "Check the signs in the function, add bounds, or start elsewhere."
     if terrain is Terrain.KINK:
         message = f"No step helps: f has a kink here, along {names}, which may hide a way down."
@@ -51,13 +51,16 @@ def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bo
             message,
             "Smooth the kink, such as abs(u) to sqrt(u^2 + 1e-12), or use bounds.",
         )
+    if terrain is Terrain.JUMP:
+        message = f"No step helps: f has a pole or a jump here, along {names}."
+        return Verdict.STALLED, message, "Keep the variables away from it with bounds."
     if terrain is Terrain.EDGE:
         message = f"No step helps: f is undefined or infinite just beyond this point, along {names}."
         return Verdict.STALLED, message, "State where the function is defined with bounds."
     if terrain is Terrain.PLATEAU:
         message = f"A plateau: f is level to within rounding along {names}, with no sign of a minimum."
         return Verdict.FLAT, message, "Start where the function responds to every variable, or add bounds."
-    if terrain is Terrain.SADDLE and not (auto and stuck):
+    if terrain is Terrain.SADDLE and not (auto and (stuck or run.stop is Stop.ITERATIONS)):
         message = f"A saddle, not a minimum: the gradient vanishes, but f falls along {names}."
         return Verdict.SADDLE, message, 'Start a little to one side, or use method="auto" and lr="auto".'
     if terrain in (Terrain.SLOPE, Terrain.SADDLE):
@@ -103,7 +106,10 @@ def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) ->
         return Verdict.MINIMUM, f"{message}.", ""
     cause = "Rounding" if finding.noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
     hidden = f"{cause} of {finding.noise:.1g} in f hides"
-    if finding.blur > HOPELESS_BLUR and not (finding.close and objective.exact_gradient):
+    hopeless = finding.blur > HOPELESS_BLUR and finding.noise > 1e-12 * (
+        objective.start_value - finding.point.value
+    )
+    if hopeless and not (finding.close and objective.exact_gradient):
         return Verdict.FLAT, f"{hidden} the answer: f is level to within that all around.", _LESS_ROUNDING
     return Verdict.MINIMUM, f"{message}. {hidden} relative moves in x below {finding.blur:.1g}.", ""
 

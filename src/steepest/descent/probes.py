@@ -2,7 +2,7 @@
 
 import math
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:
 
 RISE_IN_NOISES = 100.0
 AGREEMENT = 0.25
-FAR = 1e3
+BISECTIONS = 14
 
 
 def measure_noise(objective: "SmoothObjective", point: Point) -> float:
@@ -84,62 +84,87 @@ def _follows(
 
 
 class Ending(Enum):
-    """What a walk came to."""
+    """What a walk came to. It is `LOST` when a level valley bends away from it."""
 
     WALL = auto()
     KINK = auto()
+    JUMP = auto()
     LEVEL = auto()
+    LOST = auto()
     DOWN = auto()
     BOUND = auto()
     UNDEFINED = auto()
 
 
-class Walk(NamedTuple):
-    """`width` is how far the value stayed level, as a multiple of the variables' sizes."""
+class Walk:
+    """Goes ever further along `direction`, keeping to the floor of the `firm` axes, until the value tells.
 
-    ending: Ending
-    width: float
-    lowest: Point
+    `width` is how far the value stayed level, as a multiple of the variables' sizes.
+    """
 
+    def __init__(
+        self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float
+    ) -> None:
+        self.objective, self.point, self.firm, self.noise = objective, point, firm, noise
+        self.sizes = objective.sizes(point)
+        self.lowest, self.width = point, 0.0
+        self.ending = self._go(4 * direction / np.abs(direction / objective.resolution(point)).max())
+        step, gain = self.lowest.x - point.x, point.value - self.lowest.value
+        if self.lowest is not point and not objective.negligible(point, step, gain):
+            self.ending = Ending.DOWN
 
-def walk(objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float) -> Walk:
-    """Go ever further along `direction`, keeping to the floor of the `firm` axes, until the value tells."""
-    sizes = objective.sizes(point)
-    step = 4 * direction / np.abs(direction / objective.resolution(point)).max()
-    lowest, width, ending = point, 0.0, Ending.LEVEL
-    while True:
-        distance = float(np.abs(step / sizes).max())
-        wanted = point.x + step
-        x = objective.inside(wanted)
+    def _go(self, step: Vector) -> Ending:
+        objective, point = self.objective, self.point
+        last, horizon = point, objective.horizon(point)
+        while True:
+            distance = float(np.abs(step / self.sizes).max())
+            wanted = point.x + step
+            x = objective.inside(wanted)
+            ending, here = self._visit(x, distance)
+            if ending is Ending.WALL and distance < 1e-4:
+                return _kind_of_wall(objective, point, step)
+            if ending in (Ending.WALL, Ending.UNDEFINED) and self.width > 1e-2:
+                self._look_for_dip(last.x, x, distance)
+            if ending is not Ending.LEVEL:
+                return ending
+            if self.lowest is point:
+                self.width = distance
+            if np.abs((wanted - x) / self.sizes).max() > 0.5 * distance:
+                return Ending.BOUND
+            if distance > horizon:
+                return Ending.LEVEL
+            if self.firm and distance > 1e-8 and np.array_equal(x, wanted):
+                step = here.x - point.x
+            last, step = here, step * (2.0 if 1e-2 < distance < 30 else 10.0)
+
+    def _visit(self, x: Vector, distance: float) -> tuple[Ending, Point]:
+        """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
+        objective, point = self.objective, self.point
         # Rounding grows with the distance, and with the steepness of the valley's sides.
-        blur = noise * (1 + distance) + float(np.sum((4 * objective.precision * x * firm.scale) ** 2))
-        here, slack = _settle(objective, objective.evaluate(x), firm, point.value, blur)
-        change = here.value - lowest.value
+        blur = self.noise * (1 + distance) + float(
+            np.sum((4 * objective.precision * x * self.firm.scale) ** 2)
+        )
+        here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
+        change = here.value - self.lowest.value
         if not here.finite:
-            ending = Ending.WALL if here.value == math.inf and width else Ending.UNDEFINED
-            break
-        if change < -2 * blur and not 0 < -change <= float(here.gradient @ (here.x - point.x)):
-            lowest = here
+            return Ending.WALL if here.value == math.inf and self.width else Ending.UNDEFINED, here
+        # A fall that the slope contradicts is rounding.
+        if change < -2 * blur and not -change <= float(here.gradient @ (here.x - point.x)):
+            self.lowest = here
         elif change > 4 * blur + 10 * slack:
-            kinked = lowest is point and distance < 1e-4 and _rises_linearly(objective, point, here)
-            ending = Ending.KINK if kinked else Ending.WALL
-            break
+            return Ending.WALL, here
         elif slack > 1e3 * blur and distance > 1e-2:
-            break
-        elif lowest is point:
-            width = distance
-        if np.abs((wanted - x) / sizes).max() > 0.5 * distance:
-            ending = Ending.BOUND
-            break
-        if distance > objective.horizon(point):
-            break
-        growth = 2.0 if 1e-2 < distance < 30 else 10.0
-        step = growth * (here.x - point.x if firm and x is wanted and distance > 1e-8 else step)
-    if lowest is not point and not objective.negligible(
-        point, lowest.x - point.x, point.value - lowest.value
-    ):
-        ending = Ending.DOWN
-    return Walk(ending, width, lowest)
+            return Ending.LOST, here
+        return Ending.LEVEL, here
+
+    def _look_for_dip(self, level: Vector, wall: Vector, distance: float) -> None:
+        """Where a plateau ends, as a saturated sigmoid's does, the ground may dip before it rises."""
+        for _ in range(BISECTIONS):
+            if self.lowest is not self.point:
+                return
+            middle = 0.5 * (level + wall)
+            ending, here = self._visit(middle, distance)
+            level, wall = (here.x, wall) if ending is Ending.LEVEL else (level, middle)
 
 
 def _settle(
@@ -149,6 +174,8 @@ def _settle(
     for _ in range(8):
         step, slack = firm.newton(here.gradient)
         if not slack > max(blur, 0.02 * abs(here.value - level)):
+            break
+        if np.abs(step / objective.sizes(here)).max() > 10:
             break
         for fraction in 1.0, 0.25:
             lower = objective.evaluate(objective.inside(here.x + fraction * step))
@@ -161,11 +188,15 @@ def _settle(
     return here, slack
 
 
-def _rises_linearly(objective: "SmoothObjective", point: Point, near: Point) -> bool:
-    rises = [
-        objective.value(objective.inside(point.x + t * (near.x - point.x))) - point.value for t in (8, 32)
-    ]
-    return rises[1] < 4**1.25 * rises[0]
+def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector) -> Ending:
+    """Told from the power of the distance with which the two sides together rise."""
+    near, far = (
+        sum(objective.value(objective.inside(point.x + side * t * step)) - point.value for side in (1, -1))
+        for t in (8, 32)
+    )
+    if not 0 < far < 4**1.25 * near:
+        return Ending.WALL
+    return Ending.KINK if far > 4**0.2 * near else Ending.JUMP
 
 
 def falls_for_ever(objective: "SmoothObjective", point: Point, direction: Vector) -> bool:

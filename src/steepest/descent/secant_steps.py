@@ -71,8 +71,11 @@ class SecantSteps:
 
 def measured_metric(objective: "SmoothObjective", point: Point) -> BlockDiagonal:
     """The Hessian by differences, made positive and damped so that a step is no larger than the point."""
-    hessian = difference_hessian(objective, point, central=False)
-    objective.learn_sizes(point, hessian.diagonal())
+    for _ in range(4):
+        hessian = difference_hessian(objective, point, central=False)
+        if not objective.learn_sizes(point, hessian.diagonal()):
+            break
+        point = objective.refreshed(point)
     sizes = objective.sizes(point)
     scale = natural_scale(hessian, point.gradient, sizes)
     if objective.proximal is not None:

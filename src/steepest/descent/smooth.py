@@ -47,7 +47,7 @@ class SmoothObjective(Objective):
     precision = EPSILON
     noise = 0.0
     probing = False
-    start_value = math.nan
+    start_value = value_at_doubling = math.nan
 
     def __init__(self, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         self.proximal = bounds
@@ -55,6 +55,7 @@ class SmoothObjective(Objective):
         self.start = start
         self.dense = start.size <= MOST_DENSE
         self.extent = np.abs(start)
+        self._doubled = 2 * self.extent
         self.unsized = start == 0
         self.measured_size = np.zeros(start.size)
         self._set_floors()
@@ -164,24 +165,35 @@ class SmoothObjective(Objective):
         free: Mask = (lower < upper) & ~((x <= lower) & (gradient > 0)) & ~((x >= upper) & (gradient < 0))
         return free
 
-    def cover(self, size: Vector) -> None:
-        """Note how large the variables have been."""
+    def cover(self, size: Vector, value: float) -> None:
+        """Note how large the variables have been, and the value when one last doubled."""
         if (size > self.extent).any():
+            if (size > self._doubled).any():
+                self._doubled, self.value_at_doubling = 2 * np.maximum(size, self.extent), value
             np.maximum(self.extent, size, out=self.extent)
             self._set_floors()
 
-    def learn_sizes(self, point: Point, curvatures: Vector) -> None:
-        """Give the variables that started at zero the size at which they matter as much as the others."""
+    def learn_sizes(self, point: Point, curvatures: Vector) -> bool:
+        """Give the variables that started at zero the size at which they matter as much as the others.
+
+        Returns whether that is far from the size assumed, so that differences should be taken again.
+        """
         if not self.unsized.any():
-            return
+            return False
         slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
         energy = typical(sizes**2 * curvatures + sizes * slopes)
-        energy = energy or typical(np.where(curvatures > 0, slopes**2 / curvatures, 0.0))
+        falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
+        # A variable far from its origin, such as a time, has a size that says nothing of the function.
+        fall = max(float(falls.max()), self.start_value - point.value) if self.settings.max_iter else 0.0
+        energy = min(energy, 1e4 * fall or math.inf) or typical(falls)
+        energy = max(energy, 1e6 * self.rounding(point))
         lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
         learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
+        surprising = learnt & (np.abs(np.log10(lengths / self.sizes(point))) > 2.5)
         self.measured_size[learnt] = lengths[learnt]
-        self.unsized &= ~learnt
+        self.unsized &= surprising | ~learnt
         self._set_floors()
+        return bool(surprising.any())
 
     def _set_floors(self) -> None:
         self.least_size = 0.1 * np.maximum(np.minimum(self.extent, LARGEST_EXTENT), self.measured_size)
@@ -209,34 +221,31 @@ class SmoothObjective(Objective):
     def curvature_steps(self, point: Point, *, central: bool) -> Vector:
         return self.curvature_fraction(central=central) * self.sizes(point)
 
-    def negligible(self, point: Point, step: Vector, gain: float, accuracy: float | None = None) -> bool:
+    def negligible(self, point: Point, step: Vector, gain: float, *, strictly: bool = False) -> bool:
         """Whether a `step` that lowers the value by `gain` is too short to matter."""
+        fall = self.start_value - point.value
+        accuracy = 10 * NEGLIGIBLE_STEP if strictly else self.accuracy
+        # Beside a large origin any step looks small, so a run must also have done nearly all of its fall.
+        if self.settings.max_iter and gain > max(self.rounding(point), max(1e-8, self.asked_accuracy) * fall):
+            return bool((np.abs(step) <= self.precision**0.75 * np.abs(point.x)).all())
         # Near zero, a minimum as flat as that of x⁴ cannot be located any better than this.
-        share = 1e-6 if gain <= 1e-22 * (self.start_value - point.value) else NEGLIGIBLE_STEP
-        allowed = (accuracy or self.accuracy) * np.abs(point.x) + share * np.maximum(
-            self.extent, self.least_size
-        )
-        return bool((np.abs(step) <= allowed).all())
+        share = 1e-6 if gain <= 1e-22 * fall else NEGLIGIBLE_STEP
+        size, extent = np.abs(point.x), np.maximum(self.extent, self.least_size)
+        return bool((np.abs(step) <= accuracy * size + share * extent * (size < 1e-3 * extent)).all())
 
     def close(
         self, point: Point, step: Vector, remaining: float, scale: Vector, *, strictly: bool = False
     ) -> bool:
         """Whether a Newton `step` that promises a fall of `remaining` is too small to matter."""
-        fall = self.start_value - point.value
         if self.arrival.stochastic and remaining <= self.stochastic_threshold(point):
             return True
-        accuracy = 10 * NEGLIGIBLE_STEP if strictly else self.accuracy
-        # Beside a large origin any step looks small, so a run must also have done nearly all of its fall.
-        enough = max(self.rounding(point), max(1e-8, self.asked_accuracy) * fall)
-        if self.arrival.iteration and remaining > enough:
-            accuracy = self.precision**0.7
-        elif not strictly:
+        if not strictly:
             # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
             others = float((scale * np.abs(point.x + step)).max()) / scale
             room = max(1e-6, self.asked_accuracy) * np.fmax(self.extent, others)
             vanishing = (np.abs(point.x + step) <= 0.1 * np.abs(step)) & (np.abs(step) <= room)
             step = np.where(vanishing | (np.abs(step) <= 1e-12 * others), 0.0, step)
-        return self.negligible(point, step, remaining, accuracy)
+        return self.negligible(point, step, remaining, strictly=strictly)
 
     def stochastic_threshold(self, point: Point) -> float:
         fall = self.start_value - point.value

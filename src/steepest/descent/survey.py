@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import Axes
 from steepest.descent.line_search import search_line
 from steepest.descent.objective import Point
-from steepest.descent.probes import Ending, Walk, find_firm, measure_noise, walk
+from steepest.descent.probes import Ending, Walk, find_firm, measure_noise
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -21,6 +21,8 @@ FAINT_CURVATURE = 1e-9
 MOST_WALKED_AXES = 8
 MIXTURES = 4
 WIDE = 1e-2
+# A promised fall of up to this many noises, which no search can realise, comes from noise in the gradient.
+LOST_IN_NOISE = 1e3
 
 
 class Terrain(Enum):
@@ -31,9 +33,14 @@ class Terrain(Enum):
     SADDLE = auto()
     PLATEAU = auto()
     KINK = auto()
+    JUMP = auto()
     EDGE = auto()
     ENDLESS = auto()
     WRONG_GRADIENT = auto()
+
+
+MINIMA = Terrain.VALLEY, Terrain.POINTED_BOWL, Terrain.BOWL
+_WORST_FIRST = Terrain.EDGE, Terrain.JUMP, Terrain.KINK, Terrain.PLATEAU, *MINIMA
 
 
 @dataclass
@@ -51,6 +58,7 @@ class Finding:
     remaining: float
     noise: float
     close: bool
+    singular: bool = False
     regular: bool = False
     blur: float = 0.0
     direction: Vector | None = None
@@ -69,7 +77,7 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
         clear = np.abs(axes.curvatures) > FAINT_CURVATURE * np.abs(axes.curvatures).max()
         step, remaining = axes[clear].newton(point.gradient)
         close = objective.close(point, step, remaining, axes.scale)
-        finding = Finding(point, Terrain.SLOPE, step, remaining, noise, close)
+        finding = Finding(point, Terrain.SLOPE, step, remaining, noise, close, singular=not clear.all())
         if not close and remaining > noise:
             if not final:
                 continue
@@ -98,7 +106,7 @@ def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtf
         finding.step, finding.remaining, finding.close = step, remaining, False
         if remaining > noise:
             finding.lower = _along(objective, point, step, noise)
-            if finding.lower is not None or not doubtful:
+            if finding.lower is not None or (not doubtful and remaining > LOST_IN_NOISE * noise):
                 return
     elif not doubtful:
         finding.step, finding.remaining = step, remaining
@@ -112,7 +120,7 @@ def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtfu
     point, seen = finding.point, []
     for direction in _directions(doubtful, objective.sizes(point)):
         downhill = -direction if point.gradient @ direction > 0 else direction
-        sides = [walk(objective, point, sign * downhill, firm, finding.noise) for sign in (1, -1)]
+        sides = [Walk(objective, point, sign * downhill, firm, finding.noise) for sign in (1, -1)]
         seen.append((_terrain_along(objective, finding, direction, sides, firm), direction))
         finding.blur = max(finding.blur, min(side.width for side in sides))
         if any(side.ending is Ending.DOWN for side in sides):
@@ -126,8 +134,7 @@ def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtfu
     if Terrain.KINK in kinds and len(doubtful) == 1:
         # Every other axis is smooth, so no way down can hide along the ridge.
         kinds[Terrain.POINTED_BOWL] = kinds.pop(Terrain.KINK)
-    order = Terrain.EDGE, Terrain.KINK, Terrain.PLATEAU, Terrain.VALLEY, Terrain.POINTED_BOWL, Terrain.BOWL
-    finding.terrain = next(kind for kind in order if kind in kinds)
+    finding.terrain = next(kind for kind in _WORST_FIRST if kind in kinds)
     finding.direction = kinds[finding.terrain]
     finding.remaining = firm.newton(point.gradient)[1]
 
@@ -151,23 +158,31 @@ def _terrain_along(
         return Terrain.PLATEAU if max(side.width for side in sides) > 1 else Terrain.SADDLE
     if any(side.ending is Ending.UNDEFINED and side.width < WIDE for side in sides):
         return Terrain.EDGE
+    if Ending.JUMP in endings:
+        return Terrain.JUMP
     if Ending.KINK in endings:
         return Terrain.KINK
-    if endings <= {Ending.WALL, Ending.BOUND} and (Ending.BOUND not in endings or not _is_wide(sides)):
+    wide = max(side.width for side in sides) > WIDE
+    if endings == {Ending.WALL} or (endings <= {Ending.WALL, Ending.BOUND} and not wide):
         return Terrain.BOWL
-    # Level ground is a valley of minima only if the variables that move along it have an effect of their own.
-    sizes = objective.sizes(finding.point)
-    moving = np.abs(direction / sizes) > 0.1 * np.abs(direction / sizes).max()
-    idle = moving & ((firm.scale * sizes) ** 2 <= 1e3 * finding.noise)
-    if idle.any() or np.count_nonzero(direction) == 1:
-        return (
-            Terrain.VALLEY
-            if objective.ignores(finding.point, idle if idle.any() else moving)
-            else Terrain.PLATEAU
-        )
-    near_wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
-    return Terrain.PLATEAU if near_wall < 0.1 else Terrain.VALLEY
+    if (idle := _idle_variables(objective, finding, direction, firm)).any():
+        return Terrain.VALLEY if objective.ignores(finding.point, idle) else Terrain.PLATEAU
+    # A floor that is endless one way and rises the other is the tail of a slope, too faint to measure.
+    wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
+    return Terrain.PLATEAU if wall < (math.inf if Ending.LEVEL in endings else 0.1) else Terrain.VALLEY
 
 
-def _is_wide(sides: list[Walk]) -> bool:
-    return max(side.width for side in sides) > WIDE
+def _idle_variables(objective: "SmoothObjective", finding: Finding, direction: Vector, firm: Axes) -> Mask:
+    """Those that `direction` moves though they have no effect of their own, unlike the ones in a valley."""
+    point, sizes = finding.point, objective.sizes(finding.point)
+    share = np.abs(direction / sizes)
+    idle: Mask = (share > 0.1 * share.max()) & (firm.scale * sizes <= 1e-4 * (firm.scale * sizes).max())
+    idle |= (share > 0.1 * share.max()) & ((firm.scale * sizes) ** 2 <= 1e3 * finding.noise)
+    if np.count_nonzero(direction) == 1:
+        idle = direction != 0
+    for index in np.flatnonzero(idle)[:MOST_WALKED_AXES]:
+        step = np.zeros(sizes.size)
+        step[index] = 0.3 * sizes[index]
+        values = [objective.value(objective.inside(point.x + side * step)) for side in (1, -1)]
+        idle[index] = not min(values) - point.value > 100 * finding.noise
+    return idle

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
+from steepest.descent.axes import scaled_eigh
 from steepest.descent.objective import Point
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_TRIALS = 80
+# A correction longer than this share of its step means that the model is no guide at all.
+BEND = 0.5
 ROUNDING_IN_CURVATURE = 1e-15
 
 
@@ -22,7 +25,7 @@ class Quadratic:
     """
 
     def __init__(self, hessian: Matrix, gradient: Vector, scale: Vector) -> None:
-        curvatures, self.vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+        curvatures, self.vectors = scaled_eigh(hessian, scale)
         self.scale = scale
         self.slopes = (gradient / scale) @ self.vectors
         self.curvatures = np.maximum(np.abs(curvatures), ROUNDING_IN_CURVATURE)
@@ -45,6 +48,11 @@ class Quadratic:
 
     def step(self, radius: float) -> Vector:
         return self.vectors @ (self.slopes / -(self.curvatures + self.damping(radius))) / self.scale
+
+    def correction(self, surprise: Vector, softest: float) -> Vector:
+        """The move that answers an unforeseen part of the gradient, along curvatures above `softest`."""
+        lengths = (surprise / self.scale) @ self.vectors / -self.curvatures
+        return self.vectors @ (lengths * (self.curvatures > softest)) / self.scale
 
     def damped_matrix(self, radius: float) -> Matrix:
         rows = self.vectors * self.scale[:, None]
@@ -86,6 +94,9 @@ class TrustRegion:
             promised = slope + 0.5 * max(float(step @ hessian @ step), 0.0)
             trial = objective.evaluate(x)
             change = objective.change(point, trial)
+            if model and 0.75 * promised < change < math.inf and -promised > objective.rounding(point):
+                trial = self._bent(model, trial, gradient + hessian @ step, length, -slope)
+                change = objective.change(point, trial)
             agreement = change / promised if promised < 0 else -1.0
             if agreement > 0.75:
                 self.radius = max(self.radius, (4.0 if agreement > 0.99 else 2.0) * length)
@@ -98,6 +109,14 @@ class TrustRegion:
             if not self.radius > 0 or (np.abs(step) <= objective.precision * sizes).all():
                 break
         return None
+
+    def _bent(self, model: Quadratic, trial: Point, expected: Vector, length: float, fall: float) -> Point:
+        """A straight step climbs the side of a curved valley. Bring it back to the floor."""
+        correction = model.correction(trial.gradient - expected, 10 * fall / length**2)
+        if not 0 < np.linalg.norm(correction * model.scale) < BEND * length:
+            return trial
+        bent = self.objective.evaluate(trial.x + correction)
+        return bent if bent.finite and bent.value < trial.value else trial
 
     def _within_bounds(self, point: Point, hessian: Matrix, scale: Vector) -> Vector:
         """Follow the model's step to the first bound in its way, hold that variable there, and go on."""

@@ -34,7 +34,7 @@ class Differences:
     ) -> Vector:
         gradient, work = np.zeros(x.size), x.copy()
         for index, (centre, size) in enumerate(zip(x.tolist(), sizes.tolist(), strict=True)):
-            usual, shortest = precision ** (1 / 3) * size, precision**0.62 * size
+            usual, shortest = precision ** (1 / 3) * size, precision**0.72 * size
             # A tiny variable may merely be near zero; at zero, its size is a guess that can be wholly wrong.
             longest = max(0.1 * size, 1e-4) if centre else 1e12 * size
             shortest *= 1.0 if centre else 1e-12
