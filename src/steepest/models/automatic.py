@@ -1,6 +1,7 @@
 """`method="auto"` for a model: few passes in a measured metric, ended by a bound."""
 
 import math
+import weakref
 
 import numpy as np
 
@@ -33,15 +34,18 @@ class AutoObjective(LinearObjective):
         super().__init__(problem, penalty, gain, problem.origin)
         self.tol = tol
         self.thorough = thorough
-        self.tracker = Tracker(self, NEGLIGIBLE_STEP if thorough else tol)
+        # A cycle would keep the user's data alive after the fit, until the garbage collector next ran.
+        self.tracker = Tracker(weakref.proxy(self), NEGLIGIBLE_STEP if thorough else tol)
         self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
         self._gap: tuple[Point, float] | None = None
         self._caution = 1.0
         self._lowest = (math.inf, math.inf)
+        self._first_value = 0.0
         self._idle = 0
         self._rescues = 0
         self._tidied = False
-        self.restarts = False
+        self.restarts = True
+        self.given_start = False
 
     def evaluate(self, x: Vector) -> Point:
         return self.tracker.evaluate(x)
@@ -73,7 +77,13 @@ class AutoObjective(LinearObjective):
         """How far the value may still fall, or inf while that is plainly more than the threshold."""
         if self._gap is None or self._gap[0] is not point:
             self._follow(point)
-            self._gap = point, min(self._bound(point), point.value if self.at_floor(point) else math.inf)
+            if (
+                self.at_floor(point)
+                and self.tracker.curvature.point is not point
+                and not self.problem.loss.quadratic
+            ):
+                self.tracker.measure(point)  # Only curvature from here tells an exact fit from saturation.
+            self._gap = point, point.value if self.at_floor(point) else self._bound(point)
         return self._gap[1]
 
     def at_floor(self, point: Point) -> bool:
@@ -89,13 +99,13 @@ class AutoObjective(LinearObjective):
         return self.problem.size <= LARGEST_BLOCK or int(unpenalised.sum()) <= LARGEST_BLOCK // 8
 
     def escape(self, point: Point) -> Point | None:
-        if not self.gap(point) <= self.threshold(point):
+        stuck = not self.gap(point) <= self.threshold(point)
+        if not self.problem.loss.convex and (lower := neuron.way_down(self, point, stuck)):
+            return lower
+        if stuck:
             return self._rescue(point)
-        if self._tidied:
-            return None
-        self._tidied = True
-        lower = None if self.problem.loss.convex else neuron.way_down(self, point)
-        return lower or degeneracy.least_norm(self, point)
+        tidied, self._tidied = self._tidied, True
+        return None if tidied else degeneracy.least_norm(self, point)
 
     def examine(self, run: Run) -> Evidence:
         point = run.point
@@ -126,7 +136,14 @@ class AutoObjective(LinearObjective):
         if point is tracker.point:
             return
         tracker.follow(point)
-        if tracker.decrement < 1e-6 * point.value or point.value < 1e-6 * self._lowest[0] or self._idle:
+        self._first_value = max(self._first_value, point.value)
+        # Rounding matters only near the end, and a quadratic's start may be its end.
+        near = (
+            min(tracker.decrement / point.value, point.value / self._first_value) < 1e-6
+            if point.value
+            else True
+        )
+        if near or self._idle or self.problem.loss.quadratic or point.value < 1e-12 * self.gain:
             self._measure_grain(point)
         value, decrement = self._lowest
         if point.value < value - self.rounding(point) or tracker.decrement < decrement / 2:
@@ -153,7 +170,7 @@ class AutoObjective(LinearObjective):
             # The estimate allows for a metric that is ten powers of ten too stiff.
             return 1e10 * tracker.decrement if tracker.decrement > 16 * self.grain**2 else tracker.decrement
         outside = gap_outside(tracker.curvature, point)
-        if outside == math.inf and not tracker.curvature.plan.joint and not self.at_floor(point):
+        if outside == math.inf and not tracker.curvature.plan.joint:
             tracker.budget = math.inf
             tracker.measure(point)
         elif self._caution * outside > 3 * threshold:
@@ -177,8 +194,7 @@ class AutoObjective(LinearObjective):
         self._gap, self._caution, self._idle = None, 1.0, 0
         if self.gap(point) <= self.threshold(point):
             return self.escape(point)
-        lower = QuasiNewton(self, self.metric, memory=1).advance(point, 0)
-        return lower or (None if self.problem.loss.convex else neuron.way_down(self, point))
+        return QuasiNewton(self, self.metric, memory=1).advance(point, 0)
 
 
 def describe_gap(gap: float, value: float, tol: float, proven: bool) -> str:

@@ -11,7 +11,7 @@ from steepest.models.costs import Plan
 from steepest.models.metrics import ByScore
 from steepest.models.objective import LinearObjective
 from steepest.models.problem import SPARSE_BLUR
-from steepest.rows.hessians import diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
+from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
 
@@ -51,13 +51,12 @@ class Core:
         block.flat[:: len(block) + 1] += self.l2
         if not np.isfinite(block.trace()):
             problem.refuse_values()
-        self.gauge = self._gauge()
-        if self.gauge is not None:
+        gauge = self._gauge()
+        if gauge is not None:
             slots = np.arange(self.columns.size)
-            block.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += self.gauge[
-                :, None, None
-            ]
-        self.metric = BlockDiagonal(np.zeros(problem.size), self.index, block, self._remeasure)
+            block.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += gauge[:, None, None]
+        remeasure = partial(_remeasure, objective, self.bend, self.columns, self.l2, gauge)
+        self.metric = BlockDiagonal(np.zeros(problem.size), self.index, block, remeasure)
 
     def _gauge(self) -> Vector | None:
         """Curvature for moving every class's coefficient alike, which the data cannot see.
@@ -72,15 +71,18 @@ class Core:
             gauge[: self.columns.members.size] = 0.0
         return gauge
 
-    def _remeasure(self, basis: Matrix) -> Matrix:
-        """On all the rows, since a direction may be null only in the sample."""
-        problem = self.objective.problem
-        task = partial(gram_along, bend=self.bend, columns=self.columns, basis=basis)
-        total = problem.rows.total(task)[0] * self.objective.per_weight + (basis.T * self.l2) @ basis
-        if self.gauge is not None:
-            shared = basis.reshape(problem.loss.width, self.columns.size, -1).sum(axis=0)
-            total += (shared.T * self.gauge) @ shared
-        return total
+
+def _remeasure(
+    objective: LinearObjective, bend: Bend, columns: Columns, l2: Vector, gauge: Vector | None, basis: Matrix
+) -> Matrix:
+    """A core's matrix along `basis`. It takes all the rows, since a direction may be null only in the sample."""
+    problem = objective.problem
+    task = partial(gram_along, bend=bend, columns=columns, basis=basis)
+    total = problem.rows.total(task)[0] * objective.per_weight + (basis.T * l2) @ basis
+    if gauge is not None:
+        shared = basis.reshape(problem.loss.width, columns.size, -1).sum(axis=0)
+        total += (shared.T * gauge) @ shared
+    return total
 
 
 class Curvature:

@@ -7,7 +7,7 @@ from steepest.descent.rule_steps import Stride
 from steepest.descent.rules import PLAIN
 from steepest.descent.settings import Settings
 from steepest.models.objective import LinearObjective
-from steepest.rows.block import ABSENT, Block
+from steepest.rows.block import ABSENT
 from steepest.rows.epochs import Batches, Stepping, run_batches, run_sparse_sgd
 from steepest.rows.storage import frozen
 
@@ -28,26 +28,20 @@ def run_epoch(
     run = run_sparse_sgd if lazy else run_batches
     shuffler = rng if settings.shuffle else None
     for block in rows.pieces(shuffler):
-        by_weight = bool(block.weights.size and shuffler and not settings.textbook and size < rows.n_rows)
-        order = _order(block, shuffler, by_weight, rows.n_rows / problem.totals.weight)
-        gain = objective.gain if by_weight else objective.per_weight * rows.n_rows
-        labels = block.y, ABSENT if by_weight else block.weights, block.offset
+        order, shares = np.arange(block.n_rows), block.weights
+        if shares.size and shuffler and not settings.textbook and size < rows.n_rows:
+            # A heavy row comes often instead of hitting hard, as repeated rows would.
+            visits = np.ceil(shares * (0.75 * rows.n_rows / problem.totals.weight))
+            order, shares = np.repeat(order, visits.astype(np.intp)), shares / np.maximum(visits, 1)
+        if shuffler:
+            shuffler.shuffle(order)
+        gain, labels = objective.per_weight * rows.n_rows, (block.y, shares, block.offset)
         for low in range(0, order.size, span):
             chosen = order[low : low + span]
             y, weights, offset = (frozen(label[chosen]) if label.size else ABSENT for label in labels)
             batches = Batches(chosen + block.X.start, y, weights, offset, size, gain)
             run(block.X.data, batches, problem.loss.tag, objective.centre, *stepping, table)  # type: ignore[arg-type]
     return table.ravel()
-
-
-def _order(block: Block, rng: np.random.Generator | None, by_weight: bool, per_weight: float) -> Indices:
-    """With `by_weight`, heavy rows come often instead of hitting hard, as repeated rows would."""
-    if rng is None:
-        return np.arange(block.n_rows)
-    if not by_weight:
-        return rng.permutation(block.n_rows)
-    visits = np.diff(np.floor(np.cumsum(block.weights) * per_weight + rng.random()), prepend=0.0)
-    return rng.permutation(np.repeat(np.arange(block.n_rows), visits.astype(np.intp)))
 
 
 def _stepping(objective: LinearObjective, stride: Stride) -> Stepping:

@@ -154,6 +154,7 @@ class RuleObjective(LinearObjective):
 
     def _find_reference(self, point: Point) -> Reference:
         auto = self._new_auto()
+        auto.restarts = False  # A rule is measured against the minimum of its own basin.
         starts = [auto.evaluate(auto.adopt(point.x, self.centre))]
         if self.problem.loss.convex:
             starts.append(auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre)))

@@ -11,7 +11,7 @@ from steepest.descent.objective import Point
 from steepest.descent.settings import make_settings
 from steepest.descent.verdict import Verdict
 from steepest.models.curvature import Curvature
-from steepest.models.degeneracy import Finding
+from steepest.models.degeneracy import Finding, null_space
 from steepest.rows.hessians import count_saturated, neuron_hessian
 
 if TYPE_CHECKING:
@@ -28,25 +28,32 @@ def true_hessian(curvature: Curvature) -> Matrix:
     return core.metric.block + extra * curvature.objective.per_weight
 
 
-def way_down(objective: "AutoObjective", point: Point) -> Point | None:
-    """A lower point than a saddle, or than a plateau of saturated rows."""
-    problem = objective.problem
+def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | None:
+    """A lower point than a saddle, or than a plateau of saturated rows. `stuck` is short of a tolerance."""
     if point.value <= 1e-12 * objective.gain:
         return None
     lower = _down_the_saddle(objective, point)
     if lower is not None or not objective.restarts:
         return lower
-    if not problem.rows.total(
-        partial(count_saturated, bend=problem.bend(point.x)._replace(cutoff=SATURATED))
-    )[0]:
+    problem = objective.problem
+    if objective.given_start:
+        start = problem.null_model() if stuck or _count_saturated(objective, point) else None
+    else:
+        start = point.x / 16 if stuck or null_space(objective, point).saturated.size else None
+    if start is None:
         return None
     afresh = type(objective)(problem, objective.penalty, objective.gain, objective.tol, objective.thorough)
-    run = Run.begin(
-        afresh, make_settings(max_iter=RESTART_STEPS), afresh.evaluate(afresh.adopt(problem.null_model()))
-    )
+    objective.restarts = afresh.restarts = False
+    first = afresh.evaluate(afresh.adopt(start, afresh.centre))
+    run = Run.begin(afresh, make_settings(max_iter=RESTART_STEPS), first)
     iterate(run)
     objective.evaluations += afresh.evaluations
     return run.point if run.point.value < point.value - objective.threshold(point) else None
+
+
+def _count_saturated(objective: "AutoObjective", point: Point) -> int:
+    bend = objective.problem.bend(point.x)._replace(cutoff=SATURATED)
+    return objective.problem.rows.total(partial(count_saturated, bend=bend))[0]
 
 
 def classify(objective: "AutoObjective", point: Point) -> Finding | None:
@@ -61,9 +68,7 @@ def classify(objective: "AutoObjective", point: Point) -> Finding | None:
 
 def explain_standstill(objective: "AutoObjective", point: Point) -> Finding | None:
     """Why a named rule has all but stopped away from a minimum, if the neuron's shape is the cause."""
-    problem = objective.problem
-    bend = problem.bend(point.x)._replace(cutoff=SATURATED)
-    if problem.rows.total(partial(count_saturated, bend=bend))[0] == problem.totals.counted:
+    if _count_saturated(objective, point) == objective.problem.totals.counted:
         message = "The sigmoid is saturated on every row, so the loss has almost no slope."
         return (
             Verdict.FLAT,

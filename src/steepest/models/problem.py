@@ -18,6 +18,7 @@ from steepest.rows.sums import column_sums, first_not_finite, target_sums
 
 FEWEST_ROWS_TO_SAMPLE = 12_000
 PILOT_SHARE = 1 / 48
+PILOT_BLOCK_BYTES = 2**21
 MEDIAN_ROWS = 15
 # A sparse walk finds a variance as a difference of squares, which rounding blurs by about this much of them.
 SPARSE_BLUR = 1e-14
@@ -81,9 +82,8 @@ class Problem:
         if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
             wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), max(200 * rows.n_columns * loss.width, 20_000))
             draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (seed, 0))
-            pilot = rows.sample_of(
-                *rows.total(partial(draw_by_target, draw=draw, loss=loss, mean=totals.mean))
-            )
+            (drawn,) = rows.total(partial(draw_by_target, draw=draw, loss=loss, mean=totals.mean))
+            pilot = rows.sample_of(drawn, smallest=PILOT_BLOCK_BYTES)
         origin = np.zeros(rows.n_columns)
         if fit_intercept:
             spacing = max(pilot.n_rows // MEDIAN_ROWS, 1)

@@ -31,7 +31,7 @@ def train(
     if settings.rule is None:
         thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
         objective = AutoObjective(problem, penalty, gain, settings.tol or TOLERANCE, thorough)
-        objective.restarts = start is not None or problem.pilot is not problem.rows
+        objective.given_start = start is not None
     else:
         objective = RuleObjective(problem, penalty, gain, settings)
     if start is None and settings.textbook:

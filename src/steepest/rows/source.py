@@ -49,14 +49,14 @@ class Rows(ABC):
     def changed(self, change: Callable[[Block], Block]) -> "Rows":
         """The same rows with other labels, such as new weights. `change` can be pickled."""
 
-    def sample_of(self, blocks: Sequence[Block]) -> "MemoryRows":
-        """The rows that a task drew, as a source of their own."""
+    def sample_of(self, blocks: Sequence[Block], smallest: int = 2**17) -> "MemoryRows":
+        """The rows that a task drew, as a source of their own, joined into blocks of `smallest` bytes or more."""
         groups: list[list[Block]] = [[]]
-        room = 2 * SMALLEST_BLOCK_BYTES
+        room = smallest
         for block in blocks:
             if room <= 0:
                 groups.append([])
-                room = 2 * SMALLEST_BLOCK_BYTES
+                room = smallest
             groups[-1].append(block)
             room -= block.X.nbytes
         return MemoryRows(list(map_in_order(Block.join, groups, self.threads)), self.threads)

@@ -1,0 +1,85 @@
+"""Each loss and its derivatives, through every way of walking the rows, against plain NumPy."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from steepest.rows.block import Block, Predictor
+from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, neuron_hessian, product_sums
+from steepest.rows.losses import LOGISTIC, NEURON, POISSON, SOFTMAX, SQUARED, Loss
+from steepest.rows.storage import Columns
+from steepest.rows.sums import gradient_sums
+from tests.models.references import row_losses, small_table
+
+LOSSES = {
+    "linear": Loss(SQUARED),
+    "logistic": Loss(LOGISTIC),
+    "poisson": Loss(POISSON),
+    "neuron": Loss(NEURON),
+    "softmax": Loss(SOFTMAX, 3),
+}
+
+
+def differences(function, x):
+    return np.array([(function(x + 1e-6 * e) - function(x - 1e-6 * e)) / 2e-6 for e in np.eye(x.size)])
+
+
+@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, np.float32, sparse.csr_array])
+def test_sums_and_their_derivatives(kind, store):
+    loss, rng = LOSSES[kind], np.random.default_rng(0)
+    X, y = small_table(kind, rows=1101, columns=7, classes=max(loss.width, 2))
+    X = np.column_stack([X, np.zeros((len(X), 25))])
+    weights, centre = rng.random(len(y)), rng.normal(size=32) * (np.arange(32) < 4)
+    block, x = Block.of(store(X), y * 1.0, weights, None), rng.normal(0, 0.1, loss.width * 33)
+
+    def predictor(x):
+        return Predictor(x.reshape(-1, 33)[:, :-1].copy(), x.reshape(-1, 33)[:, -1], centre)
+
+    def value(x):
+        return weights @ row_losses(
+            kind, y, np.squeeze((X - centre) @ predictor(x).weights.T + predictor(x).intercept)
+        )
+
+    def gradient(x):
+        return np.column_stack(gradient_sums(block, loss, predictor(x))[1:3]).ravel()
+
+    assert gradient_sums(block, loss, predictor(x))[0] == pytest.approx(value(x), rel=1e-13)
+    assert gradient(x) == pytest.approx(differences(value, x), abs=1e-5)
+
+    bend, columns = Bend(loss, predictor(x)), Columns.choose(np.arange(32), centre, True)
+    (gram,) = joint_gram(block, bend, columns)
+    extra = neuron_hessian(block, bend, columns)[0] if kind == "neuron" else 0
+    assert gram + extra == pytest.approx(differences(gradient, x), abs=1e-4)
+    assert np.column_stack(product_sums(block, bend, predictor(x))[:2]).ravel() == pytest.approx(
+        gram @ x, abs=1e-9
+    )
+    assert gram_along(block, bend, columns, x[:, None])[0] == pytest.approx(x @ gram @ x)
+    total, _, squares = diagonal_sums(block, bend)
+    assert np.column_stack([squares, total]).ravel() == pytest.approx(gram.diagonal(), abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_precision_at_any_score(kind):
+    rng = np.random.default_rng(0)
+    scores = np.clip(rng.normal(size=2000) * 10 ** rng.uniform(-9, 3, 2000), -700, 700)
+    for score in scores:
+        block = Block.of(np.array([[score]]), np.zeros(1), None, None)
+        loss = block.terms(LOSSES[kind], Predictor(np.ones((1, 1)), np.zeros(1), np.zeros(1)))[0]
+        assert loss == pytest.approx(row_losses(kind, np.zeros(1), np.array([score]))[0], rel=1e-15, abs=0)
+
+
+def test_a_second_process_compiles_nothing():
+    script = "import steepest; steepest.LinearRegression(0.1, l1_ratio=1).fit([[0], [1], [3]], [1, 2, 2]).predict([[1]])"
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    for _ in range(2):
+        run = subprocess.run(
+            [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+        )
+    assert "data loaded" in run.stdout
+    assert "data saved" not in run.stdout
+    assert not run.stderr
