@@ -8,6 +8,7 @@ import click
 from steepest import __version__
 from steepest.cli.compare import compare
 from steepest.cli.fit import fit
+from steepest.cli.loading import tune_process
 from steepest.cli.minimize import minimize
 from steepest.cli.predict import predict
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
@@ -18,6 +19,7 @@ class _Commands(click.Group):
     """Turns a user's mistake into one line and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        tune_process()
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):
                 stream.reconfigure(errors="backslashreplace")

@@ -6,6 +6,7 @@ import click
 
 from steepest.cli.descent_flags import bounds_flag, descent_flags, json_flag, method_flag, together
 from steepest.cli.file_flags import file_flags
+from steepest.cli.loading import load_arrow_alone
 from steepest.cli.outcome import finish
 from steepest.errors import InputError
 
@@ -31,8 +32,15 @@ _model_flags = together(
         click.option(
             "-C", "--C", "inverse_alpha", metavar="C", help="A logistic penalty as in scikit-learn."
         ),
-        click.option("--l1-ratio", type=float, help="The L1 share of the penalty: 0 (default) to 1."),
-        click.option("--cv", type=int, help="The number of folds for --alpha cv."),
+        click.option(
+            "--l1-ratio",
+            type=click.FloatRange(0, 1),
+            default=0.0,
+            help="The L1 share of the penalty: 0 (default) to 1.",
+        ),
+        click.option(
+            "--cv", type=click.IntRange(2, 1000), default=5, help="Folds for --alpha cv; 5 by default."
+        ),
         click.option(
             "--penalty-weights", multiple=True, metavar="A=0,...", help="Factors on the penalty, by column."
         ),
@@ -90,6 +98,7 @@ def fit(file: str, **flags: Any) -> None:
     steepest fit passengers.csv --target survived --out model.json
     steepest fit doses.csv --target length --formula "d/(1 + (dose/e)^b)" --start b=1,d=8,e=3
     """
+    load_arrow_alone()
     from steepest.cli.fit_report import report
     from steepest.tables.output import check_output
 

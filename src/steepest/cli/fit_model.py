@@ -1,64 +1,63 @@
 """`steepest fit` for the four linear models."""
 
 import re
-import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import steepest
-from steepest.arrays import Matrix, Vector
 from steepest.cli.descent_flags import Flags, descent_arguments
 from steepest.cli.file_flags import describe_reading, every_name, read_file
 from steepest.cli.fit_report import Fit
-from steepest.cli.model_arguments import estimator_arguments, start_arguments
-from steepest.cli.outcome import until_interrupted
+from steepest.cli.loading import kernels_loading
 from steepest.descent.inference import Summary
+from steepest.descent.settings import make_settings
 from steepest.errors import InputError
 from steepest.tables.dataset import Dataset, prepare
 from steepest.tables.features import Choices, learn_plan
 from steepest.tables.libsvm import LABEL
 from steepest.tables.limits import MOST_COEFFICIENTS, check_limit
-from steepest.tables.model import ESTIMATORS, Label, Reading, SavedModel
+from steepest.tables.model import Label, Reading, SavedModel
 from steepest.tables.names import counted, is_number, listing, quoted
 from steepest.tables.quality import measure
 from steepest.tables.table import Table
 
+if TYPE_CHECKING:
+    from steepest.cli.training import Trained
+
 
 def fit_model(file: str, flags: Flags) -> Fit:
-    descent = descent_arguments(flags)
-    table, choices = _read(file, flags)
-    data = prepare(table, choices, flags["model"], flags["holdout"], flags["random_state"] or 0)
-    plan, column_notes = learn_plan(table, choices, data.training.rows, data.training.weights)
-    labels = data.target.classes.levels if data.target.classes else ()
-    check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
+    settings = make_settings(**descent_arguments(flags))
+    with kernels_loading(file):
+        table, choices = _read(file, flags)
+        data = prepare(table, choices, flags["model"], flags["holdout"], settings.seed)
+        plan, column_notes = learn_plan(table, choices, data.training.rows, data.training.weights)
+        labels = data.target.labels
+        check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
+        matrix = plan.matrix(table, data.training.rows)
+    from steepest.cli.training import train_model
 
-    estimator = getattr(steepest, ESTIMATORS[data.target.model])(
-        **descent, **estimator_arguments(flags, data, plan)
-    )
-    matrix = plan.matrix(table, data.training.rows)
-    _train(estimator, matrix, data, feature_names=plan.features, **start_arguments(flags, data, plan))
-    coef, intercept = _coefficients(estimator)
+    trained = train_model(matrix, data, plan, settings, flags)
+    # Standard errors of several classes are for differences from the first, which predict the same.
+    against_first = len(labels) > 2 and trained.summary.stderr is not None
     saved = SavedModel(
         model=data.target.model,
         plan=plan,
-        coef=coef,
-        intercept=intercept,
+        coef=trained.coef - against_first * trained.coef[0],
+        intercept=trained.intercept - against_first * trained.intercept[0],
         classes=_typed(labels),
         labels=labels,
         target=data.target.name,
         offset=choices.offset and table.find([choices.offset])[0],
         reading=Reading.of(table),
     )
-    summary = _named_by_label(estimator.summary(), saved, not flags["no_intercept"])
     return Fit(
         notes=[*describe_reading(table, flags), *data.notes, *column_notes],
-        description=_describe(saved, estimator, flags),
-        result=estimator.result_,
-        summary=summary,
+        description=_describe(saved, trained, flags),
+        result=trained.result,
+        summary=_with_every_class(trained.summary, saved, not flags["no_intercept"]),
         quality=_measure_parts(saved, table, data, matrix),
-        fields=_json_fields(saved, estimator, summary) if flags["as_json"] else {},
+        fields=_json_fields(saved, trained) if flags["as_json"] else {},
         saved=saved,
     )
 
@@ -75,14 +74,6 @@ def _read(file: str, flags: Flags) -> tuple[Table, Choices]:
     return table, choices if table.sparse is None else replace(choices, target=LABEL)
 
 
-def _train(estimator: Any, matrix: Any, data: Dataset, **arguments: Any) -> None:
-    part = data.training
-    y = part.y.astype(np.intp) if data.target.classes else part.y
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # The verdict is printed instead.
-        until_interrupted(lambda: estimator.fit(matrix, y, part.weights, offset=part.offset, **arguments))
-
-
 def _typed(labels: tuple[str, ...]) -> tuple[Label, ...]:
     """Classes as Python would hold them. A code with a leading zero stays text."""
     if all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,17})", label) for label in labels):
@@ -94,42 +85,32 @@ def _typed(labels: tuple[str, ...]) -> tuple[Label, ...]:
     return labels
 
 
-def _coefficients(estimator: Any) -> tuple[Matrix, Vector]:
-    """Standard errors of several classes are for differences from the first, which predict the same."""
-    coef, intercept = np.atleast_2d(estimator.coef_), np.atleast_1d(estimator.intercept_)
-    if len(coef) > 1 and estimator.summary().stderr is not None:
-        return coef - coef[0], intercept - intercept[0]
-    return coef, intercept
-
-
-def _named_by_label(summary: Summary, saved: SavedModel, has_intercept: bool) -> Summary:
-    """The estimator knows classes only by their places."""
-    if len(saved.labels) <= 2:
+def _with_every_class(summary: Summary, saved: SavedModel, has_intercept: bool) -> Summary:
+    """Without standard errors, the table shows each class's own coefficients, as they are saved."""
+    if len(saved.labels) <= 2 or summary.stderr is not None:
         return summary
-    first = 0 if summary.stderr is None else 1
     names = [*["intercept"] * has_intercept, *saved.plan.features]
-    estimate = np.column_stack([saved.intercept, saved.coef])[first:, -len(names) :].ravel()
-    labels = [f"{label} vs {saved.labels[0]}" if first else label for label in saved.labels[first:]]
+    estimate = np.column_stack([saved.intercept, saved.coef])[:, -len(names) :].ravel()
     return replace(
-        summary, names=[f"{label}: {name}" for label in labels for name in names], estimate=estimate
+        summary, names=[f"{label}: {name}" for label in saved.labels for name in names], estimate=estimate
     )
 
 
-def _describe(saved: SavedModel, estimator: Any, flags: Flags) -> str:
-    of = quoted(saved.target or "")
+def _describe(saved: SavedModel, trained: "Trained", flags: Flags) -> str:
+    target = quoted(saved.target or "")
     if len(saved.labels) == 2:
-        of += f" being {quoted(saved.labels[1])} and not {quoted(saved.labels[0])}"
+        target += f" being {quoted(saved.labels[1])} and not {quoted(saved.labels[0])}"
     elif saved.labels:
-        of += f" in {len(saved.labels)} classes, {listing(saved.labels)}"
+        baseline = ", each against the first" if trained.summary.stderr is not None else ""
+        target += f" in {len(saved.labels)} classes ({listing(saved.labels)}{baseline})"
     penalty = "none"
-    if estimator.alpha_:
-        inverse = f" (C={estimator.C_:.6g})" if saved.labels else ""
+    if alpha := trained.penalty.alpha:
+        inverse = f" (C={1 / (alpha * trained.weight):.6g})" if saved.labels else ""
         chosen = ", chosen by cross-validation" if "cv" in (flags["alpha"], flags["inverse_alpha"]) else ""
-        penalty = f"alpha={estimator.alpha_:.6g}{inverse}{chosen}, l1_ratio={estimator.l1_ratio:g}"
+        penalty = f"alpha={alpha:.6g}{inverse}{chosen}, l1_ratio={trained.penalty.l1_ratio:g}"
         penalty += "; --alpha 0 turns it off"
-    return (
-        f"Model: {saved.model}, for {of}, from {counted(saved.plan.width, 'feature')}.\nPenalty: {penalty}."
-    )
+    features = counted(saved.plan.width, "feature")
+    return f"Model: {saved.model}, for {target}, from {features}.\nPenalty: {penalty}."
 
 
 def _measure_parts(
@@ -147,7 +128,7 @@ def _measure_parts(
     return quality
 
 
-def _json_fields(saved: SavedModel, estimator: Any, summary: Summary) -> dict[str, Any]:
+def _json_fields(saved: SavedModel, trained: "Trained") -> dict[str, Any]:
     """With more than two classes, each number becomes an object with one for each class."""
 
     def by_class(values: list[float]) -> Any:
@@ -156,7 +137,7 @@ def _json_fields(saved: SavedModel, estimator: Any, summary: Summary) -> dict[st
     def by_feature(matrix: Any) -> dict[str, Any]:
         return dict(zip(saved.plan.features, map(by_class, matrix.T.tolist()), strict=True))
 
-    errors = None
+    summary, errors = trained.summary, None
     if summary.stderr is not None:
         errors = summary.stderr.reshape(max(len(saved.coef) - 1, 1), -1)
         errors = np.pad(errors, ((len(saved.coef) - len(errors), 0), (0, 0)))
@@ -164,8 +145,8 @@ def _json_fields(saved: SavedModel, estimator: Any, summary: Summary) -> dict[st
     return {
         "model": saved.model,
         "classes": list(saved.labels) or None,
-        "alpha": float(estimator.alpha_),
-        "l1_ratio": float(estimator.l1_ratio),
+        "alpha": float(trained.penalty.alpha),
+        "l1_ratio": float(trained.penalty.l1_ratio),
         "intercept": by_class(saved.intercept.tolist()),
         "coefficients": by_feature(saved.coef),
         "intercept_stderr": by_class(errors[:, 0].tolist()) if errors is not None and has_intercept else None,

@@ -8,6 +8,7 @@ import click
 
 from steepest.cli.descent_flags import Flags, json_flag
 from steepest.cli.file_flags import describe_reading, every_name, file_flags, read_file
+from steepest.cli.loading import load_arrow_alone
 from steepest.cli.terminal import complain, printable, say, say_json
 from steepest.errors import InputError
 
@@ -29,6 +30,7 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     Columns are matched by name, in any order. The output has a column named prediction and, for a
     classifier, a probability for each class.
     """
+    load_arrow_alone()
     from steepest.tables.features import find_listed
     from steepest.tables.output import check_output
     from steepest.tables.predictions import predict_columns

@@ -59,7 +59,10 @@ def named_bounds(texts: Sequence[str]) -> dict[str, tuple[float, float]]:
         low, colon, high = text.partition(":")
         if not colon:
             raise InputError(f"--bounds: expected LOW:HIGH, LOW: or :HIGH, but got {text.strip()!r}")
-        return _number("--bounds", low.strip() or "-inf"), _number("--bounds", high.strip() or "inf")
+        lower, upper = _number("--bounds", low.strip() or "-inf"), _number("--bounds", high.strip() or "inf")
+        if lower > upper or lower == math.inf or upper == -math.inf:
+            raise InputError(f"--bounds: {text.strip()} leaves no room")
+        return lower, upper
 
     return _named("--bounds", texts, "x=0:1,y=0:", read)
 

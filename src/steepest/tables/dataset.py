@@ -68,11 +68,22 @@ def prepare(
         rows = ALL_ROWS if chosen.all() else np.flatnonzero(chosen)
         return Part(rows, y[rows], *(None if each is None else each[rows] for each in (weights, offset)))
 
-    if not holdout:
-        return Dataset(target, part(usable), None, notes)
-    held = _hold_out(y if target.classes else np.zeros(len(y)), usable, holdout, seed)
-    notes.append(f"Held out {counted(int(held.sum()), 'row')}, chosen at random with seed {seed}.")
-    return Dataset(target, part(usable & ~held), part(held), notes)
+    held = np.zeros(len(y), bool)
+    if holdout:
+        held = _hold_out(y if target.classes else np.zeros(len(y)), usable, holdout, seed)
+        notes.append(f"Held out {counted(int(held.sum()), 'row')}, chosen at random with seed {seed}.")
+    training = part(usable & ~held)
+    _refuse_weightless(target, training)
+    return Dataset(target, training, part(held) if holdout else None, notes)
+
+
+def _refuse_weightless(target: Target, part: Part) -> None:
+    if part.weights is None:
+        return
+    if not part.weights.any():
+        raise InputError("--weight is zero in every training row")
+    if target.classes and not (totals := np.bincount(part.y.astype(np.intp), part.weights)).all():
+        raise InputError(f"--weight is zero in every row of class {quoted(target.labels[np.argmin(totals)])}")
 
 
 def read_complete(table: Table, name: str | None, needed: Mask | bool = True) -> Vector | None:
@@ -94,11 +105,12 @@ def _left_out(table: Table, name: str, missing: Mask) -> str:
 
 
 def _hold_out(groups: Vector, usable: Mask, fraction: float, seed: int) -> Mask:
-    """About `fraction` of each group's rows. The first row drawn from a group always stays in training."""
+    """About `fraction` of each group's rows, but never all of them."""
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    quota = np.floor(np.arange(len(rows) + 1) * fraction + 0.5)
-    chosen = (np.diff(quota) > 0) & (np.diff(groups[rows], prepend=np.nan) == 0)
+    chosen = np.diff(np.floor(np.arange(len(rows) + 1) * fraction + 0.5)) > 0
+    starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
+    chosen[starts[np.logical_and.reduceat(chosen, starts)]] = False
     if not chosen.any():
         raise InputError(f"--holdout {fraction:g} holds out none of {counted(len(rows), 'row')}")
     held = np.zeros(len(groups), bool)

@@ -81,7 +81,11 @@ def _choose_delimiter(piece: Piece, request: Request) -> str:
     # On a tie the earlier wins: commas inside a semicolon file are decimal marks.
     merits = {mark: merit(mark) for mark in "\t;,|" if mark.encode() in piece.data[:SAMPLE_BYTES]}
     best = max(merits, key=merits.__getitem__, default=",")
-    if any(merits.get(best, ())[:2]) or find_named_row(_sample(piece, best, request), request.wanted):
+    if merits and merits[best][0]:
+        return best
+    if find_named_row(_sample(piece, best, request), request.wanted):  # There is one column.
+        return ";" if request.notation.over(request.saved_notation).decimal == "," else best
+    if merits and merits[best][1]:
         return best
     # Spaces also part words, so they come last.
     return " " if merit(" ")[1] else best
@@ -111,7 +115,7 @@ class _Reader:
         data = [row for row in rows if row[0] > header_line]
         width, count = usual_width(data), len(self.names)
         spare = all(not filled(cells[min(width, count) :]) for line, cells in rows if line >= header_line)
-        return {count, width} if spare else {count}
+        return {count, width or count} if spare else {count}
 
     def _null_spellings(self) -> list[str]:
         words = set(self.origin.notation.missing_words(among_numbers=True))
@@ -156,7 +160,7 @@ class _Reader:
     def _parse(self, piece: Piece, types: dict[str, pa.DataType]) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(piece.data),
-            pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**20, 4096 * len(self.names))),
+            pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**19, 4096 * len(self.names))),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
@@ -167,20 +171,19 @@ class _Reader:
         )
 
     def read_irregular(self, piece: Piece) -> Table:
-        """The piece record by record, reading on if its last record runs past its end."""
+        """The piece record by record, reading on for as long as a record runs past a piece's end."""
         rows, line = [], piece.first
-        onward = chain(piece.lines(), self.file.more_lines())
-        lines = (
-            "\n" if number in self.skip_lines else text for number, text in enumerate(onward, piece.first)
-        )
         try:
-            for _, end, cells in _split(lines, self.delimiter, strict=True) if len(piece.ends) else ():
-                if len(cells) in self.widths and cells:
+            for _, end, cells in _split(self._lines_from(piece), self.delimiter, strict=True):
+                # With one column, an empty line is how a missing value is written.
+                if len(cells) in self.widths or (
+                    len(self.names) == 1 and not cells and line not in self.skip_lines
+                ):
                     rows.append((line, self._fitted(line, cells)))
                 elif filled(cells):
                     raise self._ragged(line, cells)
                 line = piece.first + end
-                if end >= len(piece.ends):
+                if line == self.file.next_line:
                     break
         except csv.Error:
             raise InputError(
@@ -188,6 +191,11 @@ class _Reader:
                 f"Correct it, or pass --skip-lines {line}."
             ) from None
         return from_rows(self.origin, self.names, rows)
+
+    def _lines_from(self, first: Piece) -> Iterator[str]:
+        for piece in chain([first], iter(self.file.read, None)):
+            for number, text in enumerate(piece.lines(), piece.first):
+                yield "\n" if number in self.skip_lines else text
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         count = len(self.names)
@@ -199,7 +207,8 @@ class _Reader:
 
     def _ragged(self, line: int, cells: list[str]) -> InputError:
         expected = "the other rows have" if self.origin.headerless else "the header has"
+        comma = " If that is a decimal comma, pass --decimal ','." if len(self.names) == 1 else ""
         return InputError(
             f"{self.file.name}, line {line}: this row has {counted(len(cells), 'field')}, but {expected} "
-            f"{len(self.names)}. Correct it, or pass --skip-lines {line} to leave it out."
+            f"{len(self.names)}. Correct it, or pass --skip-lines {line} to leave it out.{comma}"
         )

@@ -12,7 +12,7 @@ from steepest.tables.table import Table
 from steepest.tables.tally import LabelTally, NumberTally, near_duplicates
 
 USABLE = (Kind.NUMBERS, Kind.CATEGORIES)
-GUESSED = (Kind.IDENTIFIER, Kind.ROW_NUMBER, Kind.FREE_TEXT)
+GUESSED = (Kind.IDENTIFIER, Kind.ROW_NUMBER, Kind.DAY_NUMBERS, Kind.FREE_TEXT)
 
 
 @dataclass(frozen=True)

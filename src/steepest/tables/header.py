@@ -61,12 +61,19 @@ def _looks_like_data(rows: Sequence[Row], place: int, hits: list[int]) -> bool:
         numbers = [float(cell) for cell in cells if is_number(cell)]
         in_sequence = len(numbers) > 1 and all(after - before == 1 for before, after in pairwise(numbers))
         return place > 0 or not in_sequence
-    column = hits[0]
-    repeated = any(
-        len(other) == len(cells) and other[column].strip() == cells[column]
-        for _, other in rows[place + 1 : place + HEADER_WITHIN]
+    if not any(map(is_number, cells)):
+        return False
+    alike = [(at, other) for at, (_, other) in enumerate(rows[:HEADER_WITHIN]) if len(other) == len(cells)]
+    return any(
+        other[hits[0]].strip() == cells[hits[0]]
+        or (at < place and _count_numbers(other) >= _count_numbers(cells))
+        for at, other in alike
+        if at != place
     )
-    return repeated and any(map(is_number, cells))
+
+
+def _count_numbers(cells: Sequence[str]) -> int:
+    return sum(is_number(cell.strip()) for cell in cells)
 
 
 def find_header(source: str, rows: Sequence[Row], request: Request) -> Header:

@@ -22,11 +22,12 @@ _PAIR = f"[0-9]+:{PLAIN_NUMBER}"
 
 
 def is_libsvm(piece: Piece) -> bool:
-    """Whether the first line that holds more than a label starts with a label and a pair."""
+    """Whether the first line that holds more than a label starts with a number and a pair, or has two pairs."""
     for line in islice(piece.lines(), 1000):
         text = line[:1000].partition("#")[0].strip()
         if text and not re.fullmatch(PLAIN_NUMBER, text):
-            return re.match(rf"([^\s,;]+\s+)?(qid:\d+\s+)?{_PAIR}(\s+\S+:|\s+\S+$|$)", text) is not None
+            labelled = rf"{PLAIN_NUMBER}\s+(qid:\d+\s+)?{_PAIR}(\s|$)"
+            return re.match(rf"{labelled}|([^\s,;]+\s+)?{_PAIR}\s+{_PAIR}", text) is not None
     return False
 
 

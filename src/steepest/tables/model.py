@@ -29,10 +29,16 @@ def mean_of(model: str, scores: Vector) -> Vector:
         return np.exp(scores) if model == "poisson" else scores
 
 
+def likeliest(scores: Matrix) -> Array:
+    """The place of each row's likeliest class."""
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
 def log_probabilities(scores: Matrix) -> Matrix:
     """One column a class. A single column of scores is the second class's against the first."""
     if scores.shape[1] == 1:
-        return -np.logaddexp(0.0, scores * [1.0, -1.0])
+        both = scores.T * np.array([[-1.0], [1.0]])
+        return np.asarray((np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T)
     shifted = scores - scores.max(axis=1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
@@ -107,7 +113,7 @@ class SavedModel:
     def predict(self, data: Any, offset: Any = None) -> Array:
         scores = self._scores(data, offset)
         if self.classes:
-            return np.asarray(self.classes_[log_probabilities(scores).argmax(axis=1)])
+            return np.asarray(self.classes_[likeliest(scores)])
         return mean_of(self.model, scores[:, 0])
 
     def predict_proba(self, data: Any, offset: Any = None) -> Matrix:

@@ -38,9 +38,10 @@ _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+"
 _SPACES = "[ \u00a0\u202f]"
 _SIGNS = "$€£¥%"
 _DECIMAL_COMMA = r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?"
+_ACCOUNTANTS_MINUS = r"^(?:\(([0-9][0-9., ]*[.,][0-9]+)\)|([0-9][0-9., ]*[.,][0-9]+)-)$"
 _ANY_GROUPED = _GROUPED.format(f"(?:[,.'’]|{_SPACES})") + "(?:[.,][0-9]+)?"
 NUMBER_LOOKALIKE = (
-    rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)\)?(?:{_SPACES}?[{_SIGNS}])?"
+    rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)[)-]?(?:{_SPACES}?[{_SIGNS}])?"
 )
 
 
@@ -105,13 +106,17 @@ def is_missing(text: Cells, notation: Notation, among_numbers: bool) -> Mask:
     return to_numpy(pc.is_in(pc.utf8_lower(text), words))
 
 
+def stored_numbers(cells: Cells, notation: Notation) -> Vector:
+    return _without_stand_ins(to_numpy(cells.cast(pa.float64(), safe=False)), notation)
+
+
 def read_plain_numbers(cells: Cells, notation: Notation) -> Vector | None:
-    """The quick way, for cells that are stored as numbers or all written as a program would write them."""
-    if not is_numeric(cells) and (cells.type != pa.string() or notation.decimal == ","):
+    """The quick way, for text in which every cell is a number as a program would write it."""
+    if cells.type != pa.string() or notation.decimal == ",":
         return None
     try:
-        cells[:64].cast(pa.float64(), safe=False)  # A failing cast is slow, so a few cells go first.
-        return _without_stand_ins(to_numpy(cells.cast(pa.float64(), safe=False)), notation)
+        cells[:64].cast(pa.float64())  # A failing cast is slow, so a few cells go first.
+        return stored_numbers(cells, notation)
     except pa.ArrowInvalid:
         return None
 
@@ -120,6 +125,7 @@ def read_numbers(text: Cells, notation: Notation) -> tuple[Vector, Mask]:
     """Trimmed cells as numbers, NaN where there is none, and which are words: neither number nor missing."""
     missing = is_missing(text, notation, among_numbers=True)
     text, divisor = _without_shared_sign(pc.replace_substring(text, "−", "-"), missing)
+    text = pc.replace_substring_regex(text, _ACCOUNTANTS_MINUS, r"-\1\2")
     doubtful = np.zeros(len(text), bool)
     if notation.thousands:
         mark = _SPACES if notation.thousands == " " else re.escape(notation.thousands)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from steepest.tables.dataset import read_complete
-from steepest.tables.model import SavedCurve, SavedModel, log_probabilities, mean_of
+from steepest.tables.model import SavedCurve, SavedModel, likeliest, log_probabilities, mean_of
 from steepest.tables.names import counted
 from steepest.tables.notation import Cells
 from steepest.tables.table import Table
@@ -35,7 +35,7 @@ def _of_model(model: SavedModel, table: Table) -> tuple[dict[str, Cells], list[s
     if not model.classes:
         return {"prediction": pa.array(mean_of(model.model, scores[:, 0]))}, notes
     logs = log_probabilities(scores)
-    columns = {"prediction": pa.DictionaryArray.from_arrays(logs.argmax(axis=1), pa.array(model.labels))}
+    columns = {"prediction": pa.DictionaryArray.from_arrays(likeliest(scores), pa.array(model.labels))}
     for place, label in enumerate(model.labels):
         columns[f"probability_{label}"] = pa.array(np.exp(logs[:, place]))
     return columns, notes

@@ -45,6 +45,8 @@ _VARIABLE_NAME = (
     r"(?i:[^\W\d]\d*"
     r"|.*(?:time|sec|min|hour|day|week|month|quarter|year|period|step|epoch|trend|age|dose|size|rank).*)"
 )
+# A spreadsheet's serial days, and digits run together as in 20240131.
+_DAY_NUMBERS = ((10_000, 75_000), (1900_01_01, 2100_12_31))
 FEWEST_ROW_NUMBERS = 50
 MOSTLY = 0.9
 FEW_WORDS = 3
@@ -57,6 +59,7 @@ class Kind(Enum):
     CATEGORIES = "categories"
     EMPTY = "no values"
     DATES = "dates or times"
+    DAY_NUMBERS = "dates written as numbers"
     IDENTIFIER = "an identifier"
     ROW_NUMBER = "row numbers"
     FREE_TEXT = "free text"
@@ -128,7 +131,9 @@ class Profile:
         share = (self.numbers + self.lookalikes) / max(self.numbers + self.words, 1)
         few_words = len(self.different_words) <= FEW_WORDS
         many_numbers = self.different is not None and len(self.different) > 10 + FEW_WORDS
-        return share >= MOSTLY or (few_words and (share > 0.5 or (many_numbers and self.numbers > 0)))
+        if share > 0.5:
+            return share >= MOSTLY or few_words or not self.whole
+        return few_words and many_numbers
 
     def stray_word(self, advice: str) -> InputError:
         before, _, after = self.first_word.rpartition("{advice}")
@@ -154,6 +159,8 @@ class Profile:
             named = re.fullmatch(_IDENTIFIER_NAME, self.name)
             if named and self.whole and self.highest - self.lowest > 1:
                 return Kind.IDENTIFIER
+            if not self.words and self._holds_day_numbers():
+                return Kind.DAY_NUMBERS
             return Kind.ROW_NUMBER if self._counts_rows() else None
         different = len(self.different)
         wordy = to_numpy(pc.count_substring(self.different[:1000], " ")).mean() >= 4
@@ -164,6 +171,10 @@ class Profile:
         ):
             return Kind.FREE_TEXT if wordy else Kind.IDENTIFIER
         return Kind.FREE_TEXT if wordy and different > max(50, present / 10) else None
+
+    def _holds_day_numbers(self) -> bool:
+        named = re.search(r"(?i:(?:^|[ _.-])(?:date|datum)(?:$|[ _.-]))|[a-z]Date$", self.name)
+        return bool(named) and any(low <= self.lowest and self.highest <= high for low, high in _DAY_NUMBERS)
 
     def _counts_rows(self) -> bool:
         count = self.numbers

@@ -39,7 +39,7 @@ def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[
 
 
 def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[Row]:
-    sheet = book.get_sheet_by_name(title)
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
     notation = request.notation.over(request.saved_notation)
     # Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands.
     mark = "," if notation.decimal == "," or notation.thousands == "." else "."

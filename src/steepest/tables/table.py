@@ -118,6 +118,8 @@ class Table:
         return [None if gap else label for label, gap in zip(labels, missing, strict=True)], codes
 
     def try_numbers(self, name: str) -> Numbers:
+        if cell_rules.is_numeric(self.columns[name]):  # Converting again is cheaper than keeping a copy.
+            return Numbers(cell_rules.stored_numbers(self.columns[name], self.origin.notation), None)
         if name not in self._numbers:
             values, words = cell_rules.read_plain_numbers(self.columns[name], self.origin.notation), None
             if values is None:
@@ -127,11 +129,15 @@ class Table:
             self._numbers[name] = Numbers(values, words)
         return self._numbers[name]
 
-    def numbers(self, name: str, advice: str = "") -> Vector:
-        """A column as finite numbers, NaN where missing. Any other cell is an error that ends in `advice`."""
+    def numbers(self, name: str) -> Vector:
+        """A column as finite numbers, with true as 1 and NaN where missing. Any other cell is an error."""
         values, words = self.try_numbers(name)
         if words is not None:
-            raise InputError(self.explain_word(name, int(np.argmax(words)), advice))
+            text, codes = self.distinct(name)
+            true, false = (cell_rules.matches(text, f"(?i:{word})")[codes] for word in ("true", "false"))
+            values, words = np.where(true | false, true, values), words & ~true & ~false
+        if words is not None and words.any():
+            raise InputError(self.explain_word(name, int(np.argmax(words))))
         if (infinite := np.isinf(values)).any():
             row = int(np.argmax(infinite))
             raise InputError(

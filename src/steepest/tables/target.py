@@ -24,6 +24,10 @@ class Target:
     model: str
     classes: Categorical | None = None
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.classes.levels if self.classes else ()
+
     def values(self, table: Table) -> Vector:
         """Each row's number or the place of its class, and NaN where it is missing."""
         if self.classes:

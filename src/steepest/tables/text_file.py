@@ -1,5 +1,6 @@
 """Decoded text in pieces of whole lines, whatever the line ends."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -7,11 +8,11 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from steepest.arrays import Indices
 from steepest.errors import InputError
 from steepest.tables.limits import LONGEST_LINE, check_limit
 
-PIECE_CHARACTERS = 2**24
-_ENCODING_ADVICE = "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text."
+PIECE_BYTES = 2**23
 
 
 class Piece(NamedTuple):
@@ -19,7 +20,7 @@ class Piece(NamedTuple):
 
     data: bytes
     first: int
-    ends: np.typing.NDArray[np.intp]
+    ends: Indices
 
     def lines(self) -> Iterator[str]:
         return map(bytes.decode, io.BytesIO(self.data))
@@ -31,40 +32,52 @@ class TextFile:
     def __init__(self, name: str, stream: BinaryIO, encoding: str) -> None:
         self.name = name
         self.encoding = encoding
+        self._stream = stream
         self.next_line = 1
+        self._unread = b""
         try:
+            "".encode(encoding)
             # Bytes that cannot be decoded are kept, so that the error can name their line.
-            self._text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+            decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         except LookupError:
             raise InputError(f"--encoding: {encoding!r} is not the name of a text encoding") from None
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._is_utf8 = codecs.lookup(encoding).name == "utf-8"
 
-    def read(self, characters: int | None = None) -> Piece | None:
-        """At least one line and about `characters` more, or None at the end."""
-        try:
-            text = self._text.read(PIECE_CHARACTERS if characters is None else characters)
-            rest = self._text.readline(LONGEST_LINE + 1)
-        except UnicodeError:
-            raise InputError(f"{self.name} is not {self.encoding} text. {_ENCODING_ADVICE}") from None
-        check_limit(f"characters in a line of {self.name}", len(rest), LONGEST_LINE)
-        if not text and not rest:
-            return None
-        text += rest if (rest or text).endswith("\n") else rest + "\n"
-        data = self._encode(text.removeprefix("\ufeff") if self.next_line == 1 else text)
+    def read(self) -> Piece | None:
+        """The next lines, or None at the end."""
+        data, end = self._unread, 0
+        while not end:
+            check_limit(f"bytes in a line of {self.name}", len(data), LONGEST_LINE)
+            raw = self._stream.read(PIECE_BYTES)
+            data += self._as_utf8(raw)
+            if not raw and not data:
+                return None
+            data += b"" if raw or data.endswith(b"\n") else b"\n"
+            end = data.rfind(b"\n") + 1
+        data, self._unread = data[:end], data[end:]
+        return self._piece(data.removeprefix(codecs.BOM_UTF8) if self.next_line == 1 else data)
+
+    def _piece(self, data: bytes) -> Piece:
         piece = Piece(data, self.next_line, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         self.next_line += len(piece.ends)
         return piece
 
-    def more_lines(self) -> Iterator[str]:
-        while piece := self.read(0):
-            yield piece.data.decode()
-
-    def _encode(self, text: str) -> bytes:
-        place = 0
+    def _as_utf8(self, raw: bytes) -> bytes:
+        # UTF-16 without its mark is valid UTF-8, with a NUL beside every letter.
+        if self._is_utf8 and self.next_line == 1 and re.match(b"(?s)(?:.\0){3}|(?:\0.){3}", raw):
+            raise self._wrong_encoding(1)
+        if self._is_utf8 and raw.isascii() and b"\r" not in raw and self._decoder.getstate() == (b"", 0):
+            return raw
         try:
-            # Text with a NUL beside every letter is UTF-16 that happens to be valid UTF-8.
-            if not re.match("(?s)(?:.\0){3}|(?:\0.){3}", text):
-                return text.encode()
+            return self._decoder.decode(raw, final=not raw).encode()
         except UnicodeEncodeError as error:
-            place = error.start
-        line = self.next_line + text.count("\n", 0, place)
-        raise InputError(f"{self.name}, line {line}: this is not {self.encoding} text. {_ENCODING_ADVICE}")
+            raise self._wrong_encoding(self.next_line + error.object.count("\n", 0, error.start)) from None
+        except UnicodeError:
+            raise self._wrong_encoding(self.next_line) from None
+
+    def _wrong_encoding(self, line: int) -> InputError:
+        return InputError(
+            f"{self.name}, line {line}: this is not {self.encoding} text. "
+            "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text."
+        )

@@ -1,0 +1,147 @@
+"""Training as the flags of `steepest fit` ask.
+
+This goes straight to the objective that the estimators wrap, since loading scikit-learn would take longer
+than most fits.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Array, Matrix, Vector
+from steepest.cli.descent_flags import Flags
+from steepest.cli.outcome import until_interrupted
+from steepest.cli.values import named_bounds, named_numbers, number
+from steepest.descent.inference import Summary
+from steepest.descent.result import Result
+from steepest.descent.settings import Settings
+from steepest.errors import InputError, check_number
+from steepest.models.path import cross_validate, random_splits
+from steepest.models.penalty import Penalty
+from steepest.models.problem import Problem
+from steepest.models.standard_errors import summarise
+from steepest.models.training import train
+from steepest.rows.block import Block
+from steepest.rows.losses import LOGISTIC, NEURON, POISSON, SOFTMAX, SQUARED, Loss
+from steepest.rows.source import MemoryRows
+from steepest.rows.threads import count_threads, single_threaded_blas
+from steepest.tables.columns import Plan
+from steepest.tables.dataset import Dataset
+from steepest.tables.names import label_key, listing, name_key, quoted
+
+_LOSSES = {"neuron": NEURON, "logistic": LOGISTIC, "linear": SQUARED, "poisson": POISSON}
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`coef` has a row for each score. `weight` is the rows' total, which relates alpha to C."""
+
+    coef: Matrix
+    intercept: Vector
+    penalty: Penalty
+    weight: float
+    result: Result
+    summary: Summary
+
+
+def train_model(matrix: Any, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Trained:
+    with np.errstate(all="ignore"), single_threaded_blas():
+        problem = _problem(matrix, data, plan, settings.seed, flags)
+        start, penalty = _start(problem, plan, flags), _penalty(plan, flags)
+        alpha = _alpha(data, problem.totals.weight, flags)
+        if alpha is None:
+            alpha = cross_validate(problem, penalty, random_splits(problem, flags["cv"])).best
+        penalty = replace(penalty, alpha=alpha)
+        gain = problem.totals.weight if flags["reduction"] == "sum" else 1.0
+        # Where there will be standard errors, the coefficients are worth all their digits.
+        result = until_interrupted(lambda: train(problem, penalty, settings, gain, start, not alpha))
+        summary = summarise(result.objective, result, data.target.labels, True)
+        coef, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
+    return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
+
+
+def _problem(matrix: Any, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
+    part, classes = data.training, len(data.target.labels)
+    loss = Loss(SOFTMAX, classes) if classes > 2 else Loss(_LOSSES[data.target.model])
+    if part.offset is not None and classes > 2:
+        raise InputError("--offset cannot be used with more than two classes")
+    block = Block.of(matrix, part.y, _row_weights(data, flags["class_weight"]), part.offset)
+    rows = MemoryRows.split(block, count_threads(flags["n_jobs"]), loss.width)
+    return Problem.survey(rows, loss, not flags["no_intercept"], plan.features, seed)
+
+
+def _row_weights(data: Dataset, class_weight: str | None) -> Vector | None:
+    weights, classes = data.training.weights, data.target.classes
+    if class_weight is None:
+        return weights
+    if classes is None:
+        raise InputError("--class-weight is for a logistic model")
+    places = data.training.y.astype(np.intp)
+    totals = np.bincount(places, weights)
+    factors = totals.mean() / totals if class_weight == "balanced" else np.ones(len(totals))
+    known = {label_key(level, classes.merge_case): place for place, level in enumerate(classes.levels)}
+    for label, factor in named_numbers(
+        "--class-weight", [class_weight] * (class_weight != "balanced")
+    ).items():
+        if (key := label_key(label, classes.merge_case)) not in known:
+            raise InputError(f"--class-weight: {quoted(label)} is not among {listing(classes.levels)}")
+        factors[known[key]] = check_number("--class-weight", factor, above_zero=True)
+    return np.asarray(factors[places] * (1.0 if weights is None else weights))
+
+
+def _alpha(data: Dataset, weight: float, flags: Flags) -> float | None:
+    """None asks for cross-validation. The defaults are the estimators': C=1 for classes, else no penalty."""
+    text, inverse_text = flags["alpha"], flags["inverse_alpha"]
+    if inverse_text is not None and (text is not None or not data.target.classes):
+        raise InputError("--C is for a logistic model, in place of --alpha")
+    if text is not None or not data.target.classes:
+        alpha = number("--alpha", text or "0", ["cv"])
+        return None if alpha == "cv" else check_number("--alpha", alpha)
+    inverse = number("--C", inverse_text or "1", ["cv"])
+    if inverse == "cv":
+        return None
+    return 0.0 if inverse == math.inf else 1 / (check_number("--C", inverse, above_zero=True) * weight)
+
+
+def _penalty(plan: Plan, flags: Flags) -> Penalty:
+    """All of the penalty but its strength."""
+    penalty = Penalty(0.0, check_number("--l1-ratio", flags["l1_ratio"]))
+    if given := named_numbers("--penalty-weights", flags["penalty_weights"]):
+        factors = {name: check_number("--penalty-weights", factor) for name, factor in given.items()}
+        penalty = replace(penalty, weights=_by_feature("--penalty-weights", factors, plan, 1.0))
+    if flags["bounds"]:
+        lower, upper = _by_feature("--bounds", named_bounds(flags["bounds"]), plan, (-math.inf, math.inf)).T
+        penalty = replace(penalty, bounds=(lower, upper))
+    return penalty
+
+
+def _start(problem: Problem, plan: Plan, flags: Flags) -> Vector | None:
+    """Whatever `--start` does not name starts at zero."""
+    if not (start := named_numbers("--start", flags["start"])):
+        return None
+    if problem.loss.width > 1:
+        raise InputError("--start cannot be used with more than two classes")
+    if not all(map(math.isfinite, start.values())):
+        raise InputError("--start must hold finite numbers")
+    intercept = start.pop("intercept", 0.0) if problem.fit_intercept else 0.0
+    return problem.flatten(_by_feature("--start", start, plan, 0.0), intercept)
+
+
+def _by_feature(flag: str, given: Mapping[str, Any], plan: Plan, default: Any) -> Array:
+    """A value for each feature. The name of a column of categories stands for all its features."""
+    exact = {feature: [place] for place, feature in enumerate(plan.features)}
+    for column in plan.columns:
+        exact.setdefault(column.name, [exact[feature][0] for feature in column.features])
+    loose = {name_key(name): places for name, places in exact.items()}
+    values = np.full((plan.width, *np.shape(default)), default)
+    for name, value in given.items():
+        places = exact.get(name) or loose.get(name_key(name))
+        if places is None:
+            raise InputError(
+                f"{flag}: the model has no feature {quoted(name)}. It has {listing(plan.features, 30)}."
+            )
+        values[places] = value
+    return values

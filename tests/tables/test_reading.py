@@ -1,0 +1,199 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_svmlight_file
+
+from steepest.errors import InputError
+from steepest.tables import delimited, text_file
+from steepest.tables.notation import Notation
+from steepest.tables.reading import read_blocks, read_table
+from steepest.tables.request import Request
+from tests.tables.helpers import CLEAN, assert_clean, design, write
+
+SEMICOLONS = CLEAN.replace(",", ";").replace("; white", ", white")
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN.replace("size", '"size"'),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "semicolons": SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
+    "spaces after commas": SEMICOLONS.replace(";", ", "),
+    "blank rows": "\n" + CLEAN.replace("no\n", "no\n\n   \n,,,\n") + ",,,\n\n",
+    "title": "Timber, sold\nsold\n\n" + CLEAN,
+    "title with a time": "Export 12:30\n" + CLEAN,
+    "padded title": "Timber sold in May,,,\n,,,\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "names in another case": CLEAN.replace("sold", " SOLD "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("sold,", "sold"),
+    "currency": CLEAN.replace(",12,", ",$12,").replace(",7,", ",$7,").replace("1200", "$1200"),
+    "accountants' minus": CLEAN.replace("-3", "(3.00)"),
+    "unicode minus": CLEAN.replace("-3", "−3"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    **{
+        f"missing as {word}": CLEAN.replace(",,", f",{word},")
+        for word in ("NA", " n/a", "?", "NULL", "nan", "-")
+    },
+}
+
+
+@pytest.mark.parametrize("content", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+def test_a_file_as_people_save_it_gives_the_clean_matrix(tmp_path, content):
+    assert_clean(write(tmp_path, content))
+
+
+ACCENTED = CLEAN.replace("elm", "élm").replace("oak", "ök")
+NO_HEADER = CLEAN.partition("\n")[2]
+AMBIGUOUS = {
+    "no header": (NO_HEADER, "line 1 looks like data.*--no-header", {"names": ("a", "b", "c", "sold")}),
+    "long row": (CLEAN + "1,oak,2,no,3\n", "line 6.*5 fields.*--skip-lines 6", {"skip_lines": {6}}),
+    "short row": (CLEAN + "\n1,oak\n", "line 7.*2 fields.*--skip-lines 7", {"skip_lines": {7}}),
+    "open quote": (CLEAN + '1,oak,2,"no\n', "line 6.*quote", {"skip_lines": {6}}),
+    "stray word": (
+        CLEAN.replace(",,", ",ask,"),
+        "line 3.*'unit price'.*'ask'.*--missing",
+        {"notation": Notation(missing=("ask",))},
+    ),
+    "thousands": (
+        CLEAN.replace("1200", '"1,200"'),
+        "line 5.*--thousands ','",
+        {"notation": Notation(thousands=",")},
+    ),
+    "thousands among decimal commas": (
+        SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
+        "line 5.*--thousands '.'",
+        {"notation": Notation(thousands=".")},
+    ),
+    "totals": (CLEAN + "4.75,Total,1219,\n", "line 6.*totals", {"skip_lines": {6}}),
+    "cp1252": (ACCENTED.encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}),
+    "utf-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
+    "utf-16 with no mark": (CLEAN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
+}
+
+
+@pytest.mark.parametrize(("content", "message", "flags"), AMBIGUOUS.values(), ids=AMBIGUOUS)
+def test_an_ambiguous_file_names_the_flag_that_settles_it(tmp_path, content, message, flags):
+    path = write(tmp_path, content)
+    with pytest.raises(InputError, match=message):
+        design(path)
+    if "cp1252" in flags.values():
+        assert design(path, **flags)[2].columns[1].levels == ("ash, white", "élm", "ök")
+    else:
+        assert_clean(path, **flags)
+
+
+@pytest.mark.parametrize("target", ["4", "yes", "12"])
+def test_a_row_of_data_is_never_taken_for_the_header(tmp_path, target):
+    with pytest.raises(InputError, match="--no-header"):
+        design(write(tmp_path, NO_HEADER.replace(",", ", ")), target)
+
+
+def test_a_stray_quote_does_not_swallow_rows(tmp_path):
+    with pytest.raises(InputError, match=r"line 3.*quote"):
+        design(write(tmp_path, 'x,sold\n1,a\n2,"b\n3,a\n4,b\n5,a\n'))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("size,sold\n", "no rows"),
+        ("size,sold\n,\n", "no rows"),
+        ("size,solid\n1,2\n", "no column 'sold'. Did you mean 'solid'"),
+        ("sold,sold\n1,2\n", "twice"),
+        ("size,sold\n1,2\ninf,3\n", "line 3.*infinite"),
+        (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
+        (b"PAR1\x15\x00broken", "Parquet"),
+        (b"PK\x03\x04broken", "spreadsheet"),
+        ("1 1:1\n0 99999999999:1\n", "line 2.*past the limit"),
+        ("1 1:1\n0 2:x\n", "line 2.*'2:x'"),
+        ("1 1:1\n0 2:1 1:3 2:1\n", "line 2.*twice"),
+        (",".join(["sold"] + ["x"] * 100_001), "past the limit"),
+    ],
+    ids=range(13),
+)
+def test_a_broken_file_is_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        design(write(tmp_path, content))
+
+
+def test_parquet_and_sheets_give_the_clean_matrix(tmp_path):
+    pytest.importorskip("openpyxl")
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    frame.astype({"kind": "category"}).set_axis([7, 3, 9, 1]).to_parquet(tmp_path / "a.parquet")
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Notes": ["sold", "by the yard"]}).to_excel(book, sheet_name="About", index=False)
+        frame.to_excel(book, sheet_name="May", index=False, startrow=2, startcol=1)
+    assert_clean(str(tmp_path / "a.parquet"))
+    assert_clean(str(tmp_path / "a.xlsx"))
+    assert read_table(str(tmp_path / "a.xlsx"), Request(wanted=("sold",))).lines.tolist() == [4, 5, 6, 7]
+
+
+def test_two_sheets_with_the_table_need_a_choice(tmp_path):
+    pytest.importorskip("openpyxl")
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        for name in ("May", "June"):
+            pd.read_csv(io.StringIO(CLEAN)).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(InputError, match="--sheet"):
+        design(str(path))
+    assert_clean(str(path), sheet="june")
+
+
+def test_a_late_change_of_kind_is_neither_rounded_nor_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 4096)
+    rows = [f"{row},{row % 2}" for row in range(5000)]
+    assert design(write(tmp_path, "\n".join(["x,sold", *rows, "1.6,0", "N/a,1"])))[0][-2, 0] == 1.6
+    with pytest.raises(InputError, match=r"line 5002.*'many'"):
+        design(write(tmp_path, "\n".join(["x,sold", *rows, "many,0"])))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    rows=st.lists(
+        st.lists(st.text('ab,"\né ', max_size=4).map(lambda text: f"t{text}"), min_size=2, max_size=2),
+        min_size=1,
+    ),
+    piece=st.integers(8, 60),
+    ending=st.sampled_from(["\n", "\r\n"]),
+)
+def test_blocks_of_any_size_hold_the_rows_that_were_written(tmp_path_factory, rows, piece, ending):
+    text = io.StringIO()
+    csv.writer(text, lineterminator=ending).writerows([["a", "b"], *rows])
+    path = write(tmp_path_factory.getbasetemp(), text.getvalue())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text_file, "PIECE_BYTES", piece)
+        blocks = list(read_blocks(path, Request(wanted=("a",), delimiter=",")))
+    cells = [[cell for block in blocks for cell in block.text(name).to_pylist()] for name in "ab"]
+    assert [list(row) for row in zip(*cells, strict=True)] == rows
+
+
+def test_a_regular_file_never_takes_the_slow_road(tmp_path, monkeypatch):
+    monkeypatch.delattr(delimited._Reader, "read_irregular")
+    assert_clean(write(tmp_path, CLEAN.replace("\n", "\r\n\r\n")))
+
+
+def test_libsvm_takes_comments_query_ids_and_empty_rows(tmp_path):
+    path = write(tmp_path, "# made by hand\n+1 qid:3 3:1e1 1:.5 # why\n\n-1\n1.0 2:-2 \r\n")
+    matrix, data, plan, _ = design(path, "label")
+    assert matrix.toarray().tolist() == [[0.5, 0, 10], [0, 0, 0], [0, -2, 0]]
+    assert (data.target.labels, data.training.y.tolist(), plan.base) == (("-1", "+1"), [1, 0, 1], 1)
+
+
+@pytest.mark.parametrize("name", ["a1a", "a1a.t.gz", "heart_scale", "text_small_test.dat"])
+def test_libsvm_agrees_with_scikit_learn(shared_data, name, monkeypatch):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 2**16)
+    path = str(shared_data / "libsvm" / name)
+    matrix, data, _, _ = design(path, "label")
+    expected, labels = load_svmlight_file(path)
+    assert (matrix != expected).nnz == 0
+    np.testing.assert_array_equal(data.training.y, labels > 0)
