@@ -80,7 +80,7 @@ def test_the_training_files_thousands_mark_is_remembered(run):
     assert float(predicted(run("predict m.json -", stdin="x\n3.000\n")).prediction[0]) == pytest.approx(3)
 
 
-@pytest.mark.parametrize("training", ["0:1", "3:1"])
+@pytest.mark.parametrize("training", ["0:1", "3:1", "99999999:1"])
 def test_libsvm_columns_keep_the_training_files_base_and_width(run, training):
     Path("d.txt").write_text(f"0\n10 {training}\n100 1:1\n1000 2:1\n")
     run("fit d.txt --out m.json")

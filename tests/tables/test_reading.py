@@ -151,6 +151,7 @@ def test_two_sheets_with_the_table_need_a_choice(tmp_path):
 
 def test_a_late_change_of_kind_is_neither_rounded_nor_lost(tmp_path, monkeypatch):
     monkeypatch.setattr(text_file, "PIECE_BYTES", 4096)
+    monkeypatch.delattr(delimited._Reader, "read_irregular")
     rows = [f"{row},{row % 2}" for row in range(5000)]
     assert design(write(tmp_path, "\n".join(["x,sold", *rows, "1.6,0", "N/a,1"])))[0][-2, 0] == 1.6
     with pytest.raises(InputError, match=r"line 5002.*'many'"):

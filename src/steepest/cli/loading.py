@@ -50,15 +50,17 @@ def kernels_loading(file: str) -> Iterator[None]:
     if size < LARGE_FILE:
         yield
         return
-    import_module("scipy.sparse")  # Readers need it, and two threads must not import SciPy at once.
-    loader = threading.Thread(target=_start_numba)
+    loader, interval = threading.Thread(target=_start_numba), sys.getswitchinterval()
+    sys.setswitchinterval(interval / 20)  # The reader needs the GIL often, and only for a moment.
     loader.start()
     try:
         yield
     finally:
         loader.join()
+        sys.setswitchinterval(interval)
 
 
 def _start_numba() -> None:
+    import_module("scipy.sparse")  # Readers need it too, and two threads must enter SciPy by the same door.
     import_module("steepest.cli.training")
     import_module("numba.core.registry").cpu_target.target_context.refresh()

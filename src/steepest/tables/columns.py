@@ -169,32 +169,51 @@ def _sparse(entries: Iterator[Entry], count: int, per_row: int, width: int) -> A
 
 @dataclass(frozen=True)
 class IndexedPlan:
-    """The features of a LIBSVM file: `width` of them, from index `base`."""
+    """The features of a LIBSVM file: `span` indices from `base` or, if few of those occur, only `used`."""
 
     base: int
-    width: int
+    span: int
+    used: tuple[int, ...] = ()
     columns: ClassVar[tuple[Numeric | Categorical, ...]] = ()
 
     @property
     def names(self) -> list[str]:
         return []
 
-    @property
+    @cached_property
     def features(self) -> list[str]:
-        return [str(index) for index in range(self.base, self.base + self.width)]
+        return list(map(str, self.used or range(self.base, self.base + self.span)))
+
+    @property
+    def width(self) -> int:
+        return len(self.used) or self.span
 
     def matrix(self, table: Table, rows: Rows = ALL_ROWS) -> Any:
         if table.sparse is None:
             raise InputError(f"the model was fitted on a LIBSVM file, but {table.origin.name} is not one")
-        matrix = table.sparse[:, self.base : self.base + self.width]
-        matrix.resize(len(table), self.width)
-        return matrix if isinstance(rows, slice) else matrix[rows]
+        matrix = table.sparse[:, self.base : self.base + self.span]
+        matrix.resize(len(table), self.span)
+        return self.narrow(matrix if isinstance(rows, slice) else matrix[rows])
+
+    def narrow(self, matrix: Any) -> Any:
+        """The features, from a matrix with a column for each index of the span."""
+        if not self.used:
+            return matrix
+        from scipy.sparse import csr_array
+
+        matrix, used = csr_array(matrix), np.array(self.used) - self.base
+        places = np.minimum(np.searchsorted(used, matrix.indices), len(used) - 1).astype(matrix.indices.dtype)
+        values = matrix.data * (used[places] == matrix.indices)
+        narrowed = csr_array((values, places, matrix.indptr.copy()), shape=(matrix.shape[0], len(used)))
+        narrowed.eliminate_zeros()
+        return narrowed
 
     def scores(self, table: Table, coef: Matrix, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
         matrix = self.matrix(table, rows)
-        beyond = int(np.diff(table.sparse.indptr)[rows].sum()) - matrix.nnz
-        span = f"{self.base} to {self.base + self.width - 1}"
-        note = f"Passed over {counted(beyond, 'value')} at unseen indices, outside the model's {span}."
+        beyond = np.count_nonzero(table.sparse[rows].data) - np.count_nonzero(matrix.data)
+        note = (
+            f"Passed over {counted(int(beyond), 'value')} at unseen indices, which the model does not have."
+        )
         return matrix @ coef.T, [note] if beyond else []
 
 

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -21,7 +20,6 @@ from steepest.tables.header import (
 )
 from steepest.tables.limits import LONGEST_LINE
 from steepest.tables.names import PLAIN_NUMBER, counted
-from steepest.tables.notation import MISSING
 from steepest.tables.request import Request
 from steepest.tables.table import Table, from_rows
 from steepest.tables.text_file import Piece, TextFile
@@ -29,6 +27,7 @@ from steepest.tables.text_file import Piece, TextFile
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 SAMPLE_ROWS = 4 * HEADER_WITHIN
 SAMPLE_BYTES = 2**20
+RETYPINGS = 8
 
 
 def read_delimited(file: TextFile, first: Piece, request: Request) -> Iterator[Table]:
@@ -107,7 +106,7 @@ class _Reader:
         )
         data = [cells for line, cells in rows if line > header.line]
         self.widths = self._allowed_widths(rows, header.line)
-        self.nulls = self._null_spellings()
+        self.nulls = self._null_spellings(data)
         self.types = self._column_types(data, request.as_written)
 
     def _allowed_widths(self, rows: Sequence[Row], header_line: int) -> set[int]:
@@ -117,9 +116,10 @@ class _Reader:
         spare = all(not filled(cells[min(width, count) :]) for line, cells in rows if line >= header_line)
         return {count, width or count} if spare else {count}
 
-    def _null_spellings(self) -> list[str]:
+    def _null_spellings(self, data: Sequence[list[str]]) -> list[str]:
+        """pyarrow pays for each spelling in every column, so it is told only the likely ones."""
         words = set(self.origin.notation.missing_words(among_numbers=True))
-        return [*words, *(word for word in MISSING if word.lower() in words)]
+        return [cell for cell in {"", "NA"}.union(*data) if cell.lower() in words]
 
     def _column_types(self, data: Sequence[list[str]], as_written: Sequence[str]) -> dict[str, pa.DataType]:
         """Columns that start as plain numbers are parsed as they are read, which saves a pass."""
@@ -139,15 +139,25 @@ class _Reader:
         lines = piece.first + np.flatnonzero(np.diff(piece.ends, prepend=-1) > 1)
         if len(self.names) == 1 or self.delimiter == " " or not len(lines) or self._has_odd_quotes(piece):
             return None
-        for types in (self.types, dict.fromkeys(self.names, pa.string())):
-            with suppress(pa.ArrowInvalid):
-                cells = self._parse(piece, types)
-                if len(cells) != len(lines):
-                    return None
-                if self.skip_lines:
-                    kept = ~np.isin(lines, list(self.skip_lines))
-                    cells, lines = cells.filter(kept), lines[kept]
-                return Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
+        cells = self._parse_as_typed_as_possible(piece)
+        if cells is None or len(cells) != len(lines):
+            return None
+        if self.skip_lines:
+            kept = ~np.isin(lines, list(self.skip_lines))
+            cells, lines = cells.filter(kept), lines[kept]
+        return Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
+
+    def _parse_as_typed_as_possible(self, piece: Piece) -> pa.Table | None:
+        """A column that turns out not to be plain numbers is text from then on; after a few, all are."""
+        for attempt in range(RETYPINGS + 2):
+            try:
+                return self._parse(piece)
+            except pa.ArrowInvalid as error:
+                column = re.match(r"In CSV column #(\d+)", str(error))
+                if column is None:
+                    break
+                failed = [self.names[int(column[1])]] if attempt < RETYPINGS else self.names
+                self.types.update(dict.fromkeys(failed, pa.string()))
         return None
 
     def _has_odd_quotes(self, piece: Piece) -> bool:
@@ -157,14 +167,14 @@ class _Reader:
         last_line = piece.data.rstrip(b"\n").rpartition(b"\n")[2]
         return last_line.count(b'"') % 2 == 1 or f'{self.delimiter} "'.encode() in piece.data
 
-    def _parse(self, piece: Piece, types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse(self, piece: Piece) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(piece.data),
             pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**19, 4096 * len(self.names))),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types=types,
+                column_types=self.types,
                 null_values=self.nulls,
                 decimal_point=self.origin.notation.decimal or ".",
             ),

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from steepest.arrays import Vector
 from steepest.errors import InputError
 from steepest.tables.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan, Rows
@@ -11,6 +13,7 @@ from steepest.tables.profile import Kind, Profile
 from steepest.tables.table import Table
 from steepest.tables.tally import LabelTally, NumberTally, near_duplicates
 
+WIDEST_FULL_SPAN = 100_000
 USABLE = (Kind.NUMBERS, Kind.CATEGORIES)
 GUESSED = (Kind.IDENTIFIER, Kind.ROW_NUMBER, Kind.DAY_NUMBERS, Kind.FREE_TEXT)
 
@@ -62,7 +65,10 @@ def _indexed_plan(table: Table, choices: Choices) -> IndexedPlan:
     if not table.sparse.nnz:
         raise InputError(f"{table.origin.name} has labels but no features")
     base = min(int(table.sparse.indices.min()), 1)
-    return IndexedPlan(base, table.sparse.shape[1] - base)
+    span = table.sparse.shape[1] - base
+    # Hashed indices would otherwise make a small file cost as much as its highest index.
+    scattered = span > max(WIDEST_FULL_SPAN, table.sparse.nnz)
+    return IndexedPlan(base, span, tuple(np.unique(table.sparse.indices).tolist()) if scattered else ())
 
 
 def find_listed(table: Table, lists: Sequence[str]) -> list[str]:

@@ -22,7 +22,7 @@ _PAIR = f"[0-9]+:{PLAIN_NUMBER}"
 
 
 def is_libsvm(piece: Piece) -> bool:
-    """Whether the first line that holds more than a label starts with a number and a pair, or has two pairs."""
+    """Whether the first line with more than a label has a number and then a pair, or two pairs."""
     for line in islice(piece.lines(), 1000):
         text = line[:1000].partition("#")[0].strip()
         if text and not re.fullmatch(PLAIN_NUMBER, text):

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.errors import InputError
-from steepest.tables.columns import ALL_ROWS, Categorical, IndexedPlan, Plan, Rows
+from steepest.tables.columns import ALL_ROWS, Categorical, IndexedPlan, Numeric, Plan, Rows
 from steepest.tables.dataset import read_complete
 from steepest.tables.notation import Notation
 from steepest.tables.table import Table, from_frame
@@ -104,7 +104,7 @@ class SavedModel:
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.plan.names) or self.plan.width
+        return self.plan.span if isinstance(self.plan, IndexedPlan) else len(self.plan.names)
 
     def decision_function(self, data: Any, offset: Any = None) -> Array:
         scores = self._scores(data, offset)
@@ -130,6 +130,7 @@ class SavedModel:
         by_name = hasattr(data, "columns") or (isinstance(data, dict) and not hasattr(data, "tocsr"))
         data = data if by_name else self._check_array(data)
         if not by_name and self._takes_as_is(data):
+            data = self.plan.narrow(data) if isinstance(self.plan, IndexedPlan) else data
             scores = data @ self.coef.T + self.intercept
         elif isinstance(self.plan, IndexedPlan):
             raise InputError("a model from a LIBSVM file predicts from a finite array or a sparse matrix")
@@ -158,7 +159,8 @@ class SavedModel:
         return data
 
     def _takes_as_is(self, data: Any) -> bool:
-        if data.dtype.kind not in "biuf" or self.text_columns or self.plan.width != self.n_features_in_:
+        plain = all(isinstance(column, Numeric) and not column.flagged for column in self.plan.columns)
+        if data.dtype.kind not in "biuf" or not plain:
             return False
         return bool(np.isfinite(data.data if hasattr(data, "tocsr") else data).all())
 

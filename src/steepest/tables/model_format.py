@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -92,9 +93,14 @@ def _decode_reading(reading: dict[str, Any]) -> Reading:
 def _decode_plan(content: dict[str, Any]) -> Plan:
     if "indices" in content:
         indices = _field(content, "indices", dict)
-        base, width = _field(indices, "base", int), _field(indices, "width", int)
-        _require(base in (0, 1) and width > 0, "'indices' is out of range")
-        return IndexedPlan(base, width)
+        base, span, used = (
+            _field(indices, "base", int),
+            _field(indices, "span", int),
+            _list(indices, "used", int),
+        )
+        in_order = all(before < after for before, after in pairwise((base - 1, *used, base + span)))
+        _require(base in (0, 1) and 0 < span < 2**31 and in_order, "'indices' is out of range")
+        return IndexedPlan(base, span, used)
     plan = NamedPlan(tuple(map(_decode_column, _list(content, "columns", dict))))
     _require(0 < len(plan.names) == len(set(plan.names)), "'columns' is empty or names a column twice")
     return plan

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Context, Decimal
+from functools import lru_cache
 
 PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 _ALL_DIGITS = Context(prec=100)
@@ -19,6 +20,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+@lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
     """What is left of a column's name without letter case and without the gaps between its words."""
     return re.sub(r"[\s_\ufeff\u200b]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
