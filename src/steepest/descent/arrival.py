@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from steepest.arrays import Vector
 from steepest.descent.objective import Point
 from steepest.descent.rules import Rule
 from steepest.descent.settings import Settings
@@ -13,22 +14,46 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 NEGLIGIBLE_STEP = 1e-9
-MOST_CRAWLING_STEPS = 50
 STOCHASTIC_TOLERANCE = 1e-3
 RUNAWAY = 1e15
+CRAWLING_STEP = 1e-5
+
+
+class Patience:
+    """Runs out when a figure has failed to halve in `limit` steps in a row."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.reset()
+
+    def reset(self) -> None:
+        self.left, self.least = self.limit, math.inf
+
+    def runs_out(self, figure: float) -> bool:
+        self.left -= 1
+        if figure < 0.5 * self.least:
+            self.left, self.least = self.limit, figure
+        if self.left:
+            return False
+        self.reset()
+        return True
 
 
 class Arrival:
-    """Cheap signs of arrival, looked for at each step. A rule's short steps prove little, so they are checked."""
+    """Cheap signs of arrival, looked for at each step. They end a run only once a survey agrees."""
 
     def __init__(self, objective: "SmoothObjective", settings: Settings) -> None:
         self.objective = objective
         self.tol = settings.tol or 0.0
         self.by_rule = isinstance(settings.rule, Rule)
+        self.by_auto = settings.rule is None
         self.stochastic = settings.batch_size is not None
-        self.patience = 4 if objective.has_curvature and settings.rule is None else 12
-        self.iteration = self.next_check = self.idle_steps = self.crawling_steps = 0
-        self.least_change = math.inf
+        self.iteration = self.next_check = 0
+        self.by_newton = objective.has_curvature and objective.dense and self.by_auto
+        # After quasi-Newton steps, the survey's own Newton step supplies the last digits.
+        self.negligible = NEGLIGIBLE_STEP * (30 if self.by_auto and not self.by_newton else 1)
+        self.idling = Patience(2 if not objective.exact_gradient else 4 if self.by_newton else 12)
+        self.crawling = Patience(30)
         self.limit = RUNAWAY * max(float(objective.extent.max()), 1.0)
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
@@ -36,40 +61,39 @@ class Arrival:
         if previous is None:
             return not self.stochastic and not objective.shown_gradient(point).any()
         self.iteration += 1
-        size = np.abs(point.x)
-        objective.cover(size, point.value)
-        step = np.abs(point.x - previous.x)
+        size, step = np.abs(point.x), point.x - previous.x
+        grew = objective.cover(size, point.value)
         # Beside a large origin any step looks small, so the value must have settled too.
-        settled = previous.value - point.value <= 1e-6 * abs(objective.start_value - point.value)
-        crawling = settled and bool((step <= NEGLIGIBLE_STEP * objective.extent + objective.least_step).all())
-        short = crawling and bool((step <= NEGLIGIBLE_STEP * size + objective.least_step).all())
+        gain = previous.value - point.value
+        settled = gain <= 1e-6 * abs(objective.start_value - point.value)
+        short = settled and bool((np.abs(step) <= self.negligible * size + objective.least_step).all())
         if not self.by_rule:
-            if size.max() > self.limit:
+            if grew and size.max() > self.limit:
                 self.limit *= RUNAWAY
                 return True
-            self.crawling_steps += crawling
-            if short or self.crawling_steps >= MOST_CRAWLING_STEPS or self._idle(previous, point):
-                self.crawling_steps = 0
+            if short or self._idles(previous, step, gain) or self._crawls(step, gain):
                 return True
         wanted = self.tol > 0 and np.abs(objective.shown_gradient(point)).max() <= self.tol
         if not (short or wanted or self.stochastic) or self.iteration < self.next_check:
             return False
+        # A rule's steps may be short only because its rate is, so the curvature has the last word.
         self.next_check = self.iteration + 1 + self.iteration // 8
         return objective.is_near_minimum(point, strictly=not (wanted or self.stochastic))
 
-    def _idle(self, previous: Point, point: Point) -> bool:
+    def _idles(self, previous: Point, step: Vector, gain: float) -> bool:
         """Whether the value has stopped showing progress, and the gradients have too."""
         objective = self.objective
-        if previous.value - point.value > objective.rounding(point):
-            self.idle_steps, self.least_change = 0, math.inf
+        if gain > objective.rounding(previous):
+            self.idling.reset()
             return False
-        change = abs(float(previous.gradient @ (point.x - previous.x)))
-        if not objective.dense and change <= objective.precision * (objective.start_value - point.value):
-            return True
-        self.idle_steps += 1
-        if change < 0.5 * self.least_change:
-            self.idle_steps, self.least_change = 0, change
-        if self.idle_steps < (self.patience if objective.exact_gradient else 2):
-            return False
-        self.idle_steps, self.least_change = 0, math.inf
-        return True
+        change = abs(float(previous.gradient @ step))
+        lost = not self.by_newton and change <= objective.precision * (objective.start_value - previous.value)
+        return lost or self.idling.runs_out(change)
+
+    def _crawls(self, step: Vector, gain: float) -> bool:
+        """Whether tiny steps go on and on, as they do along a kink."""
+        objective = self.objective
+        if self.by_auto and objective.dense and (np.abs(step) <= CRAWLING_STEP * objective.extent).all():
+            return self.crawling.runs_out(gain)
+        self.crawling.reset()
+        return False

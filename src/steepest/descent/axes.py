@@ -12,7 +12,7 @@ from steepest.descent.objective import Point
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
-FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 60
+FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 30
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,15 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes
         return unit * hessian_times(objective, point, unit * vector, lengths)
 
     budget = product_budget(free.size)
+    # Plain rules leave their error in the flattest directions, which take the most products to reach.
+    newton_budget = (
+        budget // 3 if objective.settings.rule is None and objective.arrival.iteration else 2 * budget
+    )
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
     flattest = lanczos(multiply, rng.standard_normal(free.size) * free + 10 * suspect, budget)[1](0)
     basis: list[Vector] = []
-    for vector in suspect, flattest, conjugate_gradients(multiply, downhill, budget):
+    for vector in suspect, flattest, conjugate_gradients(multiply, downhill, newton_budget):
         before = np.linalg.norm(vector)
         for other in basis:
             vector = vector - (vector @ other) * other

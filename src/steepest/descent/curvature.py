@@ -24,7 +24,11 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     steps = objective.curvature_steps(point, central=central)
     columns = np.zeros((steps.size, steps.size))
     for index in range(steps.size):
-        measure = _central_column if central or objective.unsized[index] else _forward_column
+        measure = (
+            _central_column
+            if central or (objective.unsized[index] and not point.x[index])
+            else _forward_column
+        )
         columns[index], steps[index] = measure(objective, point, index, steps[index])
     columns[~np.isfinite(columns)] = 0.0
     # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
@@ -114,7 +118,7 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
         if separable:
             break
         sizes = even_out(sizes, SCATTER)
-        if np.count_nonzero(np.abs(np.log(energy / usual)) < math.log(SCATTER)) > 0.9 * sizes.size:
+        if energy.max() < 1e3 * usual and np.count_nonzero(energy > usual / SCATTER) > 0.9 * sizes.size:
             break
         lengths = np.sqrt(usual / sizes)
     return Diagonal(sizes, suspect)
@@ -123,7 +127,11 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
 def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
     """The variables' sizes, taken as equal unless they clearly differ."""
     sizes = objective.sizes(point)
-    sizes = np.where(objective.unsized, np.maximum(sizes, typical(np.abs(point.x))), sizes)
+    usual = typical(np.abs(point.x))
+    small = sizes < 1e-3 * usual
+    # Among many values, a few lie near zero by chance.
+    by_chance = np.count_nonzero(small) < 0.05 * sizes.size
+    sizes = np.where(objective.unsized | (small & by_chance), np.maximum(sizes, usual), sizes)
     return even_out(sizes, 1e3)
 
 

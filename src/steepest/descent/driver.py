@@ -101,6 +101,13 @@ def descend(objective: Objective, start: Point, settings: Settings, stepper: Ste
             raise
 
 
+def interrupted_at(objective: Objective, point: Point, settings: Settings) -> Result:
+    """The result of a run that Ctrl-C stopped at `point`, before its first step."""
+    run = Run.begin(objective, settings, point)
+    run.stop = Stop.INTERRUPTED
+    return Result.of(run, judge(run))
+
+
 def iterate(run: Run, stepper: Stepper | None = None) -> None:
     """Step until there is a reason to stop, and record it. Floating-point warnings should be off."""
     with ProgressLine(run.settings.progress) as progress:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_ESCAPES = 40
+# A share of the run's whole fall. Escapes that gain less are in vain.
+VANISHING_GAIN = 1e-22
 RAN_OFF = 1e12
 DRIFTED = 1e4
 
@@ -29,20 +31,20 @@ class Examiner:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.escapes = 0
+        self.escapes = self.vain_escapes = 0
         self.last: Finding | None = None
 
     def has_settled(self, point: Point) -> bool:
         return self.last is not None and self.last.point.x is point.x
 
-    def way_on(self, point: Point) -> Point | None:
+    def way_on(self, point: Point, *, polish: bool = True) -> Point | None:
         """A lower point: beyond a saddle or a plateau, or after the last Newton step into a minimum."""
         if self.has_settled(point):
             return None
         objective, spent = self.objective, self.objective.verdict_evaluations
         finding = self._find(point, stuck=True)
         if finding.terrain is Terrain.BOWL and finding.regular:
-            return self._polish(finding)
+            return self._polish(finding) if polish else None
         if finding.lower is None or self.escapes >= MOST_ESCAPES:
             return None
         # This survey turned out to be part of the descent.
@@ -50,6 +52,8 @@ class Examiner:
         objective.verdict_evaluations = spent
         objective.noise = min(objective.noise, finding.noise) if not objective.exact_gradient else 0.0
         self.escapes += 1
+        gain = point.value - finding.lower.value
+        self.vain_escapes += gain <= VANISHING_GAIN * (objective.start_value - point.value)
         return finding.lower
 
     def _polish(self, finding: Finding) -> Point | None:

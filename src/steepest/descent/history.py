@@ -58,9 +58,8 @@ class _Thinned:
 
     def extend(self, iterations: Indices, rows: Matrix) -> None:
         self._drop_newest()
-        kept = iterations % self.spacing == 0
-        self.blocks = [self.columns(), (iterations[kept], rows[kept])]
-        self.count += int(kept.sum())
+        self.blocks = [self.columns(), self._on_grid(iterations, rows)]
+        self.count += len(self.blocks[1][0])
 
     def _drop_newest(self) -> None:
         if self.iterations and self.iterations[-1] % self.spacing:
@@ -69,12 +68,18 @@ class _Thinned:
 
     def _thin(self) -> None:
         newest, row = self.iterations.pop(), self.rows.pop()
-        iterations, rows = self.columns()
-        while np.count_nonzero(iterations % self.spacing == 0) >= self.capacity:
+        while self.count > self.capacity:
             self.spacing *= 2
+            self.blocks = [self._on_grid(*block) for block in self.blocks]
+            self.rows = [r for i, r in zip(self.iterations, self.rows, strict=True) if i % self.spacing == 0]
+            self.iterations = [i for i in self.iterations if i % self.spacing == 0]
+            self.count = 1 + len(self.iterations) + sum(len(block[0]) for block in self.blocks)
+        self.iterations.append(newest)
+        self.rows.append(row)
+
+    def _on_grid(self, iterations: Indices, rows: Matrix) -> tuple[Indices, Matrix]:
         kept = iterations % self.spacing == 0
-        self.blocks, self.iterations, self.rows = [(iterations[kept], rows[kept])], [newest], [row]
-        self.count = int(kept.sum()) + 1
+        return iterations[kept], rows[kept]
 
     def columns(self) -> tuple[Indices, Matrix]:
         if self.iterations:

@@ -122,7 +122,7 @@ class Walk:
             x = objective.inside(wanted)
             ending, here = self._visit(x, distance)
             if ending is Ending.WALL and distance < 1e-4:
-                return _kind_of_wall(objective, point, step)
+                return _kind_of_wall(objective, point, step, self.noise)
             if ending in (Ending.WALL, Ending.UNDEFINED) and self.width > 1e-2:
                 self._look_for_dip(last.x, x, distance)
             if ending is not Ending.LEVEL:
@@ -141,9 +141,8 @@ class Walk:
         """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
         objective, point = self.objective, self.point
         # Rounding grows with the distance, and with the steepness of the valley's sides.
-        blur = self.noise * (1 + distance) + float(
-            np.sum((4 * objective.precision * x * self.firm.scale) ** 2)
-        )
+        grain = 4 * objective.precision * np.maximum(np.abs(x), self.sizes) * self.firm.scale
+        blur = self.noise * (1 + distance) + float(grain @ grain)
         here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
         change = here.value - self.lowest.value
         if not here.finite:
@@ -188,13 +187,13 @@ def _settle(
     return here, slack
 
 
-def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector) -> Ending:
+def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector, noise: float) -> Ending:
     """Told from the power of the distance with which the two sides together rise."""
     near, far = (
         sum(objective.value(objective.inside(point.x + side * t * step)) - point.value for side in (1, -1))
         for t in (8, 32)
     )
-    if not 0 < far < 4**1.25 * near:
+    if not 20 * noise < far < 4**1.25 * near:
         return Ending.WALL
     return Ending.KINK if far > 4**0.2 * near else Ending.JUMP
 

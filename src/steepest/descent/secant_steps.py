@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # Up to this many variables, measuring the Hessian at the start costs less than learning it on the way.
 FEW_VARIABLES = 12
-FIRST_REVIEW = 12
+FIRST_REVIEW = 16
+# With more, a measured Hessian pays only once this many steps in a row suggest that it will stay true.
+STEADY_STEPS = 10
 
 
 class SecantSteps:
@@ -29,7 +31,8 @@ class SecantSteps:
         self.rng = np.random.default_rng(0)
         self.metric: BlockDiagonal | None = None
         self.reached: Point | None = None
-        self.iteration = self.next_review = 0
+        self.iteration = self.next_review = self.steady_steps = 0
+        self.hessian_due = self.size
         self.rate = 1.0
 
     def advance(self, point: Point, iteration: int) -> Point | None:
@@ -41,22 +44,27 @@ class SecantSteps:
                 self.stepper = TrustRegion(self.objective)
         self.reached = self.stepper.advance(point, iteration)
         self.rate = self.stepper.rate
+        if self.reached is not None and self.objective.dense and self.size > FEW_VARIABLES:
+            self.steady_steps = self.steady_steps + 1 if _is_parabolic(point, self.reached) else 0
         return self.reached
 
     def metric_at(self, point: Point) -> Metric:
-        if self.metric is None or self.iteration >= self.next_review:
-            self.metric = self._review(point)
+        if self.objective.dense and self._hessian_would_pay():
+            self.metric = measured_metric(self.objective, point)
+            self.hessian_due = self.next_review = self.iteration + 40 + 4 * self.size
+        elif self.metric is None or self.iteration >= self.next_review:
+            self.metric = self._review_diagonal(point)
         return self.metric
 
-    def _review(self, point: Point) -> BlockDiagonal:
+    def _hessian_would_pay(self) -> bool:
+        if self.size <= FEW_VARIABLES:
+            return self.iteration >= self.next_review
+        return self.iteration >= self.hessian_due and self.steady_steps >= STEADY_STEPS
+
+    def _review_diagonal(self, point: Point) -> BlockDiagonal:
         """The metric to go on with. Each review costs a small share of the steps since the last."""
         objective, iteration = self.objective, self.iteration
-        if objective.dense and (self.size <= FEW_VARIABLES or iteration >= self.size):
-            self.next_review = iteration + 40 + 4 * self.size
-            return measured_metric(objective, point)
         self.next_review = max(FIRST_REVIEW, 3 * iteration)
-        if objective.dense:
-            self.next_review = min(self.next_review, self.size)
         lengths = even_sizes(objective, point)
         if iteration:
             diagonal = measure_diagonal(objective, point, self.rng).sizes
@@ -67,6 +75,12 @@ class SecantSteps:
         # With no pairs yet to size it, the first step should move no variable by more than its size.
         reach = float(np.abs(point.gradient / diagonal / lengths).max())
         return BlockDiagonal(diagonal * (max(reach, 1.0) if iteration else 3 * reach or 1.0))
+
+
+def _is_parabolic(before: Point, after: Point) -> bool:
+    step = after.x - before.x
+    expected = 0.5 * float(before.gradient.dot(step) + after.gradient.dot(step))
+    return abs(after.value - before.value - expected) <= -0.003 * expected
 
 
 def measured_metric(objective: "SmoothObjective", point: Point) -> BlockDiagonal:

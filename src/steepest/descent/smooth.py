@@ -19,9 +19,10 @@ from steepest.descent.curvature import (
     typical,
 )
 from steepest.descent.driver import Run
-from steepest.descent.examiner import Examiner
+from steepest.descent.examiner import VANISHING_GAIN, Examiner
 from steepest.descent.metric import Metric
 from steepest.descent.objective import Frame, Objective, Point, Stepper
+from steepest.descent.probes import find_firm, measure_noise
 from steepest.descent.proximal import Proximal
 from steepest.descent.secant_steps import SecantSteps, measured_metric
 from steepest.descent.settings import Settings
@@ -97,10 +98,16 @@ class SmoothObjective(Objective):
 
     def axes(self, point: Point, free: Mask) -> Iterator[tuple[Axes, bool]]:
         """Ever better axes at `point`, and whether they are the best to be had."""
-        if self.dense:
-            yield dense_axes(self.hessian(point), free, self.sizes(point)), True
-        else:
+        if not self.dense:
             yield sampled_axes(self, point, free), True
+            return
+        if not self.has_curvature:
+            rough = difference_hessian(self, point, central=False)
+            self.learn_sizes(point, rough.diagonal())
+            axes = dense_axes(rough, free, self.sizes(point))
+            if np.abs(axes.curvatures).min() > 1e3 * self.curvature_fraction(central=False):
+                yield axes, False
+        yield dense_axes(self.hessian(point), free, self.sizes(point)), True
 
     def spectrum(self, point: Point) -> Callable[[], tuple[float, float]]:
         """The extreme eigenvalues of the free variables' Hessian, to be computed on request."""
@@ -121,7 +128,17 @@ class SmoothObjective(Objective):
     def _ritz_values(self, point: Point, unit: Vector) -> Vector:
         times = partial(hessian_times, self, point, lengths=even_sizes(self, point))
         start = np.random.default_rng(0).standard_normal(unit.size) * (unit != 0)
-        return lanczos(lambda vector: unit * times(unit * vector), start, product_budget(unit.size))[0]
+        return lanczos(lambda vector: unit * times(unit * vector), start, 2 * product_budget(unit.size))[0]
+
+    def refitted(self, point: Point, trial: Point) -> Point:
+        """`trial`, a step from `point` that fell short of its promise, or a lower point known beside it."""
+        return trial
+
+    def measure_noise(self, point: Point) -> float:
+        return measure_noise(self, point)
+
+    def find_firm(self, point: Point, axes: Axes, noise: float, *, final: bool) -> Mask:
+        return find_firm(self, point, axes, noise, one_by_one=final)
 
     def refreshed(self, point: Point) -> Point:
         """`point` with the best gradient to be had, now that the noise has been measured."""
@@ -165,13 +182,15 @@ class SmoothObjective(Objective):
         free: Mask = (lower < upper) & ~((x <= lower) & (gradient > 0)) & ~((x >= upper) & (gradient < 0))
         return free
 
-    def cover(self, size: Vector, value: float) -> None:
-        """Note how large the variables have been, and the value when one last doubled."""
-        if (size > self.extent).any():
-            if (size > self._doubled).any():
-                self._doubled, self.value_at_doubling = 2 * np.maximum(size, self.extent), value
-            np.maximum(self.extent, size, out=self.extent)
+    def cover(self, size: Vector, value: float) -> bool:
+        """Note how large the variables have been, and the value when one last doubled. Did any grow?"""
+        if not np.count_nonzero(size > self.extent):
+            return False
+        np.maximum(self.extent, size, out=self.extent)
+        if np.count_nonzero(size > self._doubled):
+            self._doubled, self.value_at_doubling = 2 * self.extent, value
             self._set_floors()
+        return True
 
     def learn_sizes(self, point: Point, curvatures: Vector) -> bool:
         """Give the variables that started at zero the size at which they matter as much as the others.
@@ -186,8 +205,9 @@ class SmoothObjective(Objective):
         # A variable far from its origin, such as a time, has a size that says nothing of the function.
         fall = max(float(falls.max()), self.start_value - point.value) if self.settings.max_iter else 0.0
         energy = min(energy, 1e4 * fall or math.inf) or typical(falls)
-        energy = max(energy, 1e6 * self.rounding(point))
         lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
+        if not energy > 1e3 * self.rounding(point):
+            lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
         learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
         surprising = learnt & (np.abs(np.log10(lengths / self.sizes(point))) > 2.5)
         self.measured_size[learnt] = lengths[learnt]
@@ -229,8 +249,10 @@ class SmoothObjective(Objective):
         if self.settings.max_iter and gain > max(self.rounding(point), max(1e-8, self.asked_accuracy) * fall):
             return bool((np.abs(step) <= self.precision**0.75 * np.abs(point.x)).all())
         # Near zero, a minimum as flat as that of x⁴ cannot be located any better than this.
-        share = 1e-6 if gain <= 1e-22 * fall else NEGLIGIBLE_STEP
-        size, extent = np.abs(point.x), np.maximum(self.extent, self.least_size)
+        share = 1e-6 if gain <= VANISHING_GAIN * fall else NEGLIGIBLE_STEP
+        size, extent = np.abs(point.x), 10 * self.least_size
+        if self.settings.rule is not None or self.examiner.vain_escapes >= 3:
+            extent = np.maximum(extent, self.extent)
         return bool((np.abs(step) <= accuracy * size + share * extent * (size < 1e-3 * extent)).all())
 
     def close(

@@ -11,7 +11,7 @@ from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import Axes
 from steepest.descent.line_search import search_line
 from steepest.descent.objective import Point
-from steepest.descent.probes import Ending, Walk, find_firm, measure_noise
+from steepest.descent.probes import Ending, Walk
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -68,7 +68,7 @@ class Finding:
 
 def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Finding:
     """Survey `point`. If the run is `stuck` there, look for a way on, or for the reason that there is none."""
-    noise = objective.noise = measure_noise(objective, point)
+    noise = objective.noise = objective.measure_noise(point)
     point = objective.refreshed(point)
     free = objective.free(point)
     if not free.any():
@@ -84,7 +84,7 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
             finding.lower = _along(objective, point, step, noise) if stuck else None
             if finding.lower is not None or not stuck:
                 return finding
-        firm = find_firm(objective, point, axes, noise, one_by_one=final) & (axes.curvatures > 0)
+        firm = objective.find_firm(point, axes, noise, final=final) & (axes.curvatures > 0)
         if final or firm.all():
             break
     _classify(objective, finding, axes[firm], axes[~firm])

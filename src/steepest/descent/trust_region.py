@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_TRIALS = 80
-# A correction longer than this share of its step means that the model is no guide at all.
-BEND = 0.5
 ROUNDING_IN_CURVATURE = 1e-15
 
 
@@ -49,11 +47,6 @@ class Quadratic:
     def step(self, radius: float) -> Vector:
         return self.vectors @ (self.slopes / -(self.curvatures + self.damping(radius))) / self.scale
 
-    def correction(self, surprise: Vector, softest: float) -> Vector:
-        """The move that answers an unforeseen part of the gradient, along curvatures above `softest`."""
-        lengths = (surprise / self.scale) @ self.vectors / -self.curvatures
-        return self.vectors @ (lengths * (self.curvatures > softest)) / self.scale
-
     def damped_matrix(self, radius: float) -> Matrix:
         rows = self.vectors * self.scale[:, None]
         return (rows * (self.curvatures + self.damping(radius))) @ rows.T
@@ -71,7 +64,8 @@ def natural_scale(hessian: Matrix, gradient: Vector, sizes: Vector) -> Vector:
 class TrustRegion:
     """Takes the model's best step within a radius that grows while the model proves right."""
 
-    def __init__(self, objective: "SmoothObjective") -> None:
+    def __init__(self, objective: "SmoothObjective", first_radius: float = 1.0) -> None:
+        self.first_radius = first_radius
         self.objective = objective
         self.rate = 1.0
         self.radius = math.nan
@@ -82,7 +76,7 @@ class TrustRegion:
         hessian, sizes = objective.curvature(point), objective.sizes(point)
         scale = natural_scale(hessian, gradient, sizes)
         if point is not self.reached:
-            self.radius = float(np.linalg.norm(scale * sizes))
+            self.radius = self.first_radius * float(np.linalg.norm(scale * sizes))
         model = Quadratic(hessian, gradient, scale) if objective.proximal is None else None
         for failures in range(MOST_TRIALS):
             x = point.x + model.step(self.radius) if model else self._within_bounds(point, hessian, scale)
@@ -94,8 +88,8 @@ class TrustRegion:
             promised = slope + 0.5 * max(float(step @ hessian @ step), 0.0)
             trial = objective.evaluate(x)
             change = objective.change(point, trial)
-            if model and 0.75 * promised < change < math.inf and -promised > objective.rounding(point):
-                trial = self._bent(model, trial, gradient + hessian @ step, length, -slope)
+            if 0.75 * promised < change < math.inf and -promised > objective.rounding(point):
+                trial = objective.refitted(point, trial)
                 change = objective.change(point, trial)
             agreement = change / promised if promised < 0 else -1.0
             if agreement > 0.75:
@@ -109,14 +103,6 @@ class TrustRegion:
             if not self.radius > 0 or (np.abs(step) <= objective.precision * sizes).all():
                 break
         return None
-
-    def _bent(self, model: Quadratic, trial: Point, expected: Vector, length: float, fall: float) -> Point:
-        """A straight step climbs the side of a curved valley. Bring it back to the floor."""
-        correction = model.correction(trial.gradient - expected, 10 * fall / length**2)
-        if not 0 < np.linalg.norm(correction * model.scale) < BEND * length:
-            return trial
-        bent = self.objective.evaluate(trial.x + correction)
-        return bent if bent.finite and bent.value < trial.value else trial
 
     def _within_bounds(self, point: Point, hessian: Matrix, scale: Vector) -> Vector:
         """Follow the model's step to the first bound in its way, hold that variable there, and go on."""

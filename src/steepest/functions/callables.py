@@ -33,11 +33,11 @@ class CallableObjective(SmoothObjective):
         settings: Settings,
         bounds: Proximal | None,
     ) -> None:
+        self.exact_gradient = function.has_gradient
         super().__init__(start, settings, bounds)
         self.function = function
         self.data, self.args = data, args
         self.arguments = (*data, *args)
-        self.exact_gradient = function.has_gradient
         self.users_gradient = function.has_gradient and function.users_gradient
         self.differences = None if function.has_gradient else Differences(start.size, bounds)
         self.begun = False

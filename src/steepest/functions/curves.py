@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.descent.driver import descend
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import make_settings
 from steepest.descent.survey import Terrain
 from steepest.errors import InputError
 from steepest.functions.curve import Curve, column_names, read_column, read_columns
+from steepest.functions.curve_search import fit
 from steepest.functions.inputs import listed, read_bounds, read_start
 from steepest.functions.least_squares import CurveFunction, CurveObjective, Rows
 from steepest.functions.parser import Formula, parse
@@ -88,15 +88,11 @@ def fit_curve(
     function = CurveFunction(parsed, names, columns)
     objective = CurveObjective(function, rows, x0 if box is None else box.clip(x0), settings, box)
     try:
-        return _complete(_fit(objective), formula, target)
+        return _complete(fit(objective), formula, target)
     except KeyboardInterrupt as interrupt:
         if hasattr(interrupt, "result"):
             interrupt.result = _complete(interrupt.result, formula, target)
         raise
-
-
-def _fit(objective: CurveObjective) -> Result:
-    return descend(objective, objective.begin(), objective.settings)
 
 
 def _sort_names(formula: Formula, present: list[Any], target: str, start: Any) -> tuple[list[str], list[str]]:

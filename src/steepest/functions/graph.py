@@ -108,13 +108,18 @@ class Graph:
         even = (base ** (exponent // 2)).to(op.SQUARE)
         return even * base if exponent % 2 else even
 
+    def dependents(self, inputs: Sequence[Node]) -> set[Node]:
+        """The nodes whose values vary with any of `inputs`."""
+        varying = set(inputs)
+        for node in self.nodes:
+            if node.left in varying or node.right in varying:
+                varying.add(node)
+        return varying
+
     def gradient(self, output: Node, inputs: Sequence[Node]) -> list[Node]:
         """The derivatives of `output`, by reverse accumulation: all of them cost a few times one value."""
         nodes = self.nodes[: output.index + 1]
-        varying = set(inputs)
-        for node in nodes:
-            if node.left in varying or node.right in varying:
-                varying.add(node)
+        varying = self.dependents(inputs)
         adjoints = {output: self.constant(1)}
         for node in reversed(nodes):
             if node not in adjoints:
@@ -133,6 +138,12 @@ def _is_larger(a: Node, b: Node) -> Node:
     return ((a - b).to(op.SIGN) + 1) * 0.5
 
 
+def _power_by_base(base: Node, exponent: Node, power: Node) -> Node:
+    # A division is several times cheaper than a second power, but is exact at base 0 only for exponents over 1.
+    lower = power.to(op.CHAIN, 1 / base) if exponent.number is None else base ** (exponent - 1)
+    return exponent.to(op.CHAIN, lower)
+
+
 def _radius_squared(a: Node, b: Node) -> Node:
     return a**2 + b**2
 
@@ -144,7 +155,7 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.MUL: (lambda a, b, y: b, lambda a, b, y: a),
     op.CHAIN: (lambda a, b, y: b, lambda a, b, y: a),
     op.DIV: (lambda a, b, y: 1 / b, lambda a, b, y: y.to(op.CHAIN, -1 / b)),
-    op.POW: (lambda a, b, y: b.to(op.CHAIN, a ** (b - 1)), lambda a, b, y: y.to(op.CHAIN, a.to(op.LOG))),
+    op.POW: (_power_by_base, lambda a, b, y: y.to(op.CHAIN, a.to(op.LOG))),
     op.MIN: (lambda a, b, y: _is_larger(b, a), lambda a, b, y: _is_larger(a, b)),
     op.MAX: (lambda a, b, y: _is_larger(a, b), lambda a, b, y: _is_larger(b, a)),
     op.ATAN2: (lambda a, b, y: b / _radius_squared(a, b), lambda a, b, y: -a / _radius_squared(a, b)),

@@ -16,8 +16,15 @@ from steepest.descent.rule_steps import Stride
 from steepest.descent.settings import Settings
 from steepest.descent.smooth import SmoothObjective
 from steepest.functions.curve import BLOCK_ROWS, blocks
+from steepest.functions.graph import Node
 from steepest.functions.parser import Formula
 from steepest.functions.program import Program
+from steepest.functions.twins import find_twins, in_order_of_start
+
+MANY_ROWS = 16_000
+# With many rows, a fit ends when the loss can fall by no more than this share of itself.
+LARGE_FIT_TOLERANCE = 1e-10
+SHORT_STEP = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,17 @@ class Rows:
 
     @cached_property
     def total_weight(self) -> float:
-        return float(len(self) if self.root_weights is None else self.root_weights @ self.root_weights)
+        return len(self) if self.root_weights is None else _sum_of_squares(self.root_weights)
+
+    @cached_property
+    def target_size(self) -> float:
+        weighted = self.target if self.root_weights is None else self.target * self.root_weights
+        return math.sqrt(_sum_of_squares(weighted) / self.total_weight)
+
+
+def _sum_of_squares(values: Vector) -> float:
+    # In blocks, because BLAS would wake its threads for one long vector, which takes longer than the sum.
+    return sum(float(values[rows].dot(values[rows])) for rows in blocks(len(values)))
 
 
 class CurveFunction:
@@ -53,27 +70,30 @@ class CurveFunction:
         self.slopes = formula.graph.gradient(formula.output, inputs[: len(names)])
         self.with_slopes = Program(inputs, [formula.output, *self.slopes])
         self.alone = Program(inputs, [formula.output])
+        self.twins = find_twins(formula.output, inputs[: len(names)])
+        self.linear = _linear_parameters(inputs[: len(names)], self.slopes)
 
-    def table(self, x: Vector, rows: Rows, *, careful: bool) -> Matrix:
-        """A row of weighted residuals, and one of their derivatives by each parameter."""
-        table = np.empty((1 + x.size, len(rows)))
-        for place, output in enumerate(self.with_slopes.run([*x, *rows.columns], careful=careful)):
-            table[place] = output
-        table[0] -= rows.target
+    def table(self, x: Vector, rows: Rows, *, careful: bool) -> list[Vector]:
+        """The weighted residuals, and their derivatives by each parameter."""
+        value, *slopes = self.with_slopes.run([*x, *rows.columns], careful=careful)
+        table = [value - rows.target, *slopes]
         if rows.root_weights is not None:
-            table *= rows.root_weights
-        return table
+            return [line * rows.root_weights for line in table]
+        return [line if line.ndim else np.full(len(rows), line) for line in table]
 
     def products(self, x: Vector, rows: Rows) -> Matrix:
-        """The products of that table's rows with one another, summed over `rows`."""
+        """The products of that table's lines with one another, summed over `rows`."""
         total = np.zeros((1 + x.size, 1 + x.size))
         for block in rows.blocks:
             table = self.table(x, block, careful=False)
             products = _gram(table)
-            if math.isfinite(products[0, 0]) and math.isnan(products.trace()):
+            if math.isnan(products.trace()) and math.isfinite(products[0, 0]):
                 # Few rows have a derivative of zero times infinity, so only those are done again.
-                odd = np.flatnonzero(np.isnan(table.sum(axis=0)))
-                table[:, odd] = self.table(x, block[odd], careful=True)
+                spoilt = np.flatnonzero(np.isnan(products.diagonal()))
+                odd = np.flatnonzero(np.isnan(sum(table[index] for index in spoilt)))
+                mended = self.table(x, block[odd], careful=True)
+                for index in spoilt:
+                    table[index][odd] = mended[index]
                 products = _gram(table)
             total += products
         return total
@@ -83,8 +103,26 @@ class CurveFunction:
         return residuals if rows.root_weights is None else residuals * rows.root_weights
 
 
-def _gram(table: Matrix) -> Matrix:
-    return table @ table.T
+def _linear_parameters(parameters: Sequence[Node], slopes: Sequence[Node]) -> Mask:
+    """Parameters in which, taken together, the curve is linear: no slope of one depends on any of them."""
+    linear = np.zeros(len(parameters), bool)
+    for index, (parameter, slope) in enumerate(zip(parameters, slopes, strict=True)):
+        chosen = [parameter, *(parameters[other] for other in np.flatnonzero(linear))]
+        linear[index] = slope not in parameter.graph.dependents(chosen)
+    return linear
+
+
+def _gram(table: Sequence[Vector] | Matrix) -> Matrix:
+    count = len(table)
+    if len(table[0]) < 200 * count or count > 16:
+        stacked = np.asarray(table)
+        return stacked @ stacked.T
+    # BLAS multiplies a few long lines several times faster pair by pair than as one matrix.
+    products = np.empty((count, count))
+    for first in range(count):
+        for second in range(first + 1):
+            products[first, second] = products[second, first] = table[first].dot(table[second])
+    return products
 
 
 class CurveObjective(SmoothObjective):
@@ -100,8 +138,17 @@ class CurveObjective(SmoothObjective):
         self.rows = rows
         self.names = function.names
         self.dense = True
-        weighted = rows.target if rows.root_weights is None else rows.target * rows.root_weights
-        self.target_size = math.sqrt(weighted @ weighted / rows.total_weight)
+        self.large = len(rows) >= MANY_ROWS
+        self.enough = LARGE_FIT_TOLERANCE if self.large and settings.rule is None else 0.0
+        self.vouched_for: Vector | None = None
+
+    def anew(self, rows: Rows, settings: Settings, start: Vector | None = None) -> "CurveObjective":
+        """The objective for another run."""
+        other = CurveObjective(
+            self.function, rows, self.start if start is None else start, settings, self.proximal
+        )
+        other.enough = self.enough
+        return other
 
     def evaluate(self, x: Vector) -> "CurvePoint":
         self.evaluations += 1
@@ -125,14 +172,60 @@ class CurveObjective(SmoothObjective):
         self.learn_sizes(point, matrix.diagonal())
         return matrix
 
+    def refitted(self, point: Point, trial: Point) -> Point:
+        """Solve for the linear parameters, which turns a step along a curved valley back to its floor."""
+        linear = self.function.linear
+        # After a long step this would be too greedy, and lead into the nearest poor valley.
+        if not linear.any() or np.abs((trial.x - point.x) / self.sizes(point)).max() > SHORT_STEP:
+            return trial
+        x = trial.x.copy()
+        x[linear] -= Factor(self.curvature(trial)[linear][:, linear]).solve(trial.gradient[linear])
+        better = self.evaluate(self.inside(x))
+        return better if better.value < trial.value else trial
+
     def axes(self, point: Point, free: Mask) -> Iterator[tuple[Axes, bool]]:
         yield dense_axes(self.curvature(point), free, self.sizes(point)), False
         yield from super().axes(point, free)
 
     def rounding(self, point: Point) -> float:
         # Each residual is a difference of two numbers of the target's size.
-        blur = 4 * EPSILON * self.target_size
+        blur = 4 * EPSILON * self.rows.target_size
         return max(super().rounding(point), blur * (blur + math.sqrt(2 * point.value / len(self.rows))))
+
+    def measure_noise(self, point: Point) -> float:
+        return 4 * self.rounding(point) if self.enough else super().measure_noise(point)
+
+    def find_firm(self, point: Point, axes: Axes, noise: float, *, final: bool) -> Mask:
+        """Near a point that a sample of the rows has `vouched_for`, probes would only repeat its own."""
+        if self.vouched_for is not None and not final:
+            shift = (point.x - self.vouched_for) / self.sizes(point)
+            if np.abs(shift).max() < SHORT_STEP and axes.curvatures[0] > 1e-6:
+                return np.ones(len(axes), bool)
+        return super().find_firm(point, axes, noise, final=final)
+
+    def close(
+        self, point: Point, step: Vector, remaining: float, scale: Vector, *, strictly: bool = False
+    ) -> bool:
+        if remaining < self.enough * point.value:
+            return True
+        return super().close(point, step, remaining, scale, strictly=strictly)
+
+    def arrived(self, previous: Point | None, point: Point) -> bool:
+        if super().arrived(previous, point):
+            return True
+        if not self.enough or not (free := self.free(point)).any():
+            return False
+        slopes = point.gradient[free]
+        return bool(
+            slopes @ Factor(self.curvature(point)[free][:, free]).solve(slopes) < self.enough * point.value
+        )
+
+    def escape(self, point: Point) -> Point | None:
+        if self.function.twins and not self.examiner.has_settled(point):
+            x = in_order_of_start(self.function.twins, point.x, self.start)
+            if not np.array_equal(x, point.x) and np.array_equal(x, self.inside(x)):
+                return self.evaluate(x)
+        return self.examiner.way_on(point, polish=not self.enough)
 
     def ignores(self, point: Point, chosen: Mask) -> bool:
         return all(self.function.slopes[index].number == 0 for index in np.flatnonzero(chosen))
