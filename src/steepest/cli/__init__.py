@@ -32,7 +32,7 @@ class _Commands(click.Group):
             complain("Error: the data does not fit in memory.")
             ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
-            complain("Interrupted, with no descent under way.")
+            complain("Interrupted before there was a result.")
             ctx.exit(NOT_A_MINIMUM)
 
 

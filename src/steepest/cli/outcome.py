@@ -36,7 +36,7 @@ def result_fields(result: "Result") -> dict[str, Any]:
 def say_verdict(result: "Result") -> None:
     say(f"Verdict: {result.verdict}", style="bold green" if result.success else "bold yellow")
     say(result.message)
-    say(f"Loss {result.fun:.10g} after {result.nit:,} iterations of {result.method}.")
+    say(f"Loss {result.fun:.10g} after {result.nit:,} iteration{'s' * (result.nit != 1)} of {result.method}.")
 
 
 def say_diagnosis(result: "Result") -> None:

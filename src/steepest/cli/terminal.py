@@ -24,8 +24,8 @@ def printable(text: str) -> str:
 def _console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
-    # A pipe has no width, so nothing in it is wrapped or cut short.
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
+    # Rich would break figures to fit a narrow terminal, so wrapping is left to the terminal itself.
+    width = None if stderr else 10_000
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

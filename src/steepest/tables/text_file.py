@@ -49,7 +49,8 @@ class TextFile:
         data, end = self._unread, 0
         while not end:
             check_limit(f"bytes in a line of {self.name}", len(data), LONGEST_LINE)
-            raw = self._stream.read(PIECE_BYTES)
+            # Ending on a newline, as this usually does, saves copying the piece twice.
+            raw = self._stream.read(PIECE_BYTES) + self._stream.readline(PIECE_BYTES // 64)
             data += self._as_utf8(raw)
             if not raw and not data:
                 return None
