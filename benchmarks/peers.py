@@ -14,7 +14,7 @@ def glum(X, y, weights, **options):
     )
 
 
-def _snapml(X, y, weights, C, dual):
+def _snapml(X, y, C, dual):
     import snapml
 
     options = {
@@ -24,12 +24,7 @@ def _snapml(X, y, weights, C, dual):
         "n_jobs": 2,
         "max_iter": 300,
     }
-    return lambda tol: _refit(snapml.LogisticRegression(dual=dual, tol=tol, **options), X, y, weights)
-
-
-def _refit(model, X, y, weights):
-    model.fit(X, y, sample_weight=weights)
-    return model
+    return lambda tol: snapml.LogisticRegression(dual=dual, tol=tol, **options).fit(X, y)
 
 
 def _skglm(X, y, alpha):
@@ -45,7 +40,7 @@ def logistic(names, X, y, weights=None, C=1.0, l1_ratio=0.0):
         if name == "glum":
             return glum(X, y, weights, family="binomial", alpha=alpha, l1_ratio=l1_ratio)
         if name.startswith("Snap ML"):
-            return _snapml(X, y, weights, C, dual=name.endswith("dual"))
+            return _snapml(X, y, C, dual=name.endswith("dual"))
         if name == "skglm":
             return _skglm(X, y, alpha)
         options = {"C": C, "l1_ratio": l1_ratio, "solver": name, "max_iter": MOST_STEPS}

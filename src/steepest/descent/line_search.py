@@ -25,7 +25,8 @@ def search_line(
 ) -> Trial | None:
     """A lower point along `direction`, or None if there is none to be found.
 
-    The search ends once the slope has shrunk to `flatness` times the first. It backs out of NaN and inf.
+    The search ends once the slope has shrunk to `flatness` times the first; a lengthened step must do as well
+    per unit of length, so that an exponential tail is followed to its end. It backs out of NaN and inf.
     With bounds, `start.x + direction` must lie within them.
     """
     first_slope = objective.slope(start, direction)
@@ -44,13 +45,10 @@ def search_line(
             break
         point = objective.evaluate(x)
         trial = Trial(step, objective.change(start, point), objective.slope(point, direction, -1.0), point)
+        flat = flatness ** max(step, 1.0) if count and beyond is None else flatness
         if not trial.change <= min(SUFFICIENT_DECREASE * step * first_slope, best.change):
             beyond = trial
-        elif (
-            (flatness**step if beyond is None and count else flatness) * first_slope
-            <= trial.slope
-            <= -0.9 * first_slope
-        ):
+        elif flat * first_slope <= trial.slope <= -0.9 * first_slope:
             return trial
         else:
             if trial.slope * (step - best.step) > 0:

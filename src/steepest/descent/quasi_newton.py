@@ -64,14 +64,23 @@ class Pairs:
 
 
 class QuasiNewton:
-    """Steps `x ← x − η B⁻¹∇f`, where `B` is the metric at `x` corrected by the recent steps."""
+    """Steps `x ← x − η B⁻¹∇f`, where `B` is the metric at `x` corrected by the recent steps.
+
+    `trusted` gives the part of a step that the line search should try first.
+    """
 
     def __init__(
-        self, objective: Objective, metric_at: Callable[[Point], Metric], memory: int, first_rate: float = 1.0
+        self,
+        objective: Objective,
+        metric_at: Callable[[Point], Metric],
+        memory: int,
+        first_rate: float = 1.0,
+        trusted: Callable[[Point, Vector], float] | None = None,
     ) -> None:
         self.objective = objective
         self.metric_at = metric_at
         self.memory = memory
+        self.trusted = trusted
         self.first_rate = self.rate = first_rate
         self.metric: Metric | None = None
         self.pairs: Pairs | None = None
@@ -79,17 +88,20 @@ class QuasiNewton:
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         metric = self.metric_at(point)
-        if metric is not self.metric or self.previous is None:
-            self.metric, self.pairs = metric, None
+        # Pairs would only blur a complete metric that has just been measured.
+        if self.previous is None or (metric is not self.metric and metric.complete):
+            self.pairs = None
         else:
             self.pairs = self.pairs or Pairs(self.memory, point.x.size)
             self.pairs.push(point.x - self.previous.x, point.gradient - self.previous.gradient)
-        self.previous = point
+        self.previous, self.metric = point, metric
         # A full Newton step that leaves a steep slope is on an exponential tail, where longer steps pay.
         flatness = 0.3 if metric.complete else 0.9
         while True:
             step = 1.0 if self.pairs else self.first_rate
             direction = self._direction(point, metric)
+            if self.trusted is not None:
+                step *= self.trusted(point, direction)
             trial = search_line(self.objective, point, direction, step=step, flatness=flatness)
             if trial is not None:
                 self.rate = trial.step

@@ -8,7 +8,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.descent.objective import Frame, Objective, Point
 from steepest.descent.proximal import Proximal
-from steepest.descent.rules import ADAGRAD, Rule, RuleState, next_bias, update
+from steepest.descent.rules import ADAGRAD, ADAM, Rule, RuleState, next_bias, update
 from steepest.descent.settings import Settings
 from steepest.errors import check_number
 
@@ -40,6 +40,15 @@ class Stride:
         if self.proximal is None:
             return moved
         return self.proximal.step(moved, length * gain * self.gradient_scale)
+
+    def halt(self, point: Point) -> None:
+        """Drop the momentum, but for the part that only holds a variable against its L1 penalty or bound."""
+        if self.proximal is None:
+            self.state.first[:] = 0.0
+            return
+        held = point.gradient - self.proximal.steepest_gradient(point.x, point.gradient)
+        steady = self.state.bias[0] if self.rule.tag == ADAM else 1 / (1 - self.rule.constants[0])
+        self.state.first[:] = steady * self.gradient_scale * held
 
 
 class TextbookSteps:
@@ -85,13 +94,13 @@ class GuidedSteps(TextbookSteps):
             trial = self._try(point, iteration)
             if self._keep(point, trial):
                 return trial
-            if np.array_equal(trial.x, point.x) and self.rate:
+            if retreats and np.array_equal(trial.x, point.x):
                 break
             # Go back, and drop the momentum. The first failure may be its fault and not the rate's.
             coasting = not retreats and remembered.first.any()
             self.base_rate *= 0.8 if coasting else 0.5 ** (1 + retreats // 2)
-            remembered.first[:] = 0.0
             self.stride.state = remembered
+            self.stride.halt(point)
         return None
 
     def _keep(self, point: Point, trial: Point) -> bool:

@@ -2,14 +2,14 @@
 
 import math
 import weakref
-
-import numpy as np
+from functools import partial
 
 from steepest.arrays import EPSILON, Vector
-from steepest.descent.driver import Run
+from steepest.descent.driver import AUTO_MEMORY, Run
 from steepest.descent.metric import Metric
 from steepest.descent.objective import Point
 from steepest.descent.quasi_newton import QuasiNewton
+from steepest.descent.settings import Settings
 from steepest.descent.verdict import Evidence, Verdict
 from steepest.models import degeneracy, neuron
 from steepest.models.bound import duality_gap, gap_outside
@@ -40,7 +40,6 @@ class AutoObjective(LinearObjective):
         self._gap: tuple[Point, float] | None = None
         self._caution = 1.0
         self._lowest = (math.inf, math.inf)
-        self._first_value = 0.0
         self._idle = 0
         self._rescues = 0
         self._tidied = False
@@ -53,6 +52,11 @@ class AutoObjective(LinearObjective):
     def metric(self, point: Point) -> Metric:
         self._follow(point)
         return self.tracker.curvature.metric
+
+    def auto_stepper(self, settings: Settings) -> QuasiNewton | None:
+        if self.problem.loss.convex:
+            return None
+        return QuasiNewton(self, self.metric, AUTO_MEMORY, trusted=partial(neuron.trusted_step, self.problem))
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
@@ -83,7 +87,8 @@ class AutoObjective(LinearObjective):
                 and not self.problem.loss.quadratic
             ):
                 self.tracker.measure(point)  # Only curvature from here tells an exact fit from saturation.
-            self._gap = point, point.value if self.at_floor(point) else self._bound(point)
+            bound = math.inf if self.at_floor(point) else self._bound(point)
+            self._gap = point, point.value if self.at_floor(point) else bound
         return self._gap[1]
 
     def at_floor(self, point: Point) -> bool:
@@ -136,31 +141,11 @@ class AutoObjective(LinearObjective):
         if point is tracker.point:
             return
         tracker.follow(point)
-        self._first_value = max(self._first_value, point.value)
-        # Rounding matters only near the end, and a quadratic's start may be its end.
-        near = (
-            min(tracker.decrement / point.value, point.value / self._first_value) < 1e-6
-            if point.value
-            else True
-        )
-        if near or self._idle or self.problem.loss.quadratic or point.value < 1e-12 * self.gain:
-            self._measure_grain(point)
         value, decrement = self._lowest
         if point.value < value - self.rounding(point) or tracker.decrement < decrement / 2:
             self._lowest, self._idle = (min(point.value, value), min(tracker.decrement, decrement)), 0
         else:
             self._idle += 1
-
-    def _measure_grain(self, point: Point) -> None:
-        problem, sizes = self.problem, np.abs(point.x)
-        roots = np.sqrt(np.maximum(self.tracker.curvature.diagonal, 0.0))
-        totals = problem.totals
-        grain = float(sizes @ roots) + math.sqrt(totals.squares * self.per_weight) * problem.loss.quadratic
-        if problem.fit_intercept:
-            # A sparse walk adds each column's origin back in. One more covers the rounding of the link.
-            unread = self.predictor(sizes).weights @ np.abs(self.centre) * problem.rows.sparse
-            grain += float((unread + (not problem.loss.quadratic)) @ roots.reshape(problem.shape)[:, -1])
-        self.grain = EPSILON * grain
 
     def _bound(self, point: Point) -> float:
         tracker, threshold = self.tracker, self.threshold(point)

@@ -1,10 +1,11 @@
 """A model's curvature at one point, measured on a sample or on all the rows."""
 
+import math
 from functools import cached_property, partial
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
+from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
 from steepest.models.costs import Plan
@@ -118,6 +119,23 @@ class Curvature:
         """Rebuild a joint metric for the objective's new penalty."""
         self.core = Core(self.objective, self.point.x, self.sample, self._members, self.core.gram)
         self.metric = self.core.metric
+
+    def grain(self, x: Vector) -> float:
+        """How far rounding may move the scores at `x`, in units where a move `d` costs about `d²/2`."""
+        by_variable, least = self._sensitivity
+        return EPSILON * (float(np.abs(x) @ by_variable) + least)
+
+    @cached_property
+    def _sensitivity(self) -> tuple[Vector, float]:
+        objective, problem = self.objective, self.objective.problem
+        roots = np.sqrt(np.abs(self.diagonal)).reshape(problem.shape)
+        # The least is the rounding of the targets, or of the link.
+        least = math.sqrt(problem.totals.squares * objective.per_weight) if problem.loss.quadratic else 0.0
+        if problem.fit_intercept:
+            least = least or float(roots[:, -1].sum()) * (not problem.loss.quadratic)
+            if problem.rows.sparse:
+                roots[:, :-1] += roots[:, -1:] * np.abs(problem.origin)
+        return roots.ravel(), least
 
     def may_be_blind(self, point: Point) -> bool:
         """Whether a direction is null that may not be at `point`, because rows were saturated elsewhere."""

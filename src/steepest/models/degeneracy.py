@@ -42,7 +42,7 @@ def null_space(objective: "AutoObjective", point: Point) -> NullSpace:
         return NullSpace(none, none)
     null = np.zeros((problem.size, metric.factor.null.shape[1]))
     null[metric.members] = metric.factor.null
-    if not _saturated_rows(objective):
+    if problem.loss.quadratic:
         return NullSpace(null, none)
     # Measure the scores' movement on every row alike, along a basis that is orthonormal when standardised.
     scale = problem.flatten(problem.spread, 1.0)[:, None]

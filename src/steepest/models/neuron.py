@@ -12,6 +12,7 @@ from steepest.descent.settings import make_settings
 from steepest.descent.verdict import Verdict
 from steepest.models.curvature import Curvature
 from steepest.models.degeneracy import Finding, null_space
+from steepest.models.problem import Problem
 from steepest.rows.hessians import count_saturated, neuron_hessian
 
 if TYPE_CHECKING:
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
 
 RESTART_STEPS = 200
 SATURATED = 1e-4
+
+
+def trusted_step(problem: Problem, point: Point, direction: Vector) -> float:
+    """The multiple of `direction` to try first. A Newton step from a flank would leap to the far plateau."""
+    sizes = problem.flatten((problem.precision * problem.rows.n_columns) ** -0.5, 1.0)
+    here, move = (float(np.linalg.norm(sizes * vector)) for vector in (point.x, direction))
+    return min(1.0, max(2.0, here / 2) / move) if move else 1.0
 
 
 def true_hessian(curvature: Curvature) -> Matrix:

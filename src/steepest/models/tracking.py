@@ -53,6 +53,8 @@ class Tracker:
             self.decrement = self.curvature.decrement(point)
         if first or self._outdated(point):
             self.measure(point)
+        else:
+            self.objective.grain = self.curvature.grain(point.x)
         self._drawn = None
 
     def measure(self, point: Point) -> None:
@@ -73,6 +75,7 @@ class Tracker:
         self._drawn = None
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
+        objective.grain = self.curvature.grain(point.x)
         self._measured_near = self.decrement < NEAR * point.value
         self._measured_after = objective.evaluations
         changing = (
