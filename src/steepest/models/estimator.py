@@ -1,8 +1,9 @@
 """What the four estimators share: their parameters, and the road from `fit` to a trained model."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -17,8 +18,10 @@ from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings, make_settings
 from steepest.errors import InputError, check_count
+from steepest.functions.inputs import read_bounds
 from steepest.models import inputs
 from steepest.models.incremental import AUTO_BATCH_SIZE, Stream
+from steepest.models.named import RuleObjective
 from steepest.models.path import (
     PenaltyPath,
     Split,
@@ -130,6 +133,23 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         return replace(self.summary_, level=level)
 
+    def plot(
+        self,
+        X: Any,
+        y: Any,
+        kind: str | None = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Draw the fit on the data that it was trained on, as `Result.plot` does, and return the figure."""
+        return self._result_on(X, y, sample_weight, offset).plot(kind, **options)
+
+    def report(self, path: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> Any:
+        """Write the fit on the data that it was trained on to one self-contained HTML page."""
+        return self._result_on(X, y, sample_weight, offset).report(path, summary=self.summary_)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -210,7 +230,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             weights = inputs.as_numbers("penalty_weights", listed, low=0)
         ratio = float(inputs.as_numbers("l1_ratio", self.l1_ratio, 0, 1).item())
         alpha = self._alpha(weight or problem.totals.weight) or 0.0
-        return Penalty(alpha, ratio, weights, inputs.as_bounds(self.bounds, problem.names, count))
+        bounds = self.bounds
+        if isinstance(bounds, Mapping):
+            bounds = inputs.per_column("bounds", bounds, problem.names, count, (None, None))
+        box = read_bounds(bounds, count, problem.names)
+        return Penalty(alpha, ratio, weights, None if box is None else (box.lower, box.upper))
 
     def _gain(self, problem: Problem) -> float:
         if self.reduction not in ("mean", "sum"):
@@ -257,7 +281,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         objective: Any = result.objective
         problem: Problem = objective.problem
         self.summary_ = summarise(objective, result, getattr(self, "classes_", None), self.standard_errors)
-        result.objective = None
+        result.objective, self._names = None, problem.names
         if problem.loss.width == 1:
             result.names = (*problem.column_names, "intercept")[: problem.size]
         self.result_, self.n_iter_, self.alpha_ = result, result.nit, objective.penalty.alpha
@@ -282,6 +306,20 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             self._keep(partial(self._stream.advance, problem, penalty, settings, self._gain(problem), start))
         self.n_iter_ = self._stream.epochs
         return self
+
+    def _result_on(self, X: Any, y: Any, weights: Any, offset: Any) -> Result:
+        """`result_` with its objective back, in the user's coordinates. A model keeps no data of its own."""
+        self._check_fitted()
+        model = copy(self)
+        with model._transaction():
+            settings = self._settings(method="gd", lr=1.0)
+            classes = getattr(self, "classes_", None)
+            problem = model._problem(X, y, weights, offset, self._names, settings.seed, classes, reset=False)
+            penalty = replace(self._penalty(problem), alpha=self.alpha_)
+            objective = RuleObjective(problem, penalty, self._gain(problem), settings)
+            if not objective.evaluate(self.result_.x).finite:
+                problem.refuse_values()
+        return replace(self.result_, objective=objective)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "coef_"):

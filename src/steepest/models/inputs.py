@@ -155,23 +155,3 @@ def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, 
             raise InputError(f"{name} names {key!r}, which is not a column of X")
         filled[places[key]] = value
     return filled
-
-
-def as_bounds(bounds: Any, names: Sequence[str] | None, count: int) -> tuple[Vector, Vector] | None:
-    """From one `(low, high)` pair for every column, or a pair per column. None is no limit."""
-    if bounds is None:
-        return None
-    if isinstance(bounds, tuple | list) and len(bounds) == 2 and all(np.ndim(end) == 0 for end in bounds):
-        bounds = [bounds] * count
-    pairs = per_column("bounds", bounds, names, count, (None, None))
-    try:
-        ends = np.array(
-            [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in pairs],
-            float,
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError("bounds must be (low, high) pairs of numbers or None") from error
-    lower, upper = ends.T
-    if not (valid := (lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
-        raise InputError(f"bounds for column {np.argmin(valid)} leave no room: {pairs[np.argmin(valid)]}")
-    return lower, upper
