@@ -26,7 +26,7 @@ class Axes:
     curvatures: Vector
     scale: Vector
 
-    def __getitem__(self, chosen: Mask) -> "Axes":
+    def __getitem__(self, chosen: Mask | slice) -> "Axes":
         return Axes(self.directions[chosen], self.curvatures[chosen], self.scale)
 
     def __len__(self) -> int:
@@ -47,6 +47,8 @@ def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
     if not unit.all():
         coupling = np.sqrt(np.abs(block * sizes[free]).max(axis=1) / sizes[free])
         unit = np.where(unit > 0, unit, np.where(coupling > 0, coupling, 1.0 / sizes[free]))
+    # A variable that hardly matters gets a lower eigenvalue, so that its axis is not mixed into the others.
+    unit = np.clip(1e-2 * typical(unit * sizes[free]) / sizes[free], unit, 100 * unit)
     curvatures, vectors = scaled_eigh(block, unit)
     directions = np.zeros((unit.size, free.size))
     directions[:, free] = vectors.T / unit

@@ -17,6 +17,7 @@ Product = Callable[[Vector], Vector]
 STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e-12, 1e12
 # Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
 SCATTER = 30.0
+PROBES_IN_ROUNDS = 2, 2, 4, 8
 
 
 def difference_hessian(objective: "SmoothObjective", point: Point, *, central: bool) -> Matrix:
@@ -101,38 +102,57 @@ class Diagonal(NamedTuple):
 def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.Generator) -> Diagonal:
     """Equilibrate the Hessian with a few random probes (Bradley and Murray, 2011).
 
-    Sizes within the scatter of the estimate are made equal, so that a well-scaled function is left alone.
+    Differences within the scatter of the estimate are ignored, so that a well-scaled function is left alone.
     """
     lengths = even_sizes(objective, point)
-    for _ in range(4):
-        probes = [lengths * random_signs(rng, lengths.size) for _ in range(2)]
-        first, second = (hessian_times(objective, point, probe, lengths) / probe for probe in probes)
-        sizes = 0.5 * (np.abs(first) + np.abs(second))
-        separable = np.count_nonzero(np.abs(first - second) <= 0.1 * sizes) > 0.9 * sizes.size
-        energy = sizes * lengths**2
+    for count in PROBES_IN_ROUNDS:
+        energies = np.array([_probe_energies(objective, point, lengths, rng) for _ in range(count)])
+        energy = np.abs(energies).mean(axis=0)
         usual = typical(energy)
-        suspect = (np.maximum(first, second) <= 0) | (energy < 1e-5 * usual)
+        faint = energy < 1e-5 * usual
+        suspect = faint | (energies.max(axis=0) <= 0)
         if not usual:
             return Diagonal(lengths**-2.0, suspect)
-        sizes = np.maximum(sizes, usual * 1e-12 / lengths**2, where=~suspect, out=usual / lengths**2)
-        if separable:
-            break
-        sizes = even_out(sizes, SCATTER)
-        if energy.max() < 1e3 * usual and np.count_nonzero(energy > usual / SCATTER) > 0.9 * sizes.size:
+        if _nearly_all(np.abs(energies[0] - energies[1]) <= 0.1 * energy):
+            # The variables are not coupled, so each probe has measured the diagonal itself.
+            return Diagonal(
+                np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect
+            )
+        ordinary = (energy > usual / SCATTER) & (energy < usual * SCATTER)
+        settled = _nearly_all(ordinary)
+        if settled:
+            # A low reading is most often terms that cancelled.
+            energy = np.where(ordinary | ((energy < usual) & ~faint), usual, energy)
+        sizes = np.where(energy > 1e-12 * usual, energy, usual) / lengths**2
+        if settled and energy.max() < 1e3 * usual:
             break
         lengths = np.sqrt(usual / sizes)
     return Diagonal(sizes, suspect)
 
 
+def _probe_energies(
+    objective: "SmoothObjective", point: Point, lengths: Vector, rng: np.random.Generator
+) -> Vector:
+    """One reading of each variable's curvature times its squared length, blurred by the couplings."""
+    # Uneven sizes keep the terms of a regular stencil from cancelling exactly.
+    weights = rng.random(lengths.size) - 0.5
+    weights += np.copysign(0.75, weights)
+    return hessian_times(objective, point, lengths * weights, lengths) * lengths / weights
+
+
+def _nearly_all(chosen: Mask) -> bool:
+    return bool(np.count_nonzero(chosen) > 0.9 * chosen.size)
+
+
 def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
     """The variables' sizes, taken as equal unless they clearly differ."""
     sizes = objective.sizes(point)
-    usual = typical(np.abs(point.x))
-    small = sizes < 1e-3 * usual
+    usual = typical(sizes)
+    sizes = np.where(objective.unsized, np.maximum(sizes, usual), sizes)
     # Among many values, a few lie near zero by chance.
-    by_chance = np.count_nonzero(small) < 0.05 * sizes.size
-    sizes = np.where(objective.unsized | (small & by_chance), np.maximum(sizes, usual), sizes)
-    return even_out(sizes, 1e3)
+    if _nearly_all((sizes > usual / SCATTER) & (sizes < usual * SCATTER)):
+        return np.where(sizes < usual * SCATTER, usual, sizes)
+    return sizes
 
 
 def random_signs(rng: np.random.Generator, size: int) -> Vector:
@@ -144,12 +164,6 @@ def typical(values: Vector) -> float:
     sample = values[:: values.size // 1000 * 2 + 1]
     positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
     return float(positive[positive.size // 2]) if positive.size else 0.0
-
-
-def even_out(values: Vector, factor: float) -> Vector:
-    """`values`, with those that lie within `factor` of the typical one replaced by it."""
-    usual = typical(values)
-    return np.where((values > usual / factor) & (values < usual * factor), usual, values)
 
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:

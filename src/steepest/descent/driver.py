@@ -126,12 +126,21 @@ def iterate(run: Run, stepper: Stepper | None = None) -> None:
                 point = run.objective.escape(run.point)
             if point is None or not point.finite:
                 run.stop = stop or Stop.NOT_FINITE
+                _wait_out(run)
                 return
             run.accept(point, stepper.rate if stepper and stop is None else math.nan)
             progress.show(run.iteration, run.shown.value, run.gradient_norm)
             if _callback_stops(run):
                 run.stop = Stop.CALLBACK
                 return
+
+
+def _wait_out(run: Run) -> None:
+    """With `tol=0` a run takes exactly `max_iter` iterations, even once no step helps."""
+    while run.stop is Stop.NO_STEP and run.settings.tol == 0 and run.iteration < run.settings.max_iter:
+        run.accept(run.point, 0.0)
+        if _callback_stops(run):
+            break
 
 
 def make_stepper(objective: Objective, start: Point, settings: Settings) -> Stepper:

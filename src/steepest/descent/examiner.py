@@ -50,7 +50,6 @@ class Examiner:
         # This survey turned out to be part of the descent.
         objective.evaluations += objective.verdict_evaluations - spent
         objective.verdict_evaluations = spent
-        objective.noise = min(objective.noise, finding.noise) if not objective.exact_gradient else 0.0
         self.escapes += 1
         gain = point.value - finding.lower.value
         self.vain_escapes += gain <= VANISHING_GAIN * (objective.start_value - point.value)
@@ -80,14 +79,14 @@ class Examiner:
         objective = self.objective
         with objective.probe():
             finding = survey(objective, point, stuck=stuck)
-            error = None
-            if objective.users_gradient:
-                error = self._error_at_start
-                error = error or (None if finding.regular else find_gradient_error(objective, point))
+            error = self._error_at_start if objective.users_gradient else None
+            if not (error or finding.regular):
+                if self._is_endless(finding):
+                    finding.terrain, finding.lower = Terrain.ENDLESS, None
+                elif objective.users_gradient:
+                    error = find_gradient_error(objective, point)
             if error:
                 finding.terrain, finding.detail, finding.lower = Terrain.WRONG_GRADIENT, error, None
-            elif not finding.regular and self._is_endless(finding):
-                finding.terrain, finding.lower = Terrain.ENDLESS, None
         self.last = finding
         return finding
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Vector
+from steepest.arrays import EPSILON, Mask
 from steepest.descent.survey import Finding, Terrain
 from steepest.descent.verdict import Evidence, Stop, Verdict
 
@@ -37,7 +37,7 @@ def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuc
 
 def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bool) -> Words:
     terrain, auto = finding.terrain, run.settings.rule is None and run.settings.max_iter > 0
-    names = _names(objective, finding, finding.direction)
+    names = _names(objective, finding)
     if terrain is Terrain.WRONG_GRADIENT:
         message = f"The gradient from jac does not match the function: {finding.detail}."
         return Verdict.STALLED, message, "Correct jac, or leave it out to use finite differences."
@@ -86,41 +86,54 @@ def _on_a_slope(objective: "SmoothObjective", finding: Finding, run: "Run", stuc
 
 
 def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -> Words:
-    if finding.terrain is Terrain.VALLEY:
+    pinned = finding.close and objective.exact_gradient
+    blurred = finding.blur > NOTABLE_BLUR and not (pinned and finding.regular)
+    noisy = finding.noise > 1e-12 * (objective.start_value - finding.point.value)
+    cause = "Rounding" if finding.noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
+    hides = f"{cause} of {finding.noise:.1g} in f hides"
+    if noisy and not pinned and _is_hopeless(finding):
+        return Verdict.FLAT, f"{hides} the answer: f is level to within that all around.", _LESS_ROUNDING
+    if finding.terrain is Terrain.VALLEY or (finding.blur > HOPELESS_BLUR and blurred and not noisy):
         message = f"A minimum, but not unique: f stays level along {names}."
         return Verdict.MINIMUM, message, "Fix or remove one of these variables if their values matter."
-    message = "A minimum: " + (
-        "the gradient vanishes and f curves upward in every direction"
-        if finding.regular
-        else f"f rises on every side of a kink along {names}"
-        if finding.terrain is Terrain.POINTED_BOWL
-        else "f rises in every direction tried, though its curvature alone does not show that"
-    )
-    if not (free := objective.free(finding.point)).all():
-        message += (
-            f" that the bounds allow; they hold {_names(objective, finding, ~free * 1.0, by_size=False)}"
-        )
+    message = _why_a_minimum(objective, finding, names)
     if objective.arrival.stochastic:
-        return Verdict.MINIMUM, f"{message}. The loss is within about {finding.remaining:.2g} of it.", ""
-    if finding.blur < NOTABLE_BLUR or (finding.close and finding.regular and objective.exact_gradient):
-        return Verdict.MINIMUM, f"{message}.", ""
-    cause = "Rounding" if finding.noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
-    hidden = f"{cause} of {finding.noise:.1g} in f hides"
-    hopeless = finding.blur > HOPELESS_BLUR and finding.noise > 1e-12 * (
-        objective.start_value - finding.point.value
-    )
-    if hopeless and not (finding.close and objective.exact_gradient):
-        return Verdict.FLAT, f"{hidden} the answer: f is level to within that all around.", _LESS_ROUNDING
-    return Verdict.MINIMUM, f"{message}. {hidden} relative moves in x below {finding.blur:.1g}.", ""
+        message += f" The loss is within about {finding.remaining:.2g} of it."
+    elif blurred and noisy:
+        message += f" {hides} relative moves in x below {finding.blur:.1g}."
+    return Verdict.MINIMUM, message, ""
 
 
-def _names(
-    objective: "SmoothObjective", finding: Finding, direction: Vector | None, by_size: bool = True
-) -> str:
-    """The variables that `direction` moves most."""
-    if direction is None:
-        return ""
-    share = np.abs(direction / objective.sizes(finding.point) if by_size else direction)
-    chosen = np.flatnonzero(share >= 0.01 * share.max())
-    listed = ", ".join(objective.name(index) for index in chosen[:MOST_NAMES])
-    return listed + (f" and {chosen.size - MOST_NAMES:,} more" if chosen.size > MOST_NAMES else "")
+def _why_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -> str:
+    held = ~objective.free(finding.point)
+    if held.all():
+        return "A minimum: f slopes towards a bound in every variable."
+    if finding.regular:
+        reason = "the gradient vanishes and f curves upward in every direction"
+    elif finding.terrain is Terrain.POINTED_BOWL:
+        reason = f"f rises on every side of a kink along {names}"
+    else:
+        reason = "f rises in every direction tried, though its curvature alone does not show that"
+    bounds = f"With {_listed(objective, held)} on a bound, a" if held.any() else "A"
+    return f"{bounds} minimum: {reason}."
+
+
+def _is_hopeless(finding: Finding) -> bool:
+    """Walks that meet walls only far out prove less than curvature does: they may have missed a valley."""
+    if not finding.point.value:
+        return False
+    return finding.blur > HOPELESS_BLUR / (1 if finding.regular or finding.step.size == 1 else 4)
+
+
+def _names(objective: "SmoothObjective", finding: Finding) -> str:
+    """The variables that the deciding direction moves most."""
+    if finding.direction is None:
+        return "every variable"
+    share = np.abs(finding.direction / objective.sizes(finding.point))
+    return _listed(objective, share >= 0.01 * share.max())
+
+
+def _listed(objective: "SmoothObjective", chosen: Mask) -> str:
+    indices = np.flatnonzero(chosen)
+    listed = ", ".join(objective.name(int(index)) for index in indices[:MOST_NAMES])
+    return listed + (f" and {indices.size - MOST_NAMES:,} more" if indices.size > MOST_NAMES else "")

@@ -56,4 +56,4 @@ def _disagreement(
     kink = abs(3.7 * (forward[1] - backward[1]) - (forward[0] - backward[0]))
     doubt = 30 * (abs(coarse - fine) + kink + objective.rounding(point) / step)
     doubt += 1e-12 * abs(objective.start_value - point.value)
-    return (claimed, float(fine)) if abs(fine - claimed) > TOLERANCE * spread + doubt else None
+    return (claimed, float(fine)) if fine and abs(fine - claimed) > TOLERANCE * spread + doubt else None

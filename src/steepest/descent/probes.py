@@ -20,6 +20,7 @@ _ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:
 
 RISE_IN_NOISES = 100.0
 AGREEMENT = 0.25
+NEAR = 1e-3
 BISECTIONS = 14
 
 
@@ -47,11 +48,14 @@ def find_firm(
 ) -> Mask:
     """The axes along which the function is the parabola that they predict, well beyond its lowest point."""
     slopes, bends = axes.directions @ point.gradient, np.abs(axes.curvatures)
-    lengths = np.maximum(np.sqrt(2 * RISE_IN_NOISES * noise / bends), 8 * np.abs(slopes) / bends)
-    sizes = objective.sizes(point)
+    reach = np.abs(axes.directions / objective.sizes(point)).max(axis=1)
+    lengths = np.sqrt(2 * RISE_IN_NOISES * noise / bends)
+    if objective.exact_gradient:
+        # The slopes can testify alone where a large constant drowns the values.
+        lengths = np.fmin(lengths, NEAR / reach)
     least = 4 / np.abs(axes.directions / objective.resolution(point)).max(axis=1)
-    lengths = np.maximum(lengths, least)
-    usable = np.isfinite(lengths) & (np.abs(axes.directions / sizes).max(axis=1) * lengths < 1e12)
+    lengths = np.maximum(np.maximum(lengths, least), 8 * np.abs(slopes) / bends)
+    usable = np.isfinite(lengths) & (reach * lengths < 1e12) & (bends > 0)
 
     def follows(steps: Vector) -> bool:
         return _follows(objective, point, axes, slopes, steps, noise)
@@ -99,15 +103,17 @@ class Ending(Enum):
 class Walk:
     """Goes ever further along `direction`, keeping to the floor of the `firm` axes, until the value tells.
 
-    `width` is how far the value stayed level, as a multiple of the variables' sizes.
+    `width` is how far the value stayed level, as a multiple of the variables' sizes, and `seen_level`
+    how far the floor was actually reached to confirm it.
     """
 
     def __init__(
         self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float
     ) -> None:
         self.objective, self.point, self.firm, self.noise = objective, point, firm, noise
-        self.sizes = objective.sizes(point)
-        self.lowest, self.width = point, 0.0
+        self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.extent)
+        self.steepness = firm.scale**2 * np.abs(firm.directions).max(axis=0, initial=0.0)
+        self.lowest, self.width, self.seen_level = point, 0.0, 0.0
         self.ending = self._go(4 * direction / np.abs(direction / objective.resolution(point)).max())
         step, gain = self.lowest.x - point.x, point.value - self.lowest.value
         if self.lowest is not point and not objective.negligible(point, step, gain):
@@ -121,6 +127,8 @@ class Walk:
             wanted = point.x + step
             x = objective.inside(wanted)
             ending, here = self._visit(x, distance)
+            if ending is Ending.UNDEFINED and not np.array_equal(x, wanted):
+                return Ending.BOUND
             if ending is Ending.WALL and distance < 1e-4:
                 return _kind_of_wall(objective, point, step, self.noise)
             if ending in (Ending.WALL, Ending.UNDEFINED) and self.width > 1e-2:
@@ -141,7 +149,7 @@ class Walk:
         """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
         objective, point = self.objective, self.point
         # Rounding grows with the distance, and with the steepness of the valley's sides.
-        grain = 4 * objective.precision * np.maximum(np.abs(x), self.sizes) * self.firm.scale
+        grain = 4 * objective.precision * np.maximum(np.abs(x), objective.least_size) * self.steepness
         blur = self.noise * (1 + distance) + float(grain @ grain)
         here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
         change = here.value - self.lowest.value
@@ -153,7 +161,9 @@ class Walk:
         elif change > 4 * blur + 10 * slack:
             return Ending.WALL, here
         elif slack > 1e3 * blur and distance > 1e-2:
-            return Ending.LOST, here
+            return Ending.LOST if self.seen_level > 1e-4 else Ending.WALL, here
+        if change <= 100 * blur:
+            self.seen_level = distance
         return Ending.LEVEL, here
 
     def _look_for_dip(self, level: Vector, wall: Vector, distance: float) -> None:
@@ -195,7 +205,10 @@ def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector, nois
     )
     if not 20 * noise < far < 4**1.25 * near:
         return Ending.WALL
-    return Ending.KINK if far > 4**0.2 * near else Ending.JUMP
+    if far > 4**0.2 * near:
+        return Ending.KINK
+    # A tiny jump is a stair of rounding.
+    return Ending.JUMP if far > 1e-9 * (objective.start_value - point.value) else Ending.WALL
 
 
 def falls_for_ever(objective: "SmoothObjective", point: Point, direction: Vector) -> bool:

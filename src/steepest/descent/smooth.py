@@ -31,7 +31,8 @@ from steepest.descent.trust_region import TrustRegion, natural_scale
 from steepest.descent.verdict import Evidence
 
 MOST_DENSE = 100
-ACCURACY = 2e-5
+# How near, relative to its size, each variable must be to a minimum: after a run, and in a point handed in.
+ACCURACY, ACCURACY_OF_OTHERS = 2e-5, 1e-4
 # However far away a run starts, a variable is not taken for zero on that account alone.
 LARGEST_EXTENT = 1e3
 
@@ -62,7 +63,7 @@ class SmoothObjective(Objective):
         self._set_floors()
         asked = max(settings.tol or 0.0, settings.gtol or 0.0, math.sqrt(settings.ftol or 0.0))
         self.asked_accuracy = min(10 * asked, 0.05)
-        self.accuracy = max(ACCURACY, self.asked_accuracy)
+        self.accuracy = max(ACCURACY if settings.max_iter else ACCURACY_OF_OTHERS, self.asked_accuracy)
         self.arrival = Arrival(self, settings)
         self.examiner = Examiner(self)
         self._hessian: tuple[Vector, Matrix] | None = None
@@ -184,7 +185,7 @@ class SmoothObjective(Objective):
 
     def cover(self, size: Vector, value: float) -> bool:
         """Note how large the variables have been, and the value when one last doubled. Did any grow?"""
-        if not np.count_nonzero(size > self.extent):
+        if value > self.start_value or not np.count_nonzero(size > self.extent):
             return False
         np.maximum(self.extent, size, out=self.extent)
         if np.count_nonzero(size > self._doubled):
@@ -264,7 +265,8 @@ class SmoothObjective(Objective):
         if not strictly:
             # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
             others = float((scale * np.abs(point.x + step)).max()) / scale
-            room = max(1e-6, self.asked_accuracy) * np.fmax(self.extent, others)
+            extent = self.extent if self.settings.max_iter else 1.0
+            room = max(1e-6, self.asked_accuracy) * np.fmax(extent, others)
             vanishing = (np.abs(point.x + step) <= 0.1 * np.abs(step)) & (np.abs(step) <= room)
             step = np.where(vanishing | (np.abs(step) <= 1e-12 * others), 0.0, step)
         return self.negligible(point, step, remaining, strictly=strictly)
@@ -300,7 +302,10 @@ class SmoothObjective(Objective):
         sizes = self.sizes(point)
         if self.dense:
             hessian = self.curvature(point)
-            scale = 1.0 / natural_scale(hessian, point.gradient, sizes)
+            # These units last for the whole run, so they lean on the curvature more than on the start.
+            scale = 1.0 / np.maximum(
+                np.abs(hessian.diagonal()) ** 0.5, 1e-3 * natural_scale(hessian, point.gradient, sizes)
+            )
             values = np.linalg.eigvalsh(hessian * scale * scale[:, None])
         else:
             scale = measure_diagonal(self, point, np.random.default_rng(0)).sizes ** -0.5

@@ -88,12 +88,20 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
         if final or firm.all():
             break
     _classify(objective, finding, axes[firm], axes[~firm])
+    smooth = finding.terrain in (Terrain.BOWL, Terrain.VALLEY)
+    if smooth and not (close or finding.regular) and remaining > LOST_IN_NOISE * noise:
+        # Straight walks can all meet walls in a bending valley, whose slope the curvature has already shown.
+        finding.terrain, finding.remaining = Terrain.SLOPE, remaining
     return finding
 
 
 def _along(objective: "SmoothObjective", point: Point, step: Vector, noise: float) -> Point | None:
     trial = search_line(objective, point, objective.inside(point.x + step) - point.x)
-    return trial.point if trial is not None and trial.point.value < point.value - noise else None
+    if trial is None:
+        return None
+    # An exact gradient can vouch for a fall that the noise in the value hides.
+    vouched = objective.exact_gradient and trial.change < 0.1 * float(point.gradient @ step)
+    return trial.point if vouched or trial.point.value < point.value - noise else None
 
 
 def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful: Axes) -> None:
@@ -102,17 +110,21 @@ def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtf
     if firm:
         reach = np.abs(firm.directions / objective.sizes(point)).max(axis=1)
         finding.blur = float((reach * np.sqrt(2 * noise / firm.curvatures)).max())
+    sloping = False
     if not objective.close(point, step, remaining, firm.scale):
         finding.step, finding.remaining, finding.close = step, remaining, False
-        if remaining > noise:
-            finding.lower = _along(objective, point, step, noise)
-            if finding.lower is not None or (not doubtful and remaining > LOST_IN_NOISE * noise):
-                return
+        finding.lower = _along(objective, point, step, noise) if remaining > noise else None
+        if finding.lower is not None:
+            return
+        sloping = remaining > LOST_IN_NOISE * noise
     elif not doubtful:
         finding.step, finding.remaining = step, remaining
-    finding.terrain, finding.regular = Terrain.BOWL, not doubtful
     if doubtful:
-        _explore(objective, finding, firm, doubtful)
+        _explore(objective, finding, firm[:0] if sloping else firm, doubtful)
+    else:
+        finding.terrain, finding.regular = Terrain.BOWL, not sloping
+    if sloping and finding.terrain in MINIMA:
+        finding.terrain = Terrain.KINK if finding.terrain is Terrain.POINTED_BOWL else Terrain.SLOPE
 
 
 def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful: Axes) -> None:
@@ -122,7 +134,8 @@ def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtfu
         downhill = -direction if point.gradient @ direction > 0 else direction
         sides = [Walk(objective, point, sign * downhill, firm, finding.noise) for sign in (1, -1)]
         seen.append((_terrain_along(objective, finding, direction, sides, firm), direction))
-        finding.blur = max(finding.blur, min(side.width for side in sides))
+        if seen[-1][0] is not Terrain.VALLEY:
+            finding.blur = max(finding.blur, min(side.width for side in sides))
         if any(side.ending is Ending.DOWN for side in sides):
             finding.lower = min((side.lowest for side in sides), key=lambda lowest: lowest.value)
             finding.remaining = max(finding.remaining, point.value - finding.lower.value)
@@ -153,7 +166,9 @@ def _terrain_along(
 ) -> Terrain:
     endings = {side.ending for side in sides}
     if Ending.DOWN in endings:
-        if not finding.close and finding.remaining > finding.noise:
+        point, lowest = finding.point, min((side.lowest for side in sides), key=lambda lowest: lowest.value)
+        sloping = point.gradient @ (lowest.x - point.x) < 0.01 * (lowest.value - point.value)
+        if sloping or (not finding.close and finding.remaining > finding.noise):
             return Terrain.SLOPE
         return Terrain.PLATEAU if max(side.width for side in sides) > 1 else Terrain.SADDLE
     if any(side.ending is Ending.UNDEFINED and side.width < WIDE for side in sides):

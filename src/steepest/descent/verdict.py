@@ -72,8 +72,9 @@ def judge(run: "Run") -> Diagnosis:
         run.shown = run.objective.present(run.best)
     evidence = Evidence() if run.stop is Stop.INTERRUPTED else run.objective.examine(run)
     diagnosis = Diagnosis(evidence, run.shown, run.smoothness, rule)
-    # Steps that blew up explain a run better than the plateau or saddle that its best point lies on.
-    if trouble and evidence.verdict in (None, Verdict.FLAT, Verdict.SADDLE):
+    # Steps that blew up explain a run better than whatever its best point happens to lie on.
+    settled = evidence.verdict is Verdict.MINIMUM and trouble == "oscillate"
+    if trouble and not settled and evidence.verdict not in (Verdict.UNBOUNDED, Verdict.STALLED):
         diagnosis.conclude(*_explain_divergence(run, rule, diagnosis, trouble))
     elif evidence.verdict is None:
         diagnosis.conclude(*_explain_stop(run, diagnosis))

@@ -94,22 +94,15 @@ class CallableObjective(SmoothObjective):
         return Point(x, *answer) if answer else Point(x, math.nan, np.full(x.size, np.nan))
 
     def _by_differences(self, differences: Differences, x: Vector, arguments: Arguments) -> Point:
-        point = Point(x, self.value(x, arguments), np.full(x.size, np.nan))
-        if math.isfinite(point.value):
-            point.gradient[:] = differences.gradient(
-                lambda near: self.value(near, arguments),
-                x,
-                point.value,
-                self.sizes(point),
-                self.precision,
-                self.noise,
-            )
-        return point
+        value = self.value(x, arguments)
+        if not math.isfinite(value):
+            return Point(x, value, np.full(x.size, np.nan))
+        return Point(x, value, differences.gradient(self, lambda near: self.value(near, arguments), x, value))
 
     def curvature_steps(self, point: Point, *, central: bool) -> Vector:
         if self.differences is None:
             return super().curvature_steps(point, central=central)
-        return 10 * np.array(self.differences.steps)
+        return 3 * np.array(self.differences.steps)
 
     def refreshed(self, point: Point) -> Point:
         if self.differences is None:

@@ -74,16 +74,12 @@ def take_steps(
         value, short = slots[outputs[0]], True
         norm = largest = length = turn = extent = 0.0
         for i in range(size):
-            x, slope = slots[i], slots[outputs[1 + i]]
-            step = x - points[0, 1 + size + i]
-            short &= abs(step) <= negligible * abs(x) + least_step[i]
-            length, extent, turn = (
-                length + step * step,
-                extent + x * x,
-                turn + (slope - points[0, 1 + i]) ** 2,
-            )
-            if not ((x <= lower[i] and slope > 0) or (x >= upper[i] and slope < 0)):
-                norm, largest = norm + slope * slope, max(largest, abs(slope))
+            x, before = slots[i], points[0, 1 + size + i]
+            slope = _within(slots[outputs[1 + i]], x, lower[i], upper[i])
+            short &= abs(x - before) <= negligible * abs(x) + least_step[i]
+            length, extent = length + (x - before) ** 2, extent + x * x
+            turn += (slope - _within(points[0, 1 + i], before, lower[i], upper[i])) ** 2
+            norm, largest = norm + slope * slope, max(largest, abs(slope))
         notable = count >= quiet_steps and (short or largest <= tol)
         notable |= norm <= gtol * abs(gtol) or abs(value - points[0, 0]) <= ftol
         if notable or not finite or count == len(rates) - 1:
@@ -103,6 +99,12 @@ def take_steps(
                 table[written, 4 + i] = slots[i]
             until_record, written = spacing, written + 1
     return 0
+
+
+@share
+def _within(slope: float, x: float, lower: float, upper: float) -> float:
+    """The slope, or 0 where it only presses against a bound."""
+    return 0.0 if (x <= lower and slope > 0) or (x >= upper and slope < 0) else slope
 
 
 @share

@@ -6,11 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.descent.objective import Point
 from steepest.descent.proximal import Proximal
+from steepest.descent.smooth import SmoothObjective
 
-# The second difference over a step should be between these multiples of the noise in the value:
-# enough to be measured, and not so much that the step is long beside the function's features.
-LEAST_SIGNAL, MOST_SIGNAL = 1e2, 1e7
+# The second difference over a step is held below this multiple of the noise in the value, and lower still
+# where the noise is large, so that the step is never long beside the function's features.
+MOST_SIGNAL = 1e7
 MOST_ADJUSTMENTS = 6
 
 
@@ -24,32 +26,26 @@ class Differences:
         self.upper = unbounded if bounds is None else bounds.upper.tolist()
 
     def gradient(
-        self,
-        function: Callable[[Vector], float],
-        x: Vector,
-        value: float,
-        sizes: Vector,
-        precision: float,
-        noise: float,
+        self, objective: SmoothObjective, function: Callable[[Vector], float], x: Vector, value: float
     ) -> Vector:
-        gradient, work = np.zeros(x.size), x.copy()
+        gradient, work, precision = np.full(x.size, np.nan), x.copy(), objective.precision
+        relief = abs(objective.start_value - value) if objective.start_value > value else abs(value)
+        sizes = objective.sizes(Point(x, value, gradient))
         for index, (centre, size) in enumerate(zip(x.tolist(), sizes.tolist(), strict=True)):
-            usual, shortest = precision ** (1 / 3) * size, precision**0.72 * size
+            usual = precision ** (1 / 3) * size
             # A tiny variable may merely be near zero; at zero, its size is a guess that can be wholly wrong.
+            shortest = precision**0.72 * size * (1.0 if centre else 1e-12)
             longest = max(0.1 * size, 1e-4) if centre else 1e12 * size
-            shortest *= 1.0 if centre else 1e-12
-            gradient[index] = math.nan
             step = min(max(self.steps[index] or usual, shortest), longest)
             for _ in range(MOST_ADJUSTMENTS):
                 slope, bend = self._measure(function, work, index, step, value)
-                if not math.isfinite(slope + bend):
-                    wanted = step * 1e-3
-                else:
+                wanted = step * 1e-3
+                if math.isfinite(slope + bend):
                     gradient[index] = slope
-                    blur = max(noise, precision * (abs(value) + abs(slope * centre)), 1e-300)
-                    wanted = _better_step(step, usual, slope, bend, blur)
+                    blur = max(objective.noise, precision * (abs(value) + abs(slope * centre)), 1e-300)
+                    wanted = _better_step(step, usual, slope, bend, blur, relief)
                 wanted = min(max(wanted, shortest), longest)
-                step, settled = wanted, 0.05 < wanted / step < 20
+                step, settled = wanted, 0.1 < wanted / step < 5
                 if settled:
                     break
             self.steps[index] = step
@@ -76,11 +72,13 @@ class Differences:
         return quotients[0] - half_bend * taken[0], 2 * half_bend
 
 
-def _better_step(step: float, usual: float, slope: float, bend: float, blur: float) -> float:
-    """The step nearest to `usual` whose signal is within limits."""
+def _better_step(step: float, usual: float, slope: float, bend: float, blur: float, relief: float) -> float:
+    """The step nearest to `usual` whose signal is within limits. `relief` is the value's known range."""
+    most_signal = min(max(10 * (relief / blur) ** (1 / 3), 30.0), MOST_SIGNAL)
+    least_signal = min(0.3 * most_signal, 100.0)
     signal = abs(bend) * step * step / blur
     if signal > 4:
-        least, most = step * math.sqrt(LEAST_SIGNAL / signal), step * math.sqrt(MOST_SIGNAL / signal)
+        least, most = step * math.sqrt(least_signal / signal), step * math.sqrt(most_signal / signal)
     else:
         least, most = step * (10 if slope else 1e3), max(step * 1e3, usual)
     if slope:

@@ -1,0 +1,155 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import curve_fit
+
+from benchmarks.mgh_functions import MEYER
+from steepest import InputError, fit_curve
+from steepest.functions.curve import Curve
+from tests.functions.nist import read_reference
+
+NIST = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"
+DECAY, FIRST = "a*exp(-b*t) + c", {"a": 1, "b": 1, "c": 1}
+
+
+def decay(t, a, b, c):
+    return a * np.exp(-b * t) + c
+
+
+def decay_data(rows=60):
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, 4, rows)
+    return {"t": t, "y": decay(t, 2.5, 1.3, 0.5) + 0.1 * rng.standard_normal(rows)}
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize("name", NIST.split())
+def test_nist(shared_data, name, start):
+    reference = read_reference(shared_data / "nist" / f"{name}.dat")
+    result = fit_curve(reference.formula, reference.data, target="y", start=reference.starts[start])
+    assert result.success
+    assert result.params == pytest.approx(reference.params, rel=1e-8, abs=0)
+    assert result.stderr == pytest.approx(reference.stderr, rel=1e-6, abs=0)
+
+
+def test_meyer_from_far_away():
+    data = {"x": [45 + 5 * i for i, _ in MEYER], "y": [y for _, y in MEYER]}
+    result = fit_curve("b1*exp(b2/(x + b3))", data, "y", {"b1": 2, "b2": 4e5, "b3": 25_000})
+    assert result.success
+    assert result.rss == pytest.approx(87.9458, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "formula", ["c + (d - c)/(1 + (conc/e)^b)", "c + (d - c)/(1 + exp(b*(log(conc) - log(e))))"]
+)
+@pytest.mark.parametrize("slope", [0.5, 1, 3])
+def test_ryegrass_with_its_dose_of_zero(shared_data, formula, slope):
+    frame = pd.read_csv(shared_data / "tables" / "ryegrass.csv")
+    result = fit_curve(formula, frame, target="rootl", start={"b": slope, "c": 0, "d": 8, "e": 1})
+    assert result.params == pytest.approx({"b": 2.982, "c": 0.481, "d": 7.793, "e": 3.058}, abs=5e-4)
+    assert result.predict({"conc": [0]}) == pytest.approx([result.params["d"]])
+
+
+@pytest.mark.parametrize("rows", [60, 50_000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_agreement_with_scipy(rows, weighted):
+    data = decay_data(rows)
+    sigma = 1 + data["t"] if weighted else None
+    result = fit_curve(DECAY, data, "y", FIRST, weights=sigma**-2 if weighted else None)
+    params, covariance = curve_fit(decay, data["t"], data["y"], sigma=sigma, xtol=1e-14, ftol=1e-14)
+    assert result.success
+    np.testing.assert_allclose(result.x, params, rtol=1e-5)
+    np.testing.assert_allclose(result.covariance, covariance, rtol=1e-4)
+    assert rows < 1000 or result.nfev + result.verdict_nfev <= 4
+
+
+def test_a_row_that_a_sample_misses_still_counts():
+    data = decay_data(50_000) | {"flag": np.arange(50_000) == 7}
+    data["y"][7] += 100
+    result = fit_curve(f"{DECAY} + d*flag", data, "y", FIRST | {"d": 1})
+    assert result.success
+    assert result.predict(data)[7] == pytest.approx(data["y"][7])
+
+
+def test_weights_give_the_optimum_of_repeated_rows():
+    frame = pd.DataFrame(decay_data()).assign(count=np.arange(60) % 4)
+    weighted = fit_curve(DECAY, frame, "y", FIRST, weights="count")
+    repeated = fit_curve(DECAY, frame.loc[frame.index.repeat(frame["count"])], "y", FIRST)
+    assert weighted.params == pytest.approx(repeated.params, rel=1e-8)
+    assert (weighted.rss, weighted.degrees_of_freedom) == (pytest.approx(repeated.rss), 42)
+
+
+def test_a_bound_holds_and_withholds_standard_errors():
+    data = decay_data()
+    result = fit_curve(DECAY, data, "y", FIRST, bounds={"b": (None, 1)})
+    fixed = fit_curve("a*exp(-t) + c", data, "y", {"a": 1, "c": 1})
+    assert result.success
+    assert result.params == pytest.approx(fixed.params | {"b": 1})
+    assert result.stderr is None
+    assert "'b' ended on a bound" in str(result.summary())
+
+
+def test_redundant_parameters():
+    result = fit_curve("a*d*exp(-b*t) + c", decay_data(), "y", FIRST | {"d": 2})
+    assert result.success
+    assert "not unique" in result.message
+    assert result.stderr is None
+
+
+def test_a_step_has_no_best_sigmoid():
+    result = fit_curve("sigmoid(k*x)", {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1]}, "y", {"k": 1})
+    assert result.verdict in ("unbounded", "flat")
+    assert result.stderr is None
+
+
+def test_a_peak_in_time_stamps():
+    seconds = 1.6e9 + np.arange(200.0)
+    data = {"t": seconds, "y": 3 * np.exp(-(((seconds - 1.6e9 - 90) / 12) ** 2)) + 0.01 * np.sin(seconds**2)}
+    result = fit_curve("a*exp(-((t - m)/s)^2) + c", data, "y", {"a": 1, "m": 1.6e9 + 80, "s": 20, "c": 0})
+    assert result.success
+    assert result.params["m"] - 1.6e9 == pytest.approx(90, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{"method": "lbfgs"}, {"method": "momentum"}, {"batch_size": 10}])
+def test_other_methods(options):
+    data = decay_data()
+    result = fit_curve(DECAY, data, "y", FIRST, **options)
+    assert result.success
+    assert result.fun == pytest.approx(fit_curve(DECAY, data, "y", FIRST).fun, rel=1e-3)
+
+
+def test_a_curve_stands_alone():
+    polars = pytest.importorskip("polars")
+    data = decay_data()
+    result = pickle.loads(pickle.dumps(fit_curve(DECAY, polars.DataFrame(data), "y", FIRST)))
+    curve = Curve(result.curve.formula, result.params, result.curve.target)
+    assert curve.columns == ("t",)
+    np.testing.assert_allclose(curve.predict(data), decay(data["t"], *result.x))
+    assert fit_curve("m", data, "y", {"m": 0}).predict(data) == pytest.approx([data["y"].mean()] * 60)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"formula": "a*exp(-b*time) + c"}, "'time', which is neither a column"),
+        ({"formula": "a*t + b"}, "'c', which the formula does not use"),
+        ({"formula": "a*y + b + c"}, "target must name"),
+        ({"formula": "a*log(b - t) + c"}, "not finite at the start"),
+        ({"start": FIRST | {"t": 1}}, "both a column"),
+        ({"start": [1, 1, 1]}, "start must be a dict"),
+        ({"target": "z"}, "no column 'z'"),
+        ({"data": {"t": [1, 2], "y": [1, None]}}, "column 'y' must be finite"),
+        ({"data": {"t": ["a"], "y": [1]}}, "column 't' must hold real numbers"),
+        ({"data": {"t": [1, 2], "y": [1]}}, "same number of rows"),
+        ({"data": {"t": [], "y": []}}, "no rows"),
+        ({"data": np.ones((3, 2))}, "named columns"),
+        ({"weights": -np.ones(60)}, "negative"),
+        ({"weights": [1, 2]}, "each of the 60 rows"),
+        ({"bounds": {"k": (0, 1)}}, "'k'"),
+    ],
+)
+def test_bad_input(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_curve(**{"formula": DECAY, "data": decay_data(), "target": "y", "start": FIRST} | arguments)
