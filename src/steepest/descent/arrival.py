@@ -1,4 +1,4 @@
-"""When a run on a function has arrived: its step is negligible in `x`, or rounding has stopped its progress."""
+"""When a run on a function has arrived: its step is negligible, or rounding has stopped its progress."""
 
 import math
 from typing import TYPE_CHECKING
@@ -8,13 +8,12 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.descent.objective import Point
 from steepest.descent.rules import Rule
+from steepest.descent.scales import NEGLIGIBLE_STEP
 from steepest.descent.settings import Settings
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
-NEGLIGIBLE_STEP = 1e-9
-STOCHASTIC_TOLERANCE = 1e-3
 RUNAWAY = 1e15
 CRAWLING_STEP = 1e-5
 
@@ -54,7 +53,7 @@ class Arrival:
         self.negligible = NEGLIGIBLE_STEP * (30 if self.by_auto and not self.by_newton else 1)
         self.idling = Patience(2 if not objective.exact_gradient else 4 if self.by_newton else 12)
         self.crawling = Patience(30)
-        self.limit = RUNAWAY * max(float(objective.extent.max()), 1.0)
+        self.limit = RUNAWAY * max(float(objective.scales.extent.max()), 1.0)
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
@@ -62,11 +61,13 @@ class Arrival:
             return not self.stochastic and not objective.shown_gradient(point).any()
         self.iteration += 1
         size, step = np.abs(point.x), point.x - previous.x
-        grew = objective.cover(size, point.value)
+        grew = point.value <= objective.start_value and objective.scales.cover(size, point.value)
         # Beside a large origin any step looks small, so the value must have settled too.
         gain = previous.value - point.value
-        settled = gain <= 1e-6 * abs(objective.start_value - point.value)
-        short = settled and bool((np.abs(step) <= self.negligible * size + objective.least_step).all())
+        settled = gain <= 1e-6 * abs(objective.fall(point))
+        short = settled and not np.count_nonzero(
+            np.abs(step) > self.negligible * size + objective.scales.least_step
+        )
         if not self.by_rule:
             if grew and size.max() > self.limit:
                 self.limit *= RUNAWAY
@@ -78,7 +79,17 @@ class Arrival:
             return False
         # A rule's steps may be short only because its rate is, so the curvature has the last word.
         self.next_check = self.iteration + 1 + self.iteration // 8
-        return objective.is_near_minimum(point, strictly=not (wanted or self.stochastic))
+        return self._is_near_minimum(point, strictly=not (wanted or self.stochastic))
+
+    def _is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
+        objective = self.objective
+        if not objective.shown_gradient(point).any():
+            # Momentum may only be passing through, unless the point has come to rest.
+            return strictly or self.stochastic or objective.settings.method == "gd"
+        with objective.probe():
+            axes = next(objective.axes(point, objective.free(point)))[0].clear()
+        step, gain = axes.newton(point.gradient)
+        return bool(axes) and objective.tolerance.close(point, step, 2 * gain, axes.scale, strictly=strictly)
 
     def _idles(self, previous: Point, step: Vector, gain: float) -> bool:
         """Whether the value has stopped showing progress, and the gradients have too."""
@@ -87,13 +98,17 @@ class Arrival:
             self.idling.reset()
             return False
         change = abs(float(previous.gradient @ step))
-        lost = not self.by_newton and change <= objective.precision * (objective.start_value - previous.value)
+        lost = not self.by_newton and change <= objective.precision * objective.fall(previous)
         return lost or self.idling.runs_out(change)
 
     def _crawls(self, step: Vector, gain: float) -> bool:
         """Whether tiny steps go on and on, as they do along a kink."""
         objective = self.objective
-        if self.by_auto and objective.dense and (np.abs(step) <= CRAWLING_STEP * objective.extent).all():
+        if (
+            self.by_auto
+            and objective.dense
+            and not np.count_nonzero(np.abs(step) > CRAWLING_STEP * objective.scales.extent)
+        ):
             return self.crawling.runs_out(gain)
         self.crawling.reset()
         return False

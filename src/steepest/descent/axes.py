@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.descent.curvature import conjugate_gradients, hessian_times, lanczos, measure_diagonal, typical
+from steepest.descent.curvature import conjugate_gradients, hessian_times, lanczos, measure_diagonal
 from steepest.descent.objective import Point
+from steepest.descent.scales import typical
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 30
+FAINT_CURVATURE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Axes:
 
     def __len__(self) -> int:
         return len(self.curvatures)
+
+    def clear(self) -> "Axes":
+        """Those whose curvature is too large to be an error of measurement."""
+        bends = np.abs(self.curvatures)
+        return self[bends > FAINT_CURVATURE * bends.max()]
 
     def newton(self, gradient: Vector) -> tuple[Vector, float]:
         """The step to where the slopes vanish, turned downhill, and the fall that it promises."""

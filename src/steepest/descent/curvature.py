@@ -8,6 +8,7 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.objective import Point
+from steepest.descent.scales import typical
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -27,7 +28,7 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     for index in range(steps.size):
         measure = (
             _central_column
-            if central or (objective.unsized[index] and not point.x[index])
+            if central or (objective.scales.unsized[index] and not point.x[index])
             else _forward_column
         )
         columns[index], steps[index] = measure(objective, point, index, steps[index])
@@ -35,7 +36,7 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
     weight = np.sqrt(np.abs(columns.diagonal())) * steps
     weight = (weight / (weight.max() or 1.0)) ** 2 + 1e-300
-    weighted = columns * (weight[:, None] / (weight[:, None] + weight))
+    weighted: Matrix = columns * (weight[:, None] / (weight[:, None] + weight))
     return weighted + weighted.T
 
 
@@ -148,7 +149,7 @@ def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
     """The variables' sizes, taken as equal unless they clearly differ."""
     sizes = objective.sizes(point)
     usual = typical(sizes)
-    sizes = np.where(objective.unsized, np.maximum(sizes, usual), sizes)
+    sizes = np.where(objective.scales.unsized, np.maximum(sizes, usual), sizes)
     # Among many values, a few lie near zero by chance.
     if _nearly_all((sizes > usual / SCATTER) & (sizes < usual * SCATTER)):
         return np.where(sizes < usual * SCATTER, usual, sizes)
@@ -156,14 +157,7 @@ def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
 
 
 def random_signs(rng: np.random.Generator, size: int) -> Vector:
-    return rng.integers(0, 2, size, np.int8) * 2.0 - 1.0
-
-
-def typical(values: Vector) -> float:
-    """The median of the positive values, from a sample of them; 0 if there are none."""
-    sample = values[:: values.size // 1000 * 2 + 1]
-    positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
-    return float(positive[positive.size // 2]) if positive.size else 0.0
+    return np.copysign(1.0, rng.random(size) - 0.5)
 
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:

@@ -18,10 +18,9 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_ESCAPES = 40
-# A share of the run's whole fall. Escapes that gain less are in vain.
-VANISHING_GAIN = 1e-22
 RAN_OFF = 1e12
 DRIFTED = 1e4
+_AT_POLES = Terrain.SLOPE, Terrain.SADDLE, Terrain.PLATEAU, Terrain.JUMP, Terrain.EDGE
 
 
 class Examiner:
@@ -31,7 +30,7 @@ class Examiner:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.escapes = self.vain_escapes = 0
+        self.escapes = 0
         self.last: Finding | None = None
 
     def has_settled(self, point: Point) -> bool:
@@ -51,13 +50,12 @@ class Examiner:
         objective.evaluations += objective.verdict_evaluations - spent
         objective.verdict_evaluations = spent
         self.escapes += 1
-        gain = point.value - finding.lower.value
-        self.vain_escapes += gain <= VANISHING_GAIN * (objective.start_value - point.value)
+        objective.tolerance.note_escape(point, finding.lower)
         return finding.lower
 
     def _polish(self, finding: Finding) -> Point | None:
         objective, point = self.objective, finding.point
-        if objective.asked_accuracy or (np.abs(finding.step) <= 1e-13 * np.abs(point.x)).all():
+        if objective.tolerance.asked or (np.abs(finding.step) <= 1e-13 * np.abs(point.x)).all():
             return None
         better = objective.evaluate(objective.inside(point.x + finding.step))
         if not objective.change(point, better) < 0:
@@ -94,13 +92,16 @@ class Examiner:
         """Whether the run has gone so far along an ever fainter slope that rounding now hides the rest."""
         objective, point = self.objective, finding.point
         growth = np.abs(point.x) / np.maximum(
-            np.abs(objective.start), np.maximum(objective.measured_size, 1.0)
+            np.abs(objective.start), np.maximum(objective.scales.measured_size, 1.0)
         )
         if growth.max() > RAN_OFF:
-            on_floor = finding.singular and objective.negligible(point, finding.step, 0.0)
+            on_floor = finding.singular and objective.tolerance.negligible(point, finding.step, 0.0)
             ran_off = on_floor or (finding.lower is None and finding.terrain is not Terrain.SLOPE)
         else:
-            faint = objective.value_at_doubling - point.value < 1e-6 * (objective.start_value - point.value)
+            faint = objective.scales.value_at_doubling - point.value < 1e-6 * objective.fall(point)
+            # Far out, differences are too coarse to follow a narrow valley.
+            coarse = not objective.exact_gradient and finding.terrain is Terrain.BOWL and growth.size > 1
+            faint |= bool(coarse and growth.max() > 100 * DRIFTED)
             ran_off = growth.max() > DRIFTED and faint and finding.terrain in MINIMA
         if ran_off:
             finding.direction = point.x * (growth > DRIFTED)
@@ -126,4 +127,16 @@ class Examiner:
     def evidence(self, run: "Run") -> Evidence:
         stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0
         finding = self.last if self.has_settled(run.point) else None
-        return describe(self.objective, finding or self._find(run.point, stuck=stuck), run, stuck=stuck)
+        finding = finding or self._find(run.point, stuck=stuck)
+        if stuck and finding.terrain in _AT_POLES and self._is_at_pole(finding):
+            finding.terrain = Terrain.POLE
+        return describe(self.objective, finding, run, stuck=stuck)
+
+    def _is_at_pole(self, finding: Finding) -> bool:
+        """Whether the slope has grown without limit and, unlike at a cusp, promises as much as ever."""
+        objective, point = self.objective, finding.point
+        first, last = (
+            np.abs(objective.shown_gradient(p) * objective.sizes(p)).max() for p in (self.start, point)
+        )
+        fall = objective.fall(point)
+        return bool(last > 1e6 * first > 0 and fall > 10 * first and finding.remaining > 1e-3 * fall)

@@ -24,12 +24,10 @@ _LESS_ROUNDING = "Remove any large constant from f, compute it in float64, or su
 def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuck: bool) -> Evidence:
     point = finding.point
     verdict, message, advice = _words(objective, finding, run, stuck)
-    threshold = max(finding.noise, 1e-8 * (objective.start_value - point.value))
-    if objective.arrival.stochastic:
-        threshold = objective.stochastic_threshold(point)
-    remaining = np.inf if finding.terrain is Terrain.ENDLESS else finding.remaining
-    sizes = np.maximum(np.abs(point.x), objective.sizes(point))
-    distance = float(np.abs(finding.step / sizes).max()), objective.accuracy
+    threshold = objective.tolerance.enough(point)
+    remaining = np.inf if verdict is Verdict.UNBOUNDED else finding.remaining
+    sizes = objective.sizes(point)
+    distance = float(np.abs(finding.step / sizes).max()), objective.tolerance.accuracy
     return Evidence(
         verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance
     )
@@ -44,6 +42,9 @@ def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bo
     if terrain is Terrain.ENDLESS:
         message = f"There is no minimum this way: f keeps falling as the point runs off along {names}."
         return Verdict.UNBOUNDED, message, "Check the signs in the function, add bounds, or start elsewhere."
+    if terrain is Terrain.POLE:
+        message = "There is no minimum this way: f falls without limit towards a pole."
+        return Verdict.UNBOUNDED, message, "Keep the variables away from it with bounds, or start elsewhere."
     if terrain is Terrain.KINK:
         message = f"No step helps: f has a kink here, along {names}, which may hide a way down."
         return (
@@ -88,7 +89,7 @@ def _on_a_slope(objective: "SmoothObjective", finding: Finding, run: "Run", stuc
 def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -> Words:
     pinned = finding.close and objective.exact_gradient
     blurred = finding.blur > NOTABLE_BLUR and not (pinned and finding.regular)
-    noisy = finding.noise > 1e-12 * (objective.start_value - finding.point.value)
+    noisy = finding.noise > 1e-12 * objective.fall(finding.point)
     cause = "Rounding" if finding.noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
     hides = f"{cause} of {finding.noise:.1g} in f hides"
     if noisy and not pinned and _is_hopeless(finding):
@@ -97,7 +98,7 @@ def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) ->
         message = f"A minimum, but not unique: f stays level along {names}."
         return Verdict.MINIMUM, message, "Fix or remove one of these variables if their values matter."
     message = _why_a_minimum(objective, finding, names)
-    if objective.arrival.stochastic:
+    if objective.tolerance.stochastic:
         message += f" The loss is within about {finding.remaining:.2g} of it."
     elif blurred and noisy:
         message += f" {hides} relative moves in x below {finding.blur:.1g}."

@@ -55,5 +55,7 @@ def _disagreement(
     # Curvature parts the two sides in proportion to the step; a kink or noise does not.
     kink = abs(3.7 * (forward[1] - backward[1]) - (forward[0] - backward[0]))
     doubt = 30 * (abs(coarse - fine) + kink + objective.rounding(point) / step)
-    doubt += 1e-12 * abs(objective.start_value - point.value)
-    return (claimed, float(fine)) if fine and abs(fine - claimed) > TOLERANCE * spread + doubt else None
+    if not doubt < abs(fine):
+        return None
+    doubt += 1e-12 * abs(objective.fall(point))
+    return (claimed, float(fine)) if abs(fine - claimed) > TOLERANCE * spread + doubt else None

@@ -29,7 +29,10 @@ class Point:
 
     @property
     def finite(self) -> bool:
-        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
+        # The sum of squares is the quicker test, but it can overflow by itself.
+        return math.isfinite(self.value) and (
+            math.isfinite(np.vdot(self.gradient, self.gradient)) or bool(np.isfinite(self.gradient).all())
+        )
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ class Objective(ABC):
 
     def slope(self, point: Point, direction: Vector, side: float = 1.0) -> float:
         """The derivative along `direction` as it leaves `point`, or with `side=-1` as it arrives."""
-        slope = float(point.gradient @ direction)
+        slope = float(point.gradient.dot(direction))
         return slope if self.proximal is None else slope + self.proximal.slope(point.x, direction, side)
 
     def change(self, before: Point, after: Point) -> float:

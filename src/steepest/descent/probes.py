@@ -1,4 +1,4 @@
-"""Finite probes around a point: how noisy the value is, whether it follows its curvature, and what lies beyond."""
+"""Finite probes: the value's noise, whether it follows its curvature, and what lies beyond."""
 
 import math
 from enum import Enum, auto
@@ -55,7 +55,7 @@ def find_firm(
         lengths = np.fmin(lengths, NEAR / reach)
     least = 4 / np.abs(axes.directions / objective.resolution(point)).max(axis=1)
     lengths = np.maximum(np.maximum(lengths, least), 8 * np.abs(slopes) / bends)
-    usable = np.isfinite(lengths) & (reach * lengths < 1e12) & (bends > 0)
+    usable: Mask = np.isfinite(lengths) & (reach * lengths < 1e12) & (bends > 0)
 
     def follows(steps: Vector) -> bool:
         return _follows(objective, point, axes, slopes, steps, noise)
@@ -111,12 +111,12 @@ class Walk:
         self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float
     ) -> None:
         self.objective, self.point, self.firm, self.noise = objective, point, firm, noise
-        self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.extent)
+        self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.scales.extent)
         self.steepness = firm.scale**2 * np.abs(firm.directions).max(axis=0, initial=0.0)
         self.lowest, self.width, self.seen_level = point, 0.0, 0.0
         self.ending = self._go(4 * direction / np.abs(direction / objective.resolution(point)).max())
         step, gain = self.lowest.x - point.x, point.value - self.lowest.value
-        if self.lowest is not point and not objective.negligible(point, step, gain):
+        if self.lowest is not point and not objective.tolerance.negligible(point, step, gain):
             self.ending = Ending.DOWN
 
     def _go(self, step: Vector) -> Ending:
@@ -149,7 +149,7 @@ class Walk:
         """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
         objective, point = self.objective, self.point
         # Rounding grows with the distance, and with the steepness of the valley's sides.
-        grain = 4 * objective.precision * np.maximum(np.abs(x), objective.least_size) * self.steepness
+        grain = 4 * objective.precision * np.maximum(np.abs(x), objective.scales.least_size) * self.steepness
         blur = self.noise * (1 + distance) + float(grain @ grain)
         here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
         change = here.value - self.lowest.value
@@ -208,7 +208,7 @@ def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector, nois
     if far > 4**0.2 * near:
         return Ending.KINK
     # A tiny jump is a stair of rounding.
-    return Ending.JUMP if far > 1e-9 * (objective.start_value - point.value) else Ending.WALL
+    return Ending.JUMP if far > 1e-9 * objective.fall(point) else Ending.WALL
 
 
 def falls_for_ever(objective: "SmoothObjective", point: Point, direction: Vector) -> bool:

@@ -1,5 +1,6 @@
 """Descent in a metric, corrected by L-BFGS pairs: `method="auto"` and `method="lbfgs"`."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -28,8 +29,9 @@ class Pairs:
         return min(self.pushed, len(self.products))
 
     def push(self, step: Vector, change: Vector) -> None:
-        product = float(step @ change)
-        if not product > 64 * EPSILON * float(np.abs(step) @ np.abs(change)):
+        product = float(step.dot(change))
+        clear = product > 1e-10 * math.sqrt(step.dot(step)) * math.sqrt(change.dot(change)) > 0
+        if not (clear or product > 64 * EPSILON * float(np.abs(step) @ np.abs(change))):
             return
         slot = self.pushed % len(self.products)
         self.pushed += 1
@@ -37,7 +39,7 @@ class Pairs:
         self.steps[slot], self.changes[slot], self.products[slot] = step, change, product
         inverse = self.inverse[:held, :held]
         inverse[slot] = inverse[:, slot] = 0.0
-        inverse[:, slot] = inverse @ (self.steps[:held] @ change) / -product
+        inverse[:, slot] = inverse.dot(self.steps[:held].dot(change)) / -product
         inverse[slot, slot] = 1.0 / product
 
     def among(self, free: Mask) -> "Pairs":
@@ -54,12 +56,12 @@ class Pairs:
         if not held:
             return first_guess(gradient)
         steps, changes, inverse = self.steps[:held], self.changes[:held], self.inverse[:held, :held]
-        weights = inverse @ (steps @ gradient)
-        solution = first_guess(gradient - weights @ changes)
+        weights = inverse.dot(steps.dot(gradient))
+        solution = first_guess(gradient - weights.dot(changes))
         if rescale:
             newest = (self.pushed - 1) % len(self.products)
-            solution *= self.products[newest] / (changes[newest] @ first_guess(changes[newest]))
-        solution += ((self.products[:held] * weights - changes @ solution) @ inverse) @ steps
+            solution *= self.products[newest] / changes[newest].dot(first_guess(changes[newest]))
+        solution += (self.products[:held] * weights - changes.dot(solution)).dot(inverse).dot(steps)
         return solution
 
 

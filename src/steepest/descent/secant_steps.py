@@ -1,4 +1,4 @@
-"""`method="auto"` for a function that gives gradients alone: L-BFGS in a metric that is measured now and then."""
+"""`method="auto"` from gradients alone: L-BFGS in a metric that is measured now and then."""
 
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ class SecantSteps:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.size = objective.extent.size
+        self.size = objective.scales.extent.size
         memory = 30 if objective.dense else 10 if self.size < 100_000 else 6
         self.stepper: QuasiNewton | TrustRegion = QuasiNewton(objective, self.metric_at, memory)
         self.rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""An objective about which nothing is known in advance, so that scales, noise and curvature are all measured."""
+"""An objective of which nothing is known in advance, so that scales, noise and curvature are measured."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import EPSILON, Mask, Matrix, Vector
-from steepest.descent.arrival import NEGLIGIBLE_STEP, STOCHASTIC_TOLERANCE, Arrival
+from steepest.descent.arrival import Arrival
 from steepest.descent.axes import Axes, dense_axes, product_budget, sampled_axes
 from steepest.descent.curvature import (
     difference_hessian,
@@ -16,25 +16,21 @@ from steepest.descent.curvature import (
     hessian_times,
     lanczos,
     measure_diagonal,
-    typical,
 )
 from steepest.descent.driver import Run
-from steepest.descent.examiner import VANISHING_GAIN, Examiner
+from steepest.descent.examiner import Examiner
 from steepest.descent.metric import Metric
 from steepest.descent.objective import Frame, Objective, Point, Stepper
 from steepest.descent.probes import find_firm, measure_noise
 from steepest.descent.proximal import Proximal
+from steepest.descent.scales import Scales
 from steepest.descent.secant_steps import SecantSteps, measured_metric
 from steepest.descent.settings import Settings
-from steepest.descent.survey import FAINT_CURVATURE
+from steepest.descent.tolerance import Tolerance
 from steepest.descent.trust_region import TrustRegion, natural_scale
 from steepest.descent.verdict import Evidence
 
 MOST_DENSE = 100
-# How near, relative to its size, each variable must be to a minimum: after a run, and in a point handed in.
-ACCURACY, ACCURACY_OF_OTHERS = 2e-5, 1e-4
-# However far away a run starts, a variable is not taken for zero on that account alone.
-LARGEST_EXTENT = 1e3
 
 
 class SmoothObjective(Objective):
@@ -49,21 +45,15 @@ class SmoothObjective(Objective):
     precision = EPSILON
     noise = 0.0
     probing = False
-    start_value = value_at_doubling = math.nan
+    start_value = math.nan
 
     def __init__(self, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         self.proximal = bounds
         self.settings = settings
         self.start = start
         self.dense = start.size <= MOST_DENSE
-        self.extent = np.abs(start)
-        self._doubled = 2 * self.extent
-        self.unsized = start == 0
-        self.measured_size = np.zeros(start.size)
-        self._set_floors()
-        asked = max(settings.tol or 0.0, settings.gtol or 0.0, math.sqrt(settings.ftol or 0.0))
-        self.asked_accuracy = min(10 * asked, 0.05)
-        self.accuracy = max(ACCURACY if settings.max_iter else ACCURACY_OF_OTHERS, self.asked_accuracy)
+        self.scales = Scales(start)
+        self.tolerance = Tolerance(self, settings)
         self.arrival = Arrival(self, settings)
         self.examiner = Examiner(self)
         self._hessian: tuple[Vector, Matrix] | None = None
@@ -121,7 +111,7 @@ class SmoothObjective(Objective):
                 if self.dense:
                     values = np.linalg.eigvalsh(self.hessian(point)[free][:, free])
                 else:
-                    values = self._ritz_values(point, free * 1.0)
+                    values = self._ritz_values(point, free.astype(np.float64))
             return float(values[0]), float(values[-1])
 
         return extremes
@@ -183,47 +173,16 @@ class SmoothObjective(Objective):
         free: Mask = (lower < upper) & ~((x <= lower) & (gradient > 0)) & ~((x >= upper) & (gradient < 0))
         return free
 
-    def cover(self, size: Vector, value: float) -> bool:
-        """Note how large the variables have been, and the value when one last doubled. Did any grow?"""
-        if value > self.start_value or not np.count_nonzero(size > self.extent):
-            return False
-        np.maximum(self.extent, size, out=self.extent)
-        if np.count_nonzero(size > self._doubled):
-            self._doubled, self.value_at_doubling = 2 * self.extent, value
-            self._set_floors()
-        return True
-
-    def learn_sizes(self, point: Point, curvatures: Vector) -> bool:
-        """Give the variables that started at zero the size at which they matter as much as the others.
-
-        Returns whether that is far from the size assumed, so that differences should be taken again.
-        """
-        if not self.unsized.any():
-            return False
-        slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
-        energy = typical(sizes**2 * curvatures + sizes * slopes)
-        falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
-        # A variable far from its origin, such as a time, has a size that says nothing of the function.
-        fall = max(float(falls.max()), self.start_value - point.value) if self.settings.max_iter else 0.0
-        energy = min(energy, 1e4 * fall or math.inf) or typical(falls)
-        lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
-        if not energy > 1e3 * self.rounding(point):
-            lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
-        learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
-        surprising = learnt & (np.abs(np.log10(lengths / self.sizes(point))) > 2.5)
-        self.measured_size[learnt] = lengths[learnt]
-        self.unsized &= surprising | ~learnt
-        self._set_floors()
-        return bool(surprising.any())
-
-    def _set_floors(self) -> None:
-        self.least_size = 0.1 * np.maximum(np.minimum(self.extent, LARGEST_EXTENT), self.measured_size)
-        self.least_step = 0.1 * NEGLIGIBLE_STEP * self.least_size
+    def fall(self, point: Point) -> float:
+        """How far the value has fallen since the start."""
+        return self.start_value - point.value
 
     def sizes(self, point: Point) -> Vector:
-        """A length for each variable: its size, kept from vanishing as it passes zero."""
-        sizes = np.maximum(np.abs(point.x), self.least_size)
-        return sizes if sizes.all() else np.where(sizes > 0, sizes, 1.0)
+        return self.scales.at(point.x)
+
+    def learn_sizes(self, point: Point, curvatures: Vector) -> bool:
+        fall = self.fall(point) if self.tolerance.is_run else None
+        return self.scales.learn(point, curvatures, fall, self.rounding(point))
 
     def resolution(self, point: Point) -> Vector:
         """Moves that are tiny, yet many times the rounding of each variable."""
@@ -231,7 +190,7 @@ class SmoothObjective(Objective):
 
     def horizon(self, point: Point) -> float:
         """How many times their sizes the variables may be moved in search of a way down."""
-        return max(1e3, 10 / float(self.sizes(point).min())) if self.least_size.all() else 1e12
+        return max(1e3, 10 / float(self.sizes(point).min())) if self.scales.all_known else 1e12
 
     def curvature_fraction(self, *, central: bool) -> float:
         """The share of a variable's size over which a change of gradient is measured."""
@@ -241,50 +200,6 @@ class SmoothObjective(Objective):
 
     def curvature_steps(self, point: Point, *, central: bool) -> Vector:
         return self.curvature_fraction(central=central) * self.sizes(point)
-
-    def negligible(self, point: Point, step: Vector, gain: float, *, strictly: bool = False) -> bool:
-        """Whether a `step` that lowers the value by `gain` is too short to matter."""
-        fall = self.start_value - point.value
-        accuracy = 10 * NEGLIGIBLE_STEP if strictly else self.accuracy
-        # Beside a large origin any step looks small, so a run must also have done nearly all of its fall.
-        if self.settings.max_iter and gain > max(self.rounding(point), max(1e-8, self.asked_accuracy) * fall):
-            return bool((np.abs(step) <= self.precision**0.75 * np.abs(point.x)).all())
-        # Near zero, a minimum as flat as that of x⁴ cannot be located any better than this.
-        share = 1e-6 if gain <= VANISHING_GAIN * fall else NEGLIGIBLE_STEP
-        size, extent = np.abs(point.x), 10 * self.least_size
-        if self.settings.rule is not None or self.examiner.vain_escapes >= 3:
-            extent = np.maximum(extent, self.extent)
-        return bool((np.abs(step) <= accuracy * size + share * extent * (size < 1e-3 * extent)).all())
-
-    def close(
-        self, point: Point, step: Vector, remaining: float, scale: Vector, *, strictly: bool = False
-    ) -> bool:
-        """Whether a Newton `step` that promises a fall of `remaining` is too small to matter."""
-        if self.arrival.stochastic and remaining <= self.stochastic_threshold(point):
-            return True
-        if not strictly:
-            # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
-            others = float((scale * np.abs(point.x + step)).max()) / scale
-            extent = self.extent if self.settings.max_iter else 1.0
-            room = max(1e-6, self.asked_accuracy) * np.fmax(extent, others)
-            vanishing = (np.abs(point.x + step) <= 0.1 * np.abs(step)) & (np.abs(step) <= room)
-            step = np.where(vanishing | (np.abs(step) <= 1e-12 * others), 0.0, step)
-        return self.negligible(point, step, remaining, strictly=strictly)
-
-    def stochastic_threshold(self, point: Point) -> float:
-        fall = self.start_value - point.value
-        share = self.settings.tol or STOCHASTIC_TOLERANCE
-        return share * max(min(abs(point.value), fall), 1e-6 * fall)
-
-    def is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
-        """Whether the curvature confirms that little is left to do, or that a rule is at rest for good."""
-        if not self.shown_gradient(point).any():
-            return not self.settings.textbook or self.settings.method == "gd" or self.arrival.iteration > 500
-        with self.probe():
-            axes = next(self.axes(point, self.free(point)))[0]
-            clear = np.abs(axes.curvatures) > FAINT_CURVATURE * np.abs(axes.curvatures).max()
-            step, remaining = axes[clear].newton(point.gradient)
-        return bool(clear.any()) and self.close(point, step, 2 * remaining, axes.scale, strictly=strictly)
 
     def rounding(self, point: Point) -> float:
         return max(8 * self.precision * abs(point.value), self.noise)

@@ -16,8 +16,6 @@ from steepest.descent.probes import Ending, Walk
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
-# On a unit diagonal, a measured curvature below this may be no curvature at all.
-FAINT_CURVATURE = 1e-9
 MOST_WALKED_AXES = 8
 MIXTURES = 4
 WIDE = 1e-2
@@ -35,6 +33,7 @@ class Terrain(Enum):
     KINK = auto()
     JUMP = auto()
     EDGE = auto()
+    POLE = auto()
     ENDLESS = auto()
     WRONG_GRADIENT = auto()
 
@@ -67,17 +66,19 @@ class Finding:
 
 
 def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Finding:
-    """Survey `point`. If the run is `stuck` there, look for a way on, or for the reason that there is none."""
+    """Survey `point`. If the run is `stuck` there, look for a way on, or for why there is none."""
     noise = objective.noise = objective.measure_noise(point)
     point = objective.refreshed(point)
     free = objective.free(point)
     if not free.any():
         return Finding(point, Terrain.BOWL, np.zeros(free.size), 0.0, noise, close=True, regular=True)
     for axes, final in objective.axes(point, free):
-        clear = np.abs(axes.curvatures) > FAINT_CURVATURE * np.abs(axes.curvatures).max()
-        step, remaining = axes[clear].newton(point.gradient)
-        close = objective.close(point, step, remaining, axes.scale)
-        finding = Finding(point, Terrain.SLOPE, step, remaining, noise, close, singular=not clear.all())
+        clear = axes.clear()
+        step, remaining = clear.newton(point.gradient)
+        close = objective.tolerance.close(point, step, remaining, axes.scale)
+        finding = Finding(
+            point, Terrain.SLOPE, step, remaining, noise, close, singular=len(clear) < len(axes)
+        )
         if not close and remaining > noise:
             if not final:
                 continue
@@ -111,7 +112,7 @@ def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtf
         reach = np.abs(firm.directions / objective.sizes(point)).max(axis=1)
         finding.blur = float((reach * np.sqrt(2 * noise / firm.curvatures)).max())
     sloping = False
-    if not objective.close(point, step, remaining, firm.scale):
+    if not objective.tolerance.close(point, step, remaining, firm.scale):
         finding.step, finding.remaining, finding.close = step, remaining, False
         finding.lower = _along(objective, point, step, noise) if remaining > noise else None
         if finding.lower is not None:
@@ -149,11 +150,12 @@ def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtfu
         kinds[Terrain.POINTED_BOWL] = kinds.pop(Terrain.KINK)
     finding.terrain = next(kind for kind in _WORST_FIRST if kind in kinds)
     finding.direction = kinds[finding.terrain]
-    finding.remaining = firm.newton(point.gradient)[1]
+    if finding.terrain in MINIMA:
+        finding.remaining = firm.newton(point.gradient)[1]
 
 
 def _directions(doubtful: Axes, sizes: Vector) -> Matrix:
-    rows = doubtful.directions / np.abs(doubtful.directions / sizes).max(axis=1)[:, None]
+    rows: Matrix = doubtful.directions / np.abs(doubtful.directions / sizes).max(axis=1)[:, None]
     if len(rows) == 1:
         return rows
     weights = np.random.default_rng(0).standard_normal((MIXTURES, len(rows)))

@@ -93,7 +93,8 @@ def _trouble(run: "Run", rule: Rule) -> str | None:
     fall, blur = start - run.best.value, 1e3 * run.objective.rounding(run.point)
     if run.settings.batch_size is not None:
         # The noise of batches lifts the loss a little at any rate.
-        return "blew up" if value - start > max(abs(start), fall) else None
+        lifted = (1 if run.iteration >= SETTLING_STEPS else 100) * max(abs(start), fall)
+        return "blew up" if value - start > lifted else None
     limit, rate = rule.stable_limit(), run.settings.lr or 0.0
     if limit is None:
         if value <= start + blur or run.iteration < SETTLING_STEPS:

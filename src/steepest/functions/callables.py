@@ -102,7 +102,7 @@ class CallableObjective(SmoothObjective):
     def curvature_steps(self, point: Point, *, central: bool) -> Vector:
         if self.differences is None:
             return super().curvature_steps(point, central=central)
-        return 3 * np.array(self.differences.steps)
+        return np.array([3 * step for step in self.differences.steps])
 
     def refreshed(self, point: Point) -> Point:
         if self.differences is None:

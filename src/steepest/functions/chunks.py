@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.arrival import NEGLIGIBLE_STEP
 from steepest.descent.driver import Run
 from steepest.descent.history import MOST_RECORDS
 from steepest.descent.objective import Point
 from steepest.descent.rule_steps import TextbookSteps
 from steepest.descent.rules import Rule
+from steepest.descent.scales import NEGLIGIBLE_STEP
 from steepest.descent.schedules import factors
 from steepest.functions.program import STEPS_WORTH_COMPILING, compiler_is_running
 
@@ -25,13 +25,13 @@ TRIAL_ITERATIONS = 1000
 
 
 class ChunkedSteps(TextbookSteps):
-    """The same steps as `TextbookSteps`. The driver sees each that might end the run; the rest are recorded."""
+    """The same steps as `TextbookSteps`. The driver sees only those that might end the run."""
 
     def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
         super().__init__(objective, run.settings, rule, run.start)
         self.run = run
         self.program = objective.function.with_gradient
-        self.arrival = objective.arrival
+        self.arrival, self.scales = objective.arrival, objective.scales
         self.cost = len(self.program.quick) + DRIVER_STEPS
         unbounded = np.full(run.start.x.size, np.inf)
         bounds = objective.proximal
@@ -65,7 +65,7 @@ class ChunkedSteps(TextbookSteps):
             self.program.arrays,
             (rule.tag, rule.constants, state.first, state.second, state.bias),
             rates,
-            (*self.bounds, self.arrival.objective.least_step),
+            (self.bounds[0], self.bounds[1], self.scales.least_step),
             self._stops(len(rates)),
             points,
             smoothness,

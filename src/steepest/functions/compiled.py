@@ -1,4 +1,4 @@
-"""Compiled loops over a formula's steps. They are the same for every formula, so a new one compiles nothing."""
+"""Compiled loops over a formula's steps. They serve every formula, so a new one compiles nothing."""
 
 import math
 

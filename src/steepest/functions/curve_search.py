@@ -1,4 +1,4 @@
-"""How `method="auto"` fits a curve: from a sample if the rows are many, and again if a first try ends badly."""
+"""How `method="auto"` fits a curve: from a sample of many rows, and again if a first try ends badly."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -61,7 +61,7 @@ def _fit_sample(objective: CurveObjective) -> Result | None:
     sample = objective.anew(
         objective.rows[chosen], replace(settings, progress=False, max_iter=RETRY_ITERATIONS)
     )
-    sample.enough = SAMPLE_TOLERANCE
+    sample.tolerance.share_of_value = SAMPLE_TOLERANCE
     try:
         result = fit(sample)
     except KeyboardInterrupt as interrupt:

@@ -159,7 +159,7 @@ def _covariance(result: Result, objective: CurveObjective, freedom: int) -> tupl
     if freedom < 1:
         return None, "there are no more rows than parameters."
     if objective.proximal is not None and not (free := objective.proximal.free(result.x)).all():
-        return None, f"{listed(objective.name(i) for i in np.flatnonzero(~free))} ended on a bound."
+        return None, f"{listed(objective.name(int(i)) for i in np.flatnonzero(~free))} ended on a bound."
     factor = objective.factor(result.x, objective.curvature(finding.point))
     if factor.null.size or finding.terrain is Terrain.VALLEY:
         return None, "the data do not determine every parameter."

@@ -1,4 +1,4 @@
-"""Gradients by central differences, with a step for each variable that follows its curvature and the noise."""
+"""Gradients by central differences, with steps that follow each variable's curvature and the noise."""
 
 import math
 from collections.abc import Callable

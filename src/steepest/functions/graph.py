@@ -58,7 +58,7 @@ class Node:
 
 
 class Graph:
-    """Makes nodes. It folds constants but does no algebra, so a formula is undefined where it is as written."""
+    """Makes nodes. It folds constants but does no algebra, so a formula rounds and fails as written."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -139,7 +139,7 @@ def _is_larger(a: Node, b: Node) -> Node:
 
 
 def _power_by_base(base: Node, exponent: Node, power: Node) -> Node:
-    # A division is several times cheaper than a second power, but is exact at base 0 only for exponents over 1.
+    # A division is much cheaper than a second power, but at base 0 it is exact only for exponents over 1.
     lower = power.to(op.CHAIN, 1 / base) if exponent.number is None else base ** (exponent - 1)
     return exponent.to(op.CHAIN, lower)
 

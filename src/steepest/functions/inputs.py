@@ -102,7 +102,7 @@ def _side(values: Any, size: int, default: float) -> Vector:
 
 
 def read_rows(data: Any) -> tuple[Any, ...]:
-    """`data` as arrays with the same number of rows. NumPy's become read-only, since every call shares them."""
+    """`data` as arrays with the same number of rows. NumPy's become read-only: every call shares them."""
     arrays = []
     for place, array in enumerate(data if isinstance(data, tuple | list) else (data,)):
         if isinstance(array, np.ndarray) or not hasattr(array, "shape"):

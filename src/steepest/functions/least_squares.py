@@ -107,7 +107,7 @@ def _linear_parameters(parameters: Sequence[Node], slopes: Sequence[Node]) -> Ma
     """Parameters in which, taken together, the curve is linear: no slope of one depends on any of them."""
     linear = np.zeros(len(parameters), bool)
     for index, (parameter, slope) in enumerate(zip(parameters, slopes, strict=True)):
-        chosen = [parameter, *(parameters[other] for other in np.flatnonzero(linear))]
+        chosen = [parameter, *(parameters[other] for other in np.flatnonzero(linear).tolist())]
         linear[index] = slope not in parameter.graph.dependents(chosen)
     return linear
 
@@ -139,15 +139,19 @@ class CurveObjective(SmoothObjective):
         self.names = function.names
         self.dense = True
         self.large = len(rows) >= MANY_ROWS
-        self.enough = LARGE_FIT_TOLERANCE if self.large and settings.rule is None else 0.0
+        self.tolerance.share_of_value = LARGE_FIT_TOLERANCE if self.large and settings.rule is None else 0.0
         self.vouched_for: Vector | None = None
+
+    @property
+    def enough(self) -> float:
+        return self.tolerance.share_of_value
 
     def anew(self, rows: Rows, settings: Settings, start: Vector | None = None) -> "CurveObjective":
         """The objective for another run."""
         other = CurveObjective(
             self.function, rows, self.start if start is None else start, settings, self.proximal
         )
-        other.enough = self.enough
+        other.tolerance.share_of_value = self.enough
         return other
 
     def evaluate(self, x: Vector) -> "CurvePoint":
@@ -203,13 +207,6 @@ class CurveObjective(SmoothObjective):
                 return np.ones(len(axes), bool)
         return super().find_firm(point, axes, noise, final=final)
 
-    def close(
-        self, point: Point, step: Vector, remaining: float, scale: Vector, *, strictly: bool = False
-    ) -> bool:
-        if remaining < self.enough * point.value:
-            return True
-        return super().close(point, step, remaining, scale, strictly=strictly)
-
     def arrived(self, previous: Point | None, point: Point) -> bool:
         if super().arrived(previous, point):
             return True
@@ -235,7 +232,8 @@ class CurveObjective(SmoothObjective):
 
         def remeasure(vectors: Matrix) -> Matrix:
             tables = (self.function.table(x, block, careful=True)[1:] for block in self.rows.blocks)
-            return np.sum([_gram(vectors.T @ table) for table in tables], axis=0) / self.rows.total_weight
+            total: Matrix = np.sum([_gram(vectors.T @ table) for table in tables], axis=0)
+            return total / self.rows.total_weight
 
         return Factor(gauss_newton, remeasure)
 

@@ -1,4 +1,4 @@
-"""The operations that a formula is made of. `apply` serves single numbers, arrays and compiled loops alike."""
+"""The operations that a formula is made of. `apply` serves numbers, arrays and compiled loops alike."""
 
 from typing import Any
 

@@ -177,11 +177,11 @@ class _Parser:
             self.take()
             arguments.append(self.sum())
         self.expect(_CLOSING[opening.text])
-        if name in _OF_ONE and len(arguments) == 1:
+        count = len(arguments)
+        if name in _OF_ONE and count != 1:
+            self.fail(token, f"{name} takes one argument, not {count}")
+        if name in _OF_ONE:
             return _OF_ONE[name](arguments[0])
-        if name in _OF_TWO and len(arguments) == 2:
-            return arguments[0].to(_OF_TWO[name], arguments[1])
-        if name in _OF_MANY and len(arguments) >= 2:
-            return reduce(lambda a, b: a.to(_OF_MANY[name], b), arguments)
-        wanted = "one argument" if name in _OF_ONE else "two arguments" + " or more" * (name in _OF_MANY)
-        self.fail(token, f"{name} takes {wanted}, not {len(arguments)}")
+        if count < 2 or (count > 2 and name in _OF_TWO):
+            self.fail(token, f"{name} takes two arguments{' or more' * (name in _OF_MANY)}, not {count}")
+        return reduce(lambda a, b: a.to((_OF_TWO | _OF_MANY)[name], b), arguments)

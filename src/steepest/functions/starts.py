@@ -41,7 +41,8 @@ def _scatter(problem: Problem, count: int, rng: np.random.Generator) -> Matrix:
         lower = np.where(np.isfinite(problem.bounds.lower), problem.bounds.lower, lower)
         upper = np.where(np.isfinite(problem.bounds.upper), problem.bounds.upper, upper)
     strata = rng.permuted(np.tile(np.arange(count), (start.size, 1)), axis=1).T
-    return lower + (upper - lower) * (strata + rng.random(strata.shape)) / count
+    shares: Matrix = (strata + rng.random(strata.shape)) / count
+    return lower + (upper - lower) * shares
 
 
 def _gather(results: list[Result]) -> Result:
@@ -67,7 +68,7 @@ def _same_minimum(one: Result, other: Result) -> bool:
     assert isinstance(objective, SmoothObjective)
     slack = sum(10 * r.diagnosis.remaining + r.diagnosis.threshold * 1e-3 for r in (one, other) if r.success)
     slack += 64 * objective.precision * abs(one.fun)
-    if np.allclose(one.x, other.x, rtol=10 * objective.accuracy, atol=0):
+    if np.allclose(one.x, other.x, rtol=10 * objective.tolerance.accuracy, atol=0):
         return True
     if abs(one.fun - other.fun) > slack:
         return False

@@ -15,7 +15,7 @@ MOST_TERMS = 64
 
 def find_twins(output: Node, parameters: Sequence[Node]) -> list[tuple[Indices, Indices]]:
     """For each pair of twin terms in the sum `output`, the positions of their parameters, role by role."""
-    terms = []
+    terms: list[tuple[int, Node]] = []
     while output.operation in (op.ADD, op.SUB) and len(terms) < MOST_TERMS:
         terms.append((output.operation, output.right))
         output = output.left

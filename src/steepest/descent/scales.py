@@ -1,0 +1,77 @@
+"""How large each variable is: the yardstick that makes steps and tolerances independent of its units."""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.objective import Point
+
+NEGLIGIBLE_STEP = 1e-9
+# However far away a run starts, a variable is not taken for zero on that account alone.
+LARGEST_EXTENT = 1e3
+
+
+def typical(values: Vector) -> float:
+    """The median of the positive values, from a sample of them; 0 if there are none."""
+    sample = values[:: values.size // 1000 * 2 + 1]
+    positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
+    return float(positive[positive.size // 2]) if positive.size else 0.0
+
+
+class Scales:
+    """`extent` is the largest that each variable has been. One that starts at zero is `unsized` until its
+    curvature has given it a `measured_size`. Near zero, `least_size` and `least_step` stand in for its own.
+    """
+
+    def __init__(self, start: Vector) -> None:
+        self.extent = np.abs(start)
+        self.unsized = start == 0
+        self.measured_size = np.zeros(start.size)
+        self.value_at_doubling = math.nan
+        self._doubled = 2 * self.extent
+        self._set_floors()
+
+    def _set_floors(self) -> None:
+        self.least_size = 0.1 * np.maximum(np.minimum(self.extent, LARGEST_EXTENT), self.measured_size)
+        self.least_step = 0.1 * NEGLIGIBLE_STEP * self.least_size
+        self.all_known = bool(self.least_size.all())
+
+    def at(self, x: Vector) -> Vector:
+        """A length for each variable: its size, kept from vanishing as it passes zero."""
+        sizes = np.maximum(np.abs(x), self.least_size)
+        return sizes if self.all_known else np.where(sizes > 0, sizes, 1.0)
+
+    def cover(self, size: Vector, value: float) -> bool:
+        """Note the variables' absolute values, and `value` if one has doubled. Returns whether one has."""
+        np.maximum(self.extent, size, out=self.extent)
+        if not np.count_nonzero(size > self._doubled):
+            return False
+        self._doubled, self.value_at_doubling = 2 * self.extent, value
+        self._set_floors()
+        return True
+
+    def learn(self, point: Point, curvatures: Vector, fall: float | None, rounding: float) -> bool:
+        """Give each unsized variable the size at which it matters as much as the others.
+
+        `fall` is the run's so far. Returns whether a size is so far from the one assumed that differences
+        should be taken again.
+        """
+        if not self.unsized.any():
+            return False
+        slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
+        energy = typical(sizes**2 * curvatures + sizes * slopes)
+        falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
+        if fall is not None:
+            # A variable far from its origin, such as a time, has a size that says nothing of the function.
+            energy = min(energy, 1e4 * max(float(falls.max()), fall) or math.inf)
+        energy = energy or typical(falls)
+        lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
+        if not energy > 1e3 * rounding:
+            lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
+        learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
+        surprising = learnt & (np.abs(np.log10(lengths / self.at(point.x))) > 2.5)
+        self.measured_size[learnt] = lengths[learnt]
+        self.unsized &= surprising | ~learnt
+        self._set_floors()
+        return bool(surprising.any())
