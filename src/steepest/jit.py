@@ -21,10 +21,19 @@ _COMPILED: set[Callable[..., Any]] = set()
 
 def kernel(function: Function) -> Function:
     """Compile `function` for calls from Python and from other kernels. Its sums may be reordered."""
+    return _compile(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references each time it passes an array on."""
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
     # Numba's cache misses edits to a callee in another file, so those files become part of the name.
     digest = hashlib.sha256(b"".join(_source(name) for name in sorted(_modules_behind(function.__module__))))
     function.__qualname__ += "_" + digest.hexdigest()[:8]
-    compiled = numba.njit(nogil=True, fastmath=_REORDERED, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, fastmath=_REORDERED, error_model="numpy", **options)(function)
     try:  # noqa: SIM105
         compiled.enable_caching()
     except RuntimeError:

@@ -149,7 +149,7 @@ class AutoObjective(LinearObjective):
 
     def _bound(self, point: Point) -> float:
         tracker, threshold = self.tracker, self.threshold(point)
-        if self._caution * tracker.decrement / tracker.curvature.plan.share > 3 * threshold:
+        if self._caution * tracker.decrement / tracker.curvature.plan.share > 2.5 * threshold:
             return math.inf
         if not self.provable:
             # The estimate allows for a metric that is ten powers of ten too stiff.
@@ -158,11 +158,11 @@ class AutoObjective(LinearObjective):
         if outside == math.inf and not tracker.curvature.plan.joint:
             tracker.budget = math.inf
             tracker.measure(point)
-        elif self._caution * outside > 3 * threshold:
+        elif self._caution * outside > 1.5 * threshold:
             return math.inf
         gap = math.inf if tracker.curvature.may_be_blind(point) else duality_gap(tracker.curvature, point)
         if gap == math.inf and tracker.curvature.point is not point:
-            tracker.measure(point)
+            (tracker.reweigh if tracker.curvature.plan.joint else tracker.measure)(point)
             gap = duality_gap(tracker.curvature, point)
         if threshold < gap < math.inf:
             expected = max(tracker.decrement / tracker.curvature.plan.share, outside, 1e-300)

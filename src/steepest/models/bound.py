@@ -9,13 +9,12 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.descent.objective import Point
-from steepest.descent.proximal import Proximal, shrink
+from steepest.descent.proximal import shrink
 from steepest.models.curvature import Curvature
 from steepest.models.objective import LinearObjective
 
-# The step must remove all but this much of the decrement; a second, smaller shift is then within the margin.
-LEFT_OVER = 1e-2
-MARGIN = 1.25
+# The step must remove all but this much of the decrement. The rest is charged as a second, smaller shift.
+LEFT_OVER = 1e-4
 
 
 def duality_gap(curvature: Curvature, point: Point) -> float:
@@ -37,14 +36,16 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
     allowed = (
         LEFT_OVER * abs(objective.slope(point, step)) + (objective.grain + 1e-12 * np.sqrt(point.value)) ** 2
     )
-    if not left @ free.solve(left) <= allowed:
+    left_over = abs(float(left @ free.solve(left)))
+    if not left_over <= allowed:
         return np.inf
 
     if not core.whole:
-        outside = np.ones(x.size, bool)
-        outside[core.index] = False
-        target = np.where(outside, _best_response(objective, point, slope), target)
-    return MARGIN * (shift_cost + _penalty_gap(objective, x, target, slope))
+        inside = target[core.index]
+        target = _best_response(curvature, point, slope)
+        target[core.index] = inside
+    gap = shift_cost + _penalty_gap(objective, x, target, slope)
+    return float((np.sqrt(gap) + np.sqrt(left_over / curvature.plan.share)) ** 2)
 
 
 def gap_outside(curvature: Curvature, point: Point) -> float:
@@ -53,25 +54,33 @@ def gap_outside(curvature: Curvature, point: Point) -> float:
     if core.whole:
         return 0.0
     slope = point.gradient - objective.l2 * point.x
-    target = _best_response(objective, point, slope)
+    target = _best_response(curvature, point, slope)
     target[core.index] = point.x[core.index]
     return _penalty_gap(objective, point.x, target, slope)
 
 
-def _best_response(objective: LinearObjective, point: Point, slope: Vector) -> Vector:
-    """Where the penalty plus `slope·x` is least. No optimal weight has an L1 penalty above the present value."""
-    l2, proximal = objective.l2, objective.proximal
+def _best_response(curvature: Curvature, point: Point, slope: Vector) -> Vector:
+    """Where the penalty plus `slope·x` is least, among the `x` whose L1 penalty is at most the present value.
+
+    The optimum is among them. Without that limit, any slope beyond an L1 weight would make the gap infinite.
+    """
+    l2, proximal = curvature.objective.l2, curvature.objective.proximal
     if proximal is None:
         return np.where(slope == 0, 0.0, -slope / l2)
-    radius = point.value / proximal.l1
-    within = Proximal(proximal.l1, np.fmax(proximal.lower, -radius), np.fmin(proximal.upper, radius))
-    excess = shrink(-slope, proximal.l1, -np.inf, np.inf)
-    return within.clip(np.where(excess == 0, 0.0, excess / l2))
+    excess, radius = shrink(-slope, proximal.l1, -np.inf, np.inf), point.value / proximal.l1
+    excess[curvature.core.index] = 0.0
+    target = proximal.clip(np.fmin(np.fmax(np.where(excess == 0, 0.0, excess / l2), -radius), radius))
+    # Those that run to the limit share it, so the most eager takes all.
+    racing = np.flatnonzero(
+        (np.abs(target) == radius) & (l2 == 0) & (proximal.lower <= 0) & (proximal.upper >= 0)
+    )
+    if racing.size and np.isfinite(radius[racing]).all():
+        target[np.delete(racing, np.argmax(np.abs(excess[racing]) * radius[racing]))] = 0.0
+    return target
 
 
 def _penalty_gap(objective: LinearObjective, x: Vector, target: Vector, slope: Vector) -> float:
-    gaps = (x - target) * (slope + 0.5 * objective.l2 * (x + target))
+    gap = float((x - target) @ (slope + 0.5 * objective.l2 * (x + target)))
     if objective.proximal is not None:
-        gaps += objective.proximal.l1 * (np.abs(x) - np.abs(target))
-    total = float(np.abs(gaps).sum())
-    return total if np.isfinite(total) else np.inf
+        gap += float(objective.proximal.l1 @ (np.abs(x) - np.abs(target)))
+    return abs(gap) if np.isfinite(gap) else np.inf

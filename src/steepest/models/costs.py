@@ -42,19 +42,20 @@ class Costs:
         products = side * (side / 60 + 0.7)
         if rows.sparse and side == columns + 1 and 6 * self.filled <= rows.n_columns:
             products = 0.5 * min(side, self.filled + 1) ** 2
+            # A sample serves rare columns badly, so take every row where that costs only a few passes.
+            share = 1.0 if products < 2.5 * self.row and joint else share
         copies = 1 if joint else self.width
-        cost = share * rows.n_rows * (self.row + copies * products) + copies * side**2 * (side / 90 + 4)
+        cost = share * rows.n_rows * (self.row + copies * products) + copies * side**2 * (side / 90 + 15)
         return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD)
 
-    def best_plan(self, columns: int, budget: float, growth: float) -> Plan:
-        """The most curvature over `columns` columns that `budget` buys."""
-        if (columns + 1) * self.width <= LARGEST_BLOCK and (
-            whole := self.plan(columns, True, growth)
-        ).cost <= budget:
+    def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:
+        """The most curvature over `columns` columns that `budget` buys: all of them, or up to `widest`."""
+        whole = self.plan(columns, True, growth)
+        if (columns + 1) * self.width <= LARGEST_BLOCK and whole.cost <= budget:
             return whole
-        count = columns
+        count = columns if self.width > 1 else min(columns, widest)
         while count and (
             self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2
         ):
-            count = min(count // 2, 2 ** (count.bit_length() - 1)) if count > 16 else 0
+            count = min(count // 2, widest) if count > 16 else 0
         return self.plan(count, False, growth)

@@ -133,7 +133,7 @@ class Curvature:
         least = math.sqrt(problem.totals.squares * objective.per_weight) if problem.loss.quadratic else 0.0
         if problem.fit_intercept:
             least = least or float(roots[:, -1].sum()) * (not problem.loss.quadratic)
-            if problem.rows.sparse:
+            if problem.rows.sparse or problem.loss.width > 1:
                 roots[:, :-1] += roots[:, -1:] * np.abs(problem.origin)
         return roots.ravel(), least
 
@@ -178,9 +178,15 @@ class Curvature:
         ] = 0.0
         self.diagonal = problem.flatten(variances, total)
         l2 = objective.l2.reshape(problem.shape)[0]
-        members = _stiffest(
-            variances.sum(axis=0) / np.maximum(l2[: problem.rows.n_columns], 1e-200), self.plan.columns
-        )
+        ridge = l2[: problem.rows.n_columns]
+        stiffness = variances.sum(axis=0) / np.maximum(ridge, 1e-200)
+        members = _stiffest(stiffness, self.plan.columns)
+        if ridge.any() and 2 * problem.totals.counted < ridge.size and members.size < ridge.size:
+            # The optimum lies in the span of the rows. Scaling columns apart leaves it, for directions where only
+            # the penalty pulls; so all but the stiffest columns, as many as there are rows, share out their curvature.
+            count = problem.totals.counted
+            level = np.minimum(stiffness, np.partition(stiffness, -count)[-count]).sum() / count / len(total)
+            variances = np.maximum(variances, level * ridge)
         columns = Columns.choose(members, problem.origin, problem.fit_intercept)
         grams = (
             self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0]
@@ -188,7 +194,7 @@ class Curvature:
         )
         self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
         index = _with_intercept(objective, members)
-        diagonals = self.diagonal.reshape(problem.shape) + l2
+        diagonals = problem.flatten(variances, total).reshape(problem.shape) + l2
         parts = [
             BlockDiagonal(own, index, gram + np.diag(l2[index]))
             for own, gram in zip(diagonals, grams, strict=True)

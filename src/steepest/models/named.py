@@ -25,6 +25,7 @@ from steepest.models.problem import Moments, Problem, Totals
 from steepest.models.spectrum import largest_eigenvalue
 from steepest.rows.hessians import Bend, product_sums
 from steepest.rows.losses import SQUARED, Loss
+from steepest.rows.sums import loss_sum
 
 STOCHASTIC_TOLERANCE = 1e-3
 NEGLIGIBLE_EXCESS = 1e-16
@@ -113,7 +114,8 @@ class RuleObjective(LinearObjective):
             slowed = previous is not None and abs(point.value - previous.value) <= 30 * self.tol * point.value
             if not slowed and self.evaluations < 50:
                 return False
-            self.reference = self._find_reference(point)
+            auto = self._new_auto()
+            self.reference = self._find_reference(auto, auto.evaluate(auto.adopt(point.x, self.centre)))
         best, evidence = self.reference
         excess = self.change(best, point)
         if evidence.verdict is Verdict.UNBOUNDED:
@@ -131,11 +133,17 @@ class RuleObjective(LinearObjective):
         if not here.finite:
             return Evidence()
         local = auto.estimate(here)
+        # The reference run moves the curvature on, and what a standstill means must be read from here.
+        finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
         if self.reference is None:
             # A large fit that is plainly short of the minimum needs no closer look.
-            if not self.small and local.remaining > 10 * self.tol * point.value and run.iteration < 50:
+            if (
+                not (self.small or finding)
+                and local.remaining > 2 * self.tol * point.value
+                and run.iteration < 50
+            ):
                 return replace(local, threshold=self.tol * point.value)
-            self.reference = self._find_reference(point)
+            self.reference = self._find_reference(auto, here)
         best, found = self.reference
         remaining, threshold = max(point.value - best.value, 0.0) + found.remaining, self._threshold(best)
         evidence = replace(found, remaining=remaining, threshold=threshold, spectrum=local.spectrum)
@@ -144,27 +152,27 @@ class RuleObjective(LinearObjective):
             return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
         if found.verdict is Verdict.UNBOUNDED and self.problem.loss.convex:
             return evidence
-        finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
         verdict, message, advice = finding or (None, "", "")
         return replace(evidence, verdict=verdict, message=message, advice=advice)
 
     def _new_auto(self) -> AutoObjective:
-        tol = min(self.tol / 100, 1e-6)
-        return AutoObjective(self.problem, self.penalty, self.gain, max(tol, 1e-14), self.small)
-
-    def _find_reference(self, point: Point) -> Reference:
-        auto = self._new_auto()
+        auto = AutoObjective(self.problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small)
         auto.restarts = False  # A rule is measured against the minimum of its own basin.
-        starts = [auto.evaluate(auto.adopt(point.x, self.centre))]
-        if self.problem.loss.convex:
-            starts.append(auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre)))
-        run = Run.begin(
-            auto, make_settings(max_iter=REFERENCE_STEPS), min(starts, key=lambda start: start.value)
-        )
+        return auto
+
+    def _find_reference(self, auto: AutoObjective, start: Point) -> Reference:
+        if self.problem.loss.convex and not start.value <= self._null_value:
+            auto = self._new_auto()
+            start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
+        run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
         iterate(run)
         evidence = auto.examine(run)
         self.grain = auto.grain
-        return Reference(self.evaluate(self.adopt(run.point.x, auto.centre)), evidence)
+        x = self.adopt(run.point.x, auto.centre)
+        # Only a small table is followed to where the gradient must tell two values apart.
+        return Reference(
+            self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence
+        )
 
     def _threshold(self, best: Point) -> float:
         # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.
@@ -172,4 +180,6 @@ class RuleObjective(LinearObjective):
 
     @cached_property
     def _null_value(self) -> float:
-        return self.loss_at(self.problem.null_model())
+        """About the loss of the intercept alone, from the pilot."""
+        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(self.problem.null_model()))
+        return self.problem.pilot.total(task)[0] * self.per_weight

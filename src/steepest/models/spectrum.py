@@ -16,12 +16,11 @@ POWER_STEPS = 6
 def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable[[], tuple[float, float]]:
     """A small Hessian is kept and decomposed on request. A large one is probed now, on the pilot's rows."""
     objective, problem = curvature.objective, curvature.objective.problem
-    if curvature.plan.joint and curvature.core.whole:
+    if curvature.plan.joint:
         core = curvature.core
         hessian = core.gram + np.diag(core.l2) if hessian is None else hessian
-        return partial(
-            _from_matrix, hessian, problem.origin if problem.fit_intercept else None, problem.shape[0]
-        )
+        origin = core.columns.centre if problem.fit_intercept else None
+        return partial(_from_matrix, hessian, origin, problem.shape[0])
 
     def multiply(vector: Vector) -> Vector:
         step = problem.predictor(vector, np.zeros(problem.rows.n_columns))
@@ -33,15 +32,21 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable
     start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(
         np.cos(np.arange(problem.shape[0])), problem.shape[1]
     )
+    steps = POWER_STEPS if problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) else 2
     # Among so many columns some direction has next to no curvature from the data.
-    ends = float(objective.l2[objective.l2 > 0].min(initial=np.inf)), largest_eigenvalue(multiply, start)
+    ends = (
+        float(objective.l2[objective.l2 > 0].min(initial=np.inf)),
+        largest_eigenvalue(multiply, start, steps),
+    )
     return partial(tuple, (0.0 if ends[0] == np.inf else ends[0], ends[1]))  # type: ignore[return-value]
 
 
-def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector) -> float:
+def largest_eigenvalue(
+    multiply: Callable[[Vector], Vector], start: Vector, steps: int = POWER_STEPS
+) -> float:
     """A few Lanczos steps, which approach it from below."""
     basis, products = [start / (np.linalg.norm(start) or 1.0)], []
-    for _ in range(min(POWER_STEPS, start.size)):
+    for _ in range(min(steps, start.size)):
         products.append(multiply(basis[-1]))
         fresh = products[-1] - (np.array(basis) @ products[-1]) @ np.array(basis)
         if not np.linalg.norm(fresh) > 1e-6 * np.linalg.norm(products[-1]):

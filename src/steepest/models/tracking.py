@@ -18,8 +18,12 @@ from steepest.rows.sampling import Draw
 FIRST_BUDGET_SWEEPS = 4
 SMALLEST_BUDGET = 2e6
 SMALLEST_WORKING_SET = 64
+FIRST_BLOCK = 128
 # Within this share of the value from the optimum, the Hessian has about stopped changing.
 NEAR = 0.01
+FAR = 0.1
+# A partial metric is slow if a pass leaves this much of the decrement.
+SLOW = 0.4
 
 
 class Tracker:
@@ -37,6 +41,7 @@ class Tracker:
         self.point: Point | None = None
         self._measured_near = False
         self._measured_after = 0
+        self._measured_decrement = math.inf
         self._draws = 0
         self._drawn: tuple[Point, float, list[Block]] | None = None
         self._share_wanted = self._plan(objective.problem.rows.n_columns).share
@@ -54,7 +59,7 @@ class Tracker:
         if first or self._outdated(point):
             self.measure(point)
         else:
-            self.objective.grain = self.curvature.grain(point.x)
+            self._anticipate(point)
         self._drawn = None
 
     def measure(self, point: Point) -> None:
@@ -75,12 +80,24 @@ class Tracker:
         self._drawn = None
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
-        objective.grain = self.curvature.grain(point.x)
         self._measured_near = self.decrement < NEAR * point.value
-        self._measured_after = objective.evaluations
-        changing = (
-            plan.joint and self.decrement > 3 * NEAR * point.value and not objective.problem.loss.quadratic
+        self._measured_after, self._measured_decrement = objective.evaluations, self.decrement
+        self._anticipate(point)
+
+    def reweigh(self, point: Point) -> None:
+        """Measure again on the same sample, which takes no pass."""
+        stale = self.curvature
+        self.curvature = Curvature(
+            self.objective, point, stale.sample, stale.plan, stale.core.columns.members
         )
+        self.decrement = self.curvature.decrement(point)
+        self._anticipate(point)
+
+    def _anticipate(self, point: Point) -> None:
+        """Settle what the next passes need to know: the size of rounding, and whether to draw a sample."""
+        objective, plan = self.objective, self.curvature.plan
+        objective.grain = self.curvature.grain(point.x)
+        changing = plan.joint and self.decrement > FAR * point.value and not objective.problem.loss.quadratic
         self._share_wanted = plan.share if changing else 1.0
 
     def repenalise(self) -> None:
@@ -103,9 +120,10 @@ class Tracker:
 
     def _plan(self, columns: int) -> Plan:
         objective, problem = self.objective, self.objective.problem
-        plan = self.costs.best_plan(
-            columns, max(self.budget, objective.evaluations * self.costs.sweep), self.growth
-        )
+        budget = max(self.budget, objective.evaluations * self.costs.sweep)
+        # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
+        widest = max(FIRST_BLOCK, 8 * objective.evaluations)
+        plan = self.costs.best_plan(columns, budget, self.growth, widest)
         if not plan.joint and not objective.penalty.alpha and columns >= problem.totals.counted:
             # Among the many exact fits, a diagonal metric leads to the one of least norm.
             return self.costs.plan(0, False)
@@ -129,13 +147,16 @@ class Tracker:
         plan = curvature.plan
         sweeps = objective.evaluations - self._measured_after
         price = plan.cost / self.costs.sweep + (plan.share < 1 and self._drawn is None)
+        to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
         if not plan.joint:
-            return sweeps >= max(2 * self._measured_after, 2 + price)
+            if sweeps < max(2 * self._measured_after, 4 + price):
+                return False
+            pace = (self.decrement / (self._measured_decrement or 1e-300)) ** (1 / sweeps)
+            return pace > SLOW
         if not curvature.core.whole and self._others_want_in(point):
             return True
         if objective.problem.loss.quadratic and plan.share == 1:
             return False
-        to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
         if to_go <= 1 or sweeps < price / 4:
             return False
         noise = 0.0 if plan.share == 1 else 2 * (plan.columns + 1) / curvature.sample.n_rows

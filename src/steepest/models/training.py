@@ -15,6 +15,7 @@ from steepest.models.problem import Problem
 
 PILOT_ROWS_PER_COLUMN = 8
 PILOT_STEPS = 12
+PRIOR_ROWS = 3
 _PILOT_SETTINGS = make_settings(max_iter=PILOT_STEPS)
 
 
@@ -51,8 +52,18 @@ def first_point(objective: LinearObjective) -> Point:
         return objective.evaluate(null)
     sample = problem.on(problem.pilot)
     pilot = RoughObjective(
-        sample, objective.penalty, objective.gain, 0.1 * problem.size / sample.rows.n_rows, False
+        sample, objective.penalty, objective.gain, 0.3 * problem.size / sample.rows.n_rows, False
     )
+    pilot.tracker.budget = max(pilot.tracker.budget, objective.tracker.costs.sweep)
+    if not problem.loss.quadratic:
+        # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
+        extents = sample.rows.total(
+            lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],)
+        )[0]
+        bend = objective.gain * problem.loss.variance(problem.totals.mean).mean()
+        pilot.l2 = pilot.l2 + problem.flatten(
+            PRIOR_ROWS * bend / sample.rows.n_rows * np.max(extents, axis=0) ** 2, 0.0
+        )
     pilot_null = pilot.evaluate(null)
     if not pilot_null.finite:
         problem.refuse_values()

@@ -12,12 +12,11 @@ from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.descent import rules
 from steepest.descent.proximal import shrink
 from steepest.descent.rules import Constants, next_bias, update
-from steepest.jit import by_layout, kernel, share
-from steepest.rows.losses import apply_loss
+from steepest.jit import by_layout, lean_kernel, share
+from steepest.rows.losses import SOFTMAX, apply_softmax, fill_terms
 from steepest.rows.walks import Csr, fetch
 
 ROWS_AHEAD = 8
-MOST_BUFFERED_ROWS = 64
 SMALLEST_MULTIPLIER = 1e-100
 
 share(update)
@@ -37,20 +36,56 @@ class Batches(NamedTuple):
 
 
 class Stepping(NamedTuple):
-    """A `Stride` and the penalty, as plain flat arrays. `l1`, `lower` and `upper` are empty without kinks."""
+    """A `Stride` and the penalty, shaped like `x`. `l1`, `lower` and `upper` are empty without kinks."""
 
     tag: int
     constants: Constants
     rate: float
-    gradient_scale: Vector
-    step_scale: Vector
-    first: Vector
-    second: Vector
     bias: Vector
-    l2: Vector
-    l1: Vector
-    lower: Vector
-    upper: Vector
+    gradient_scale: Matrix
+    step_scale: Matrix
+    first: Matrix
+    second: Matrix
+    l2: Matrix
+    l1: Matrix
+    lower: Matrix
+    upper: Matrix
+
+
+class Work(NamedTuple):
+    """Room for some rows' terms, a gradient, and two numbers per score. `z`, `r` and `h` are flat views."""
+
+    scores: Matrix
+    residuals: Matrix
+    curvatures: Matrix
+    z: Vector
+    r: Vector
+    h: Vector
+    losses: Vector
+    gradient: Matrix
+    by_score: Matrix
+
+    @classmethod
+    def of(cls, rows: int, shape: tuple[int, int]) -> "Work":
+        terms = np.empty((3, rows, shape[0]))
+        rest = np.empty(rows), np.zeros(shape), np.empty((2, shape[0]))
+        return cls(*terms, *terms.reshape(3, -1), *rest)  # type: ignore[call-arg]
+
+
+class Groups(NamedTuple):
+    """Variables that move at the same rate and lose the same part of themselves to the penalty each step.
+
+    `centred` lists the variables that every row touches, and `centres` their centres; the intercept's is −1.
+    `multipliers` starts and ends as ones, and `pushes` is room to work in.
+    """
+
+    member_of: Array
+    rates: Vector
+    decays: Vector
+    centred: Array
+    centres: Vector
+    multipliers: Vector
+    pushes: Vector
 
 
 def _dot_dense(X: Array, i: int, x: Matrix, k: int) -> float:
@@ -107,25 +142,39 @@ def _look_ahead(X: Any, order: Indices, at: int) -> None:
 
 
 @share
-def _step_by(tag: int, rule: Stepping, x: Vector, gradient: Vector) -> None:
-    first, second, constants, bias = (
-        rule.first,
-        rule.second,
-        rule.constants,
-        next_bias(rule.constants, rule.bias),
-    )
-    l2, gradient_scale, step_scale = rule.l2, rule.gradient_scale, rule.step_scale
-    for j in range(x.size):
-        scaled = gradient_scale[j] * (gradient[j] + l2[j] * x[j])
-        direction, gain, first[j], second[j] = update(tag, constants, bias, scaled, first[j], second[j])
-        length = rule.rate * step_scale[j]
-        x[j] -= length * direction
-        gradient[j] = length * gain * gradient_scale[j]
+def _residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> None:
+    """Turn the scores of these rows into their residuals."""
+    y, weights = batches.y, batches.weights
+    if tag == SOFTMAX:
+        apply_softmax(
+            y[low:high], weights[low:high], work.scores, work.losses, work.residuals, work.curvatures
+        )
+    else:
+        fill_terms(tag, y, weights, low, high - low, work.z, work.losses, work.r, work.h)
 
 
-@kernel
-def step(rule: Stepping, x: Vector, gradient: Vector) -> None:
+@share
+def _step_by(tag: int, rule: Stepping, x: Matrix, gradient: Matrix) -> None:
     """One step on the data's `gradient`, which is left zeroed."""
+    bias = next_bias(rule.constants, rule.bias)
+    for k in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            scaled = rule.gradient_scale[k, j] * (gradient[k, j] + rule.l2[k, j] * x[k, j])
+            direction, gain, first, second = update(
+                tag, rule.constants, bias, scaled, rule.first[k, j], rule.second[k, j]
+            )
+            if tag != rules.PLAIN:
+                rule.first[k, j], rule.second[k, j] = first, second
+            length = rule.rate * rule.step_scale[k, j]
+            x[k, j] -= length * direction
+            gradient[k, j] = length * gain * rule.gradient_scale[k, j] if rule.l1.size else 0.0
+        for j in range(rule.l1.shape[1]):
+            x[k, j] = shrink(x[k, j], gradient[k, j] * rule.l1[k, j], rule.lower[k, j], rule.upper[k, j])
+            gradient[k, j] = 0.0
+
+
+@share
+def step(rule: Stepping, x: Matrix, gradient: Matrix) -> None:
     # A constant tag gives the commonest rules a vectorised loop of their own.
     if rule.tag == rules.PLAIN:
         _step_by(rules.PLAIN, rule, x, gradient)
@@ -133,22 +182,17 @@ def step(rule: Stepping, x: Vector, gradient: Vector) -> None:
         _step_by(rules.ADAM, rule, x, gradient)
     else:
         _step_by(rule.tag, rule, x, gradient)
-    for j in range(rule.l1.size):
-        x[j] = shrink(x[j], gradient[j] * rule.l1[j], rule.lower[j], rule.upper[j])
-    for j in range(x.size):
-        gradient[j] = 0.0
 
 
-@kernel
-def run_batches(X: Any, batches: Batches, tag: int, centre: Vector, rule: Stepping, x: Matrix) -> None:
+@lean_kernel
+def run_batches(
+    X: Any, batches: Batches, tag: int, work: Work, centre: Vector, rule: Stepping, x: Matrix
+) -> None:
     """A step of any rule for each batch."""
-    order, y, weights, offset, size, gain = batches
+    order, _, _, offset, size, gain = batches
     width, n_columns = x.shape[0], centre.size
-    shape = (MOST_BUFFERED_ROWS, width)
-    scores, residuals, curvatures = np.empty(shape), np.empty(shape), np.empty(shape)
-    losses, shift, total = np.empty(MOST_BUFFERED_ROWS), np.empty(width), np.empty(width)
-    gradient = np.zeros(x.shape)
-    flat_x, flat_gradient = x.ravel(), gradient.ravel()
+    scores, residuals = work.scores, work.residuals
+    shift, total, gradient = work.by_score[0], work.by_score[1], work.gradient
     for start in range(0, order.size, size):
         stop = min(start + size, order.size)
         for k in range(width):
@@ -156,15 +200,15 @@ def run_batches(X: Any, batches: Batches, tag: int, centre: Vector, rule: Steppi
             for j in range(n_columns):
                 centred += centre[j] * x[k, j]
             shift[k], total[k] = (x[k, n_columns] if x.shape[1] > n_columns else 0.0) - centred, 0.0
-        for low in range(start, stop, MOST_BUFFERED_ROWS):
-            high = min(low + MOST_BUFFERED_ROWS, stop)
+        for low in range(start, stop, len(scores)):
+            high = min(low + len(scores), stop)
             for at in range(low, high):
                 _look_ahead(X, order, at)
                 for k in range(width):
                     scores[at - low, k] = (
                         shift[k] + row_dot(X, order[at], x, k) + (offset[at] if offset.size else 0.0)
                     )
-            apply_loss(tag, y[low:high], weights[low:high], scores, losses, residuals, curvatures)
+            _residuals(tag, batches, low, high, work)
             for at in range(low, high):
                 for k in range(width):
                     factor = residuals[at - low, k] * (gain / (stop - start))
@@ -175,37 +219,19 @@ def run_batches(X: Any, batches: Batches, tag: int, centre: Vector, rule: Steppi
                 gradient[k, j] -= total[k] * centre[j]
             if x.shape[1] > n_columns:
                 gradient[k, n_columns] = total[k]
-        step(rule, flat_x, flat_gradient)
+        step(rule, x, gradient)
 
 
-@kernel
-def run_sparse_sgd(
-    X: Csr,
-    batches: Batches,
-    tag: int,
-    centre: Vector,
-    groups: Array,
-    rates: Vector,
-    decays: Vector,
-    x: Matrix,
-) -> None:
+@lean_kernel
+def run_sparse_sgd(X: Csr, batches: Batches, tag: int, work: Work, grouping: Groups, x: Matrix) -> None:
     """Plain steps at the cost of the non-zeros alone.
 
-    Variable `j` moves at `rates[groups[j]]` and loses `decays[groups[j]]` of itself each step. Within the loop `x`
-    holds the variables divided by their group's product of decays, so that shrinking touches none of them.
+    Within the loop `x` holds each variable divided by its group's multiplier, so that the penalty touches none.
     """
-    order, y, weights, offset, size, gain = batches
+    order, _, _, offset, size, gain = batches
     values, columns, starts = X
-    width, n_columns = x.shape[0], centre.size
-    shape = (min(size, order.size), width)
-    scores, residuals, curvatures = np.empty(shape), np.empty(shape), np.empty(shape)
-    losses, multipliers, pushes = np.empty(shape[0]), np.ones(rates.size), np.empty(rates.size)
-    # The intercept is an absent column with a centre of −1.
-    centred, centres, count = np.empty(x.shape[1], np.uint64), np.empty(x.shape[1]), 0
-    for j in range(x.shape[1]):
-        if j == n_columns or centre[j]:
-            centred[count], centres[count] = j, -1.0 if j == n_columns else centre[j]
-            count += 1
+    groups, rates, decays, centred, centres, multipliers, pushes = grouping
+    scores, residuals, width, count = work.scores, work.residuals, x.shape[0], centred.size
     for start in range(0, order.size, size):
         stop = min(start + size, order.size)
         for k in range(width):
@@ -218,7 +244,7 @@ def run_sparse_sgd(
                 for entry in range(np.uint64(starts[order[at]]), np.uint64(starts[order[at] + 1])):
                     score += values[entry] * x[k, columns[entry]] * multipliers[groups[columns[entry]]]
                 scores[at - start, k] = score
-        apply_loss(tag, y[start:stop], weights[start:stop], scores, losses, residuals, curvatures)
+        _residuals(tag, batches, start, stop, work)
         in_range = True
         for group in range(rates.size):
             multipliers[group] -= multipliers[group] * decays[group]

@@ -113,15 +113,14 @@ def product_sums(
     cost = 0.0
     if now is not None:
         room = curvatures if now is bend.at else row_curvatures(block, bend._replace(at=now))
+        # A shift of less than the cutoff is rounding, even in a row that is saturated by now.
+        room = np.maximum(room, bend.cutoff * block.weights[:, None] if block.weights.size else bend.cutoff)
         if block.boost.size:
-            room = room / block.boost[:, None]
+            room /= block.boost[:, None]
         relative = np.divide(shifts, room, out=np.zeros(room.shape), where=shifts != 0)
-        # The divergence is at most χ², and exactly half of it for squared error.
-        cost = float(relative.ravel() @ shifts.ravel())
-        if bend.loss.quadratic:
-            cost /= 2
-        elif not np.abs(relative).max(initial=0.0) <= 0.5:
-            cost = np.inf
+        # The divergence is χ²/2, over the least part of its curvature that a row keeps along the way.
+        kept = 1.0 if bend.loss.quadratic else 1.0 - float(np.abs(relative).max(initial=0.0))
+        cost = float(relative.ravel() @ shifts.ravel()) / (2 * kept) if kept >= 0.5 else np.inf
     return block.X.accumulate(shifts, step.centre), shifts.sum(axis=0), cost
 
 

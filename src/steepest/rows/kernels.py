@@ -5,25 +5,28 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.jit import kernel
-from steepest.rows.losses import apply_loss
-from steepest.rows.walks import Csr, accumulate, gather, multiply
+from steepest.jit import kernel, share
+from steepest.rows.losses import fill_terms
+from steepest.rows.walks import Csr, Walk, accumulate, gather, multiply, read_stored
+
+# A row this long streams by itself.
+WIDEST_TO_FETCH = 1024
+
+
+@share
+def _straight(start: int, count: int, width: int) -> Walk:
+    """A walk on its own, which fetches the rows just ahead of it."""
+    return Walk(start, count, start * width + 1024, 4 * width if width < WIDEST_TO_FETCH else 0)
 
 
 @kernel
 def multiply_range(X: Any, start: int, centre: Vector, square: bool, w: Vector, out: Vector) -> None:
-    if square:
-        multiply(X, start, start + out.size, centre, True, w, out)
-    else:
-        multiply(X, start, start + out.size, centre, False, w, out)
+    multiply(X, _straight(start, out.size, w.size), centre, square, w, out)
 
 
 @kernel
 def accumulate_range(X: Any, start: int, centre: Vector, square: bool, r: Vector, out: Vector) -> None:
-    if square:
-        accumulate(X, start, start + r.size, centre, True, r, out)
-    else:
-        accumulate(X, start, start + r.size, centre, False, r, out)
+    accumulate(X, _straight(start, r.size, out.size), centre, square, r, out)
 
 
 @kernel
@@ -53,25 +56,30 @@ def sweep(
     two rows receive each row's curvature and its squared length, with columns weighed by `precision`.
     """
     y, weights, offset = labels
-    scores, residuals, curvatures = np.empty((tile, 1)), np.empty((tile, 1)), np.empty((tile, 1))
-    z, r, losses = scores.ravel(), residuals.ravel(), np.empty(tile)
-    loss = residual = 0.0
+    z, r, h, losses = np.empty(tile), np.empty(tile), np.empty(tile), np.empty(tile)
+    width, loss, residual = w.size, 0.0, 0.0
+    pace = 2 * width if width < WIDEST_TO_FETCH else 0
     for low in range(0, y.size, tile):
-        high = min(low + tile, y.size)
-        count = high - low
+        count, first = min(tile, y.size - low), np.uint64(low)
+        ahead = (start + low + count) * width
         for i in range(count):
             z[i] = intercept
-        for i, shift in enumerate(offset[low:high]):
-            z[i] += shift
-        multiply_range(X, start + low, centre, False, w, z[:count])
-        loss += apply_loss(tag, y[low:high], weights[low:high], scores, losses, residuals, curvatures)
-        accumulate_range(X, start + low, centre, False, r[:count], gradient)
+        for i in range(count if offset.size else 0):
+            z[i] += offset[first + np.uint64(i)]
+        multiply(X, Walk(start + low, count, ahead, pace), centre, False, w, z)
+        fill_terms(tag, y, weights, low, count, z, losses, r, h)
+        accumulate(X, Walk(start + low, count, ahead + count * width // 2, pace), centre, False, r, gradient)
+        tile_loss = tile_residual = 0.0
         for i in range(count):
-            residual += r[i]
+            tile_loss += losses[i]
+            tile_residual += r[i]
+        loss, residual = loss + tile_loss, residual + tile_residual
         if survey.size:
-            multiply_range(X, start + low, centre, True, precision, survey[1, low:high])
             for i in range(count):
-                survey[0, low + i] = curvatures[i, 0]
+                z[i] = 0.0
+            multiply(X, Walk(start + low, count, 0, 0), centre, True, precision, z)
+            for i in range(count):
+                survey[0, first + np.uint64(i)], survey[1, first + np.uint64(i)] = h[i], z[i]
     return loss, residual
 
 
@@ -93,7 +101,7 @@ def accumulate_sparse_many(X: Csr, start: int, centre: Vector, square: bool, r: 
     for i in range(r.shape[0]):
         for entry in range(starts[start + i], starts[start + i + 1]):
             j = columns[entry]
-            value = values[entry] * (values[entry] - 2 * centre[j]) if square else values[entry]
+            value = read_stored(values[entry], centre, j, square)
             for k in range(out.shape[1]):
                 out[j, k] += value * r[i, k]
 

@@ -67,7 +67,7 @@ def _exp_below_top(scores: Matrix, count: int, tops: Vector, out: Matrix) -> Non
         for k in range(width):
             out[i, k] = scores[i, k] - top
         tops[i] = top
-    flat = out.ravel()
+    flat = out.reshape(-1)
     for at in range(count * width):
         flat[at] = exp(flat[at])
 
@@ -92,7 +92,69 @@ def _softmax(y: Vector, scores: Matrix, losses: Vector, residuals: Matrix, share
         losses[i] = (losses[i] - scores[i, label]) + log_sum
 
 
+@share
+def fill_terms(
+    tag: int,
+    y: Vector,
+    weights: Vector,
+    start: int,
+    count: int,
+    z: Vector,
+    losses: Vector,
+    r: Vector,
+    h: Vector,
+) -> None:
+    """The terms of `count` rows with one score each, weighted unless `weights` is empty.
+
+    `y` and `weights` are read from `start`, and the other arrays from their beginning.
+    """
+    first = np.uint64(start)
+    # One loop per loss, so that each is vectorised on its own.
+    if tag == SQUARED:
+        for i in range(count):
+            losses[i], r[i], h[i] = squared(y[first + np.uint64(i)], z[i])
+    elif tag == LOGISTIC:
+        for i in range(count):
+            losses[i], r[i], h[i] = logistic(y[first + np.uint64(i)], z[i])
+    elif tag == POISSON:
+        for i in range(count):
+            losses[i], r[i], h[i] = poisson(y[first + np.uint64(i)], z[i])
+    else:
+        for i in range(count):
+            losses[i], r[i], h[i] = neuron(y[first + np.uint64(i)], z[i])
+    for i in range(count if weights.size else 0):
+        weight = weights[first + np.uint64(i)]
+        losses[i], r[i], h[i] = _weighed(losses[i], weight), _weighed(r[i], weight), _weighed(h[i], weight)
+
+
+@share
+def _weighed(term: float, weight: float) -> float:
+    """A row without weight counts for nothing, even where its loss overflows."""
+    return term * weight if weight else 0.0
+
+
 @kernel
+def apply_softmax(
+    y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, shares: Matrix
+) -> None:
+    """As `fill_terms`, for the first `y.size` rows of scores."""
+    _softmax(y, scores, losses, residuals, shares)
+    for i in range(weights.size):
+        losses[i] = _weighed(losses[i], weights[i])
+        for k in range(scores.shape[1]):
+            residuals[i, k], shares[i, k] = (
+                _weighed(residuals[i, k], weights[i]),
+                _weighed(shares[i, k], weights[i]),
+            )
+
+
+@kernel
+def apply_terms(
+    tag: int, y: Vector, weights: Vector, z: Vector, losses: Vector, r: Vector, h: Vector
+) -> None:
+    fill_terms(tag, y, weights, 0, y.size, z, losses, r, h)
+
+
 def apply_loss(
     tag: int,
     y: Vector,
@@ -103,34 +165,11 @@ def apply_loss(
     curvatures: Matrix,
 ) -> float:
     """Fill the first `y.size` rows of the last three arrays, weighted unless `weights` is empty; sum the loss."""
-    count = y.size
-    z, r, h = scores.ravel(), residuals.ravel(), curvatures.ravel()
-    # One loop per loss, so that each is vectorised on its own.
-    if tag == SQUARED:
-        for i in range(count):
-            losses[i], r[i], h[i] = squared(y[i], z[i])
-    elif tag == LOGISTIC:
-        for i in range(count):
-            losses[i], r[i], h[i] = logistic(y[i], z[i])
-    elif tag == POISSON:
-        for i in range(count):
-            losses[i], r[i], h[i] = poisson(y[i], z[i])
-    elif tag == NEURON:
-        for i in range(count):
-            losses[i], r[i], h[i] = neuron(y[i], z[i])
+    if tag == SOFTMAX:
+        apply_softmax(y, weights, scores, losses, residuals, curvatures)
     else:
-        _softmax(y, scores, losses, residuals, curvatures)
-    # A row without weight counts for nothing, even where its loss overflows.
-    for i in range(weights.size):
-        losses[i] = losses[i] * weights[i] if weights[i] else 0.0
-    for k in range(scores.shape[1]):
-        for i in range(weights.size):
-            residuals[i, k] = residuals[i, k] * weights[i] if weights[i] else 0.0
-            curvatures[i, k] = curvatures[i, k] * weights[i] if weights[i] else 0.0
-    total = 0.0
-    for i in range(count):
-        total += losses[i]
-    return total
+        apply_terms(tag, y, weights, scores.ravel(), losses, residuals.ravel(), curvatures.ravel())
+    return float(np.add.reduce(losses[: y.size]))
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.rows.block import Block
-from steepest.rows.losses import Loss
+from steepest.rows.losses import POISSON, Loss
 from steepest.rows.storage import Sparse
 
 MOST_REFILLS = 12
@@ -30,6 +30,11 @@ def draw_by_curvature(block: Block, draw: Draw, curvatures: Vector, lengths: Vec
 
 def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[list[Block]]:
     """By weight, with rare targets about as likely as common ones."""
+    if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
+        # No target is rare, and an even draw need not look at every row.
+        count = int(draw.share * block.n_rows + _generator(block, draw).random())
+        rows = np.sort(_generator(block, draw).choice(block.n_rows, count, replace=False, shuffle=False))
+        return ([block.take(rows, np.full(count, 1 / draw.share))],)
     importance = loss.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
@@ -72,6 +77,9 @@ def _chances(importance: Vector, quota: float) -> Vector:
 
 
 def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
-    rng = np.random.default_rng([*draw.seed, block.first_row])
-    rows = np.flatnonzero(rng.random(block.n_rows) < chances)
+    rows = np.flatnonzero(_generator(block, draw).random(block.n_rows) < chances)
     return [block.take(rows, 1.0 / np.minimum(chances[rows], 1.0))]
+
+
+def _generator(block: Block, draw: Draw) -> np.random.Generator:
+    return np.random.default_rng([*draw.seed, block.first_row])

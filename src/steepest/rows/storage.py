@@ -80,22 +80,27 @@ class Storage(ABC):
 
     @abstractmethod
     def unread(self, centre: Vector) -> Vector | None:
-        """The part of `centre` that the walks leave to their caller."""
+        """The part of `centre` that the walks leave to their caller. Products with several vectors leave it all."""
 
     @abstractmethod
-    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None: ...
+    def extent(self, centre: Vector) -> Vector:
+        """How far each column of rows made by `take` gets from `centre`, about."""
+
+    @abstractmethod
+    def _multiply_many(self, weights: Matrix, out: Matrix) -> None: ...
 
     @abstractmethod
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix: ...
 
     def multiply(self, weights: Matrix, centre: Vector, intercept: Vector) -> Matrix:
         """`(X − centre) @ weights.T + intercept`."""
-        out, unread = np.empty((self.n_rows, len(weights))), self.unread(centre)
+        out = np.empty((self.n_rows, len(weights)))
+        unread = self.unread(centre) if len(weights) == 1 else centre
         out[:] = intercept if unread is None else intercept - weights @ unread
         if len(weights) == 1:
             kernels.multiply_range(self.data, self.start, centre, False, weights[0], out.ravel())
         else:
-            self._multiply_many(weights, centre, out)
+            self._multiply_many(weights, out)
         return out
 
     def accumulate(self, factors: Matrix, centre: Vector, square: bool = False) -> Matrix:
@@ -105,9 +110,9 @@ class Storage(ABC):
             kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
         else:
             out = self._accumulate_many(factors, centre, square)
-        unread = self.unread(centre)
+        unread = self.unread(centre) if factors.shape[1] == 1 or square else centre
         if unread is not None:
-            out += np.outer(factors.sum(axis=0), unread**2 if square else -unread)
+            out += np.outer(np.ones(self.n_rows) @ factors, unread**2 if square else -unread)
         return out
 
     def lengths(self, centre: Vector, precision: Vector) -> Vector:
@@ -177,18 +182,25 @@ class Dense(Storage):
     def unread(self, centre: Vector) -> None:
         return None
 
-    def _centred_chunks(self, centre: Vector) -> Iterator[tuple[slice, Matrix]]:
-        every = np.arange(self.n_columns)
-        return self.chunks(Columns(every, every, centre, False), np.ones(self.n_rows))
+    def extent(self, centre: Vector) -> Vector:
+        return np.asarray(np.maximum(self.data.max(axis=0) - centre, centre - self.data.min(axis=0)))
 
-    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None:
-        for rows, chunk in self._centred_chunks(centre):
-            out[rows] += chunk @ weights.T
+    def _slices(self) -> Iterator[tuple[slice, Array]]:
+        """Pieces small enough that BLAS, converting or packing them, stays in the cache."""
+        step = max(CHUNK_BYTES // (8 * self.n_columns), FEWEST_CHUNK_ROWS)
+        for low in range(0, self.n_rows, step):
+            high = min(low + step, self.n_rows)
+            yield slice(low, high), self.data[self.start + low : self.start + high]
+
+    def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
+        by_column = np.ascontiguousarray(weights.T)
+        for rows, piece in self._slices():
+            out[rows] += piece @ by_column
 
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
         total = np.zeros((factors.shape[1], self.n_columns))
-        for rows, chunk in self._centred_chunks(centre):
-            total += factors[rows].T @ (chunk * chunk if square else chunk)
+        for rows, piece in self._slices():
+            total += factors[rows].T @ (np.square(piece - centre) if square else piece)
         return total
 
 
@@ -224,7 +236,13 @@ class Sparse(Storage):
     def unread(self, centre: Vector) -> Vector:
         return centre
 
-    def _multiply_many(self, weights: Matrix, centre: Vector, out: Matrix) -> None:
+    def extent(self, centre: Vector) -> Vector:
+        values, columns = self.data[0], self.data[1].astype(np.intp)
+        extent = np.zeros(self.n_columns)
+        np.maximum.at(extent, columns, np.abs(values - centre[columns]))
+        return extent
+
+    def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
         kernels.multiply_sparse_many(self.data, self.start, np.ascontiguousarray(weights.T), out)
 
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:

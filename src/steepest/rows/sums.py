@@ -9,7 +9,7 @@ from steepest.rows.losses import POISSON, SOFTMAX, Loss
 from steepest.rows.sampling import Draw, draw_by_curvature
 from steepest.rows.storage import CHUNK_BYTES, FEWEST_CHUNK_ROWS, Dense
 
-TILE_BYTES = 2**17
+TILE_BYTES = 2**14
 NO_SURVEY = np.empty((0, 0))
 
 
@@ -83,8 +83,9 @@ def _sweep_one(
 
 def _tile_rows(block: Block) -> int:
     if isinstance(block.X, Dense) and block.X.data.flags.c_contiguous:
-        return min(max(TILE_BYTES // block.X.data.strides[0] // 32 * 32, 8), 1024)
-    return 256
+        rows = TILE_BYTES // (block.X.n_columns * block.X.data.itemsize)
+        return int(min(rows // 32 * 32, 256) or rows // 8 * 8 or 4)
+    return 512
 
 
 def _sweep_many(
