@@ -33,7 +33,7 @@ def measure_noise(objective: "SmoothObjective", point: Point) -> float:
         values = np.array([objective.value(objective.inside(point.x + t * step)) for t in _STENCIL])
         if not math.isfinite(values.sum()):
             step *= -1.0
-        elif values.min() == values.max() and not objective.feels(point, step):
+        elif values.min() == values.max() and not _rightly_level(objective, point, 8 * step):
             step *= 1e3
         else:
             break
@@ -41,6 +41,15 @@ def measure_noise(objective: "SmoothObjective", point: Point) -> float:
     if not math.isfinite(values.sum()):
         return floor
     return max(floor, 4 * float(np.abs(_ROUGH_PART @ (values - values[0])).max()))
+
+
+def _rightly_level(objective: "SmoothObjective", point: Point, step: Vector) -> bool:
+    """Whether the gradient notices `step`, and agrees that it is too short to change the value."""
+    if not objective.exact_gradient:
+        return False
+    gradient = objective.evaluate(objective.inside(point.x + step)).gradient
+    hidden = abs(gradient @ step) <= 8 * objective.precision * abs(point.value)
+    return bool(hidden) and not np.array_equal(gradient, point.gradient)
 
 
 def find_firm(
@@ -153,6 +162,8 @@ class Walk:
         blur = self.noise * (1 + distance) + float(grain @ grain)
         here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
         change = here.value - self.lowest.value
+        if here.value == -math.inf and distance < 1e-4:
+            return Ending.JUMP, here
         if not here.finite:
             return Ending.WALL if here.value == math.inf and self.width else Ending.UNDEFINED, here
         # A fall that the slope contradicts is rounding.

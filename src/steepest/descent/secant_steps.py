@@ -25,30 +25,40 @@ class SecantSteps:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.size = objective.scales.extent.size
+        self.size = objective.start.size
+        self.metrics = ReviewedMetric(objective)
         memory = 30 if objective.dense else 10 if self.size < 100_000 else 6
-        self.stepper: QuasiNewton | TrustRegion = QuasiNewton(objective, self.metric_at, memory)
-        self.rng = np.random.default_rng(0)
-        self.metric: BlockDiagonal | None = None
+        self.stepper: QuasiNewton | TrustRegion = QuasiNewton(objective, self.metrics.at, memory)
         self.reached: Point | None = None
-        self.iteration = self.next_review = self.steady_steps = 0
-        self.hessian_due = self.size
         self.rate = 1.0
 
     def advance(self, point: Point, iteration: int) -> Point | None:
-        self.iteration = iteration
+        metrics, dense = self.metrics, self.objective.dense
+        metrics.iteration = iteration
         if isinstance(self.stepper, QuasiNewton) and iteration:
-            if point is not self.reached:
-                self.metric = None
-            if self.objective.dense and (self.metric is None or iteration > 500 + 20 * self.size):
+            escaped = point is not self.reached
+            if dense and (escaped or iteration > 500 + 20 * self.size):
                 self.stepper = TrustRegion(self.objective)
+            elif escaped:
+                metrics.next_review, self.stepper.previous = iteration, None
         self.reached = self.stepper.advance(point, iteration)
         self.rate = self.stepper.rate
-        if self.reached is not None and self.objective.dense and self.size > FEW_VARIABLES:
-            self.steady_steps = self.steady_steps + 1 if _is_parabolic(point, self.reached) else 0
+        if self.reached is not None and dense and self.size > FEW_VARIABLES:
+            metrics.steady_steps = metrics.steady_steps + 1 if _is_parabolic(point, self.reached) else 0
         return self.reached
 
-    def metric_at(self, point: Point) -> Metric:
+
+class ReviewedMetric:
+    """The Hessian or its diagonal, measured again at intervals."""
+
+    def __init__(self, objective: "SmoothObjective") -> None:
+        self.objective = objective
+        self.size = self.hessian_due = objective.start.size
+        self.rng = np.random.default_rng(0)
+        self.metric: BlockDiagonal | None = None
+        self.iteration = self.next_review = self.steady_steps = 0
+
+    def at(self, point: Point) -> Metric:
         if self.objective.dense and self._hessian_would_pay():
             self.metric = measured_metric(self.objective, point)
             self.hessian_due = self.next_review = self.iteration + 40 + 4 * self.size

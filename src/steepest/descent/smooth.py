@@ -1,6 +1,7 @@
 """An objective of which nothing is known in advance, so that scales, noise and curvature are measured."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -53,9 +54,11 @@ class SmoothObjective(Objective):
         self.start = start
         self.dense = start.size <= MOST_DENSE
         self.scales = Scales(start)
-        self.tolerance = Tolerance(self, settings)
-        self.arrival = Arrival(self, settings)
-        self.examiner = Examiner(self)
+        # A cycle of references would keep large vectors alive until the next full garbage collection.
+        owner: SmoothObjective = weakref.proxy(self)
+        self.tolerance = Tolerance(owner, settings)
+        self.arrival = Arrival(owner, settings)
+        self.examiner = Examiner(owner)
         self._hessian: tuple[Vector, Matrix] | None = None
 
     def begin(self) -> Point:
@@ -138,12 +141,6 @@ class SmoothObjective(Objective):
     def ignores(self, point: Point, chosen: Mask) -> bool:
         """Whether the function provably makes no use of the chosen variables."""
         return False
-
-    def feels(self, point: Point, step: Vector) -> bool:
-        """Whether the function notices `step`, although its value is unchanged."""
-        if not self.exact_gradient:
-            return False
-        return not np.array_equal(self.evaluate(self.inside(point.x + step)).gradient, point.gradient)
 
     @contextmanager
     def probe(self) -> Iterator[None]:

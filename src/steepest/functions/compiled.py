@@ -9,6 +9,8 @@ from steepest.descent.rules import Constants, next_bias, update
 from steepest.functions.operations import apply, apply_function, execute
 from steepest.jit import kernel, share
 
+TINY = 1e-300
+
 for _function in apply_function, apply, execute, update, next_bias:
     share(_function)
 
@@ -68,6 +70,11 @@ def take_steps(
             direction, _, first[i], second[i] = update(
                 tag, constants, corrections, points[0, 1 + i], first[i], second[i]
             )
+            # A moment that decays for ever would sink into subnormal numbers, which are slow.
+            if abs(first[i]) + second[i] < TINY:
+                second[i] = 0.0
+            if abs(first[i]) < TINY:
+                first[i] = 0.0
             moved = points[0, 1 + size + i] - rates[count] * direction
             slots[i] = lower[i] if moved < lower[i] else upper[i] if moved > upper[i] else moved
         finite = math.isfinite(_compute(quick, careful, slots, outputs))
