@@ -1,8 +1,10 @@
 import numpy as np
 
+from steepest.tables.blocks import Blocks
+from steepest.tables.budget import Budget
+from steepest.tables.choices import Choices
 from steepest.tables.dataset import prepare
-from steepest.tables.features import Choices, learn_plan
-from steepest.tables.reading import read_table
+from steepest.tables.features import learn_plan
 from steepest.tables.request import Request
 
 CLEAN = """\
@@ -21,12 +23,16 @@ def write(folder, content, name="data.csv"):
     return str(path)
 
 
+def read_table(path, request):
+    return Blocks.read(path, request, Budget()).joined()
+
+
 def design(path, target="sold", choices=None, model=None, **request):
     """The matrix, the dataset, the plan and the notes that a file gives."""
     table = read_table(path, Request(wanted=(target,), as_written=(target,), **request))
     choices = Choices(target, **(choices or {}))
     data = prepare(table, choices, model)
-    plan, notes = learn_plan(table, choices, data.training.rows, data.training.weights)
+    plan, notes = learn_plan(data, choices)
     return plan.matrix(table, data.training.rows), data, plan, notes
 
 

@@ -4,8 +4,9 @@ from scipy import sparse
 from sklearn import metrics
 
 from steepest.errors import InputError
+from steepest.tables.choices import Choices
 from steepest.tables.dataset import prepare
-from steepest.tables.features import Choices, learn_plan
+from steepest.tables.features import learn_plan
 from steepest.tables.notation import Notation
 from steepest.tables.profile import Kind, Profile
 from steepest.tables.quality import measure
@@ -21,7 +22,7 @@ def table_of(**columns):
 
 def plan_of(table, holdout=0.0, **choices):
     data = prepare(table, Choices("y", **choices), None, holdout)
-    return learn_plan(table, Choices("y", **choices), data.training.rows, data.training.weights)[0], data
+    return learn_plan(data, Choices("y", **choices))[0], data
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_held_out_rows_teach_no_fill_value_and_no_category():
     table = table_of(a=values, b=[f"k{row // 2}" if row % 2 else "k" for row in ROWS], y=np.arange(60.0))
     plan, data = plan_of(table, 0.5, categorical=("b",))
     training = data.training.rows
-    assert sorted([*training, *data.held_out.rows]) == list(ROWS)
+    assert sorted([*training, *data.parts["holdout"].rows]) == list(ROWS)
     assert len(training) == 30
     assert plan.columns[0].fill == pytest.approx(np.nanmean(values[training]))
     assert set(plan.columns[1].levels) == set(table.text("b").take(training).to_pylist())

@@ -12,9 +12,9 @@ from sklearn.datasets import load_svmlight_file
 from steepest.errors import InputError
 from steepest.tables import delimited, text_file
 from steepest.tables.notation import Notation
-from steepest.tables.reading import read_blocks, read_table
+from steepest.tables.reading import read_blocks
 from steepest.tables.request import Request
-from tests.tables.helpers import CLEAN, assert_clean, design, write
+from tests.tables.helpers import CLEAN, assert_clean, design, read_table, write
 
 SEMICOLONS = CLEAN.replace(",", ";").replace("; white", ", white")
 SAME_AS_CLEAN = {

@@ -7,9 +7,13 @@ import click
 
 from steepest.cli.descent_flags import Flags, together
 from steepest.cli.terminal import reading_progress
+from steepest.cli.values import byte_size
 from steepest.errors import InputError
 
 if TYPE_CHECKING:
+    from steepest.tables.blocks import Blocks, Extent
+    from steepest.tables.budget import Budget
+    from steepest.tables.request import Request
     from steepest.tables.table import Table
 
 MOST_SKIPPED_LINES = 1_000_000
@@ -32,21 +36,43 @@ file_flags = together(
             "--encoding", default="utf-8", metavar="NAME", help="The text's encoding; utf-8 by default."
         ),
         click.option("--sheet", metavar="NAME", help="The sheet of a spreadsheet."),
+        click.option(
+            "--memory",
+            metavar="SIZE",
+            help="The most data to hold, as in 300MB; half the machine's by default.",
+        ),
     ]
 )
 
 
 def read_file(path: str, flags: Flags, **known: Any) -> "Table":
-    """The table at `path`. `known` holds the fields of a `Request` that no flag sets."""
+    """The rows to fit at `path`, as one table."""
+    return read_in_blocks(path, flags, **known).joined()
+
+
+def read_in_blocks(path: str, flags: Flags, **known: Any) -> "Blocks":
+    from steepest.tables.blocks import Blocks
+
+    with reading_progress(path) as progress:
+        return Blocks.read(path, request_from(flags, **known), budget_from(flags), progress)
+
+
+def budget_from(flags: Flags) -> "Budget":
+    from steepest.tables.budget import Budget
+
+    return Budget.of_machine() if flags["memory"] is None else Budget(byte_size("--memory", flags["memory"]))
+
+
+def request_from(flags: Flags, **known: Any) -> "Request":
+    """`known` holds the fields that no flag sets."""
     from steepest.tables.notation import Notation
-    from steepest.tables.reading import read_table
     from steepest.tables.request import Request
 
     decimal = _character("--decimal", flags["decimal"], "[.,]")
     thousands = _character("--thousands", flags["thousands"], "[.,'’_ ]")
     if decimal and decimal == thousands:
         raise InputError("--decimal and --thousands must differ")
-    request = Request(
+    return Request(
         encoding=flags["encoding"],
         delimiter=_character("--delimiter", flags["delimiter"], "[\t -!#-~]"),
         sheet=flags["sheet"],
@@ -57,8 +83,6 @@ def read_file(path: str, flags: Flags, **known: Any) -> "Table":
         notation=Notation(decimal, thousands, flags["missing"], flags["not_missing"]),
         **known,
     )
-    with reading_progress(path) as progress:
-        return read_table(path, request, progress)
 
 
 def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
@@ -66,27 +90,27 @@ def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
     return (*lists, *(name.strip() for text in lists for name in text.split(",")))
 
 
-def describe_reading(table: "Table", flags: Flags) -> list[str]:
+def describe_reading(read: "Extent | Table", flags: Flags) -> list[str]:
     """What was read, and then anything about how that a user should know."""
+    from steepest.tables.blocks import Blocks, Extent
     from steepest.tables.names import counted
 
-    origin = table.origin
-    if table.sparse is None:
-        size = counted(len(table.columns), "column")
-    else:
-        size = f"{counted(table.sparse.nnz, 'value')} at indices up to {table.sparse.shape[1] - 1:,}"
-    details = [
-        origin.format,
-        *["decimal commas"] * (origin.notation.decimal == ","),
-        *["no header"] * origin.headerless,
-    ]
-    skipped = (
-        [f"Left out {origin.unit} {', '.join(flags['skip_lines'])}, as asked."] if flags["skip_lines"] else []
-    )
+    extent = read if isinstance(read, Extent) else Blocks.of(read).extent
+    origin, size = extent.origins[0], counted(extent.columns, "column")
+    if extent.span:
+        size = f"{counted(extent.values, 'value')} at indices up to {extent.span - 1:,}"
+    details = dict.fromkeys(each.format for each in extent.origins)
+    if any(each.notation.decimal == "," for each in extent.origins):
+        details["decimal commas"] = None
+    if origin.headerless:
+        details["no header"] = None
+    notes = [*origin.collection_notes, *dict.fromkeys(note for each in extent.origins for note in each.notes)]
+    if flags["skip_lines"]:
+        of_each = " of each file" if origin.collection else ""
+        notes.append(f"Left out {origin.unit} {', '.join(flags['skip_lines'])}{of_each}, as asked.")
     return [
-        f"Read {counted(len(table), 'row')} and {size} from {origin.name} ({', '.join(details)}).",
-        *origin.notes,
-        *skipped,
+        f"Read {counted(extent.rows, 'row')} and {size} from {extent.name} ({', '.join(details)}).",
+        *notes,
     ]
 
 

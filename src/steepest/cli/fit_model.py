@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steepest.cli.descent_flags import Flags, descent_arguments
-from steepest.cli.file_flags import describe_reading, every_name, read_file
+from steepest.cli.file_flags import describe_reading, every_name, read_in_blocks
 from steepest.cli.fit_report import Fit
 from steepest.cli.loading import kernels_loading
 from steepest.descent.inference import Summary
 from steepest.descent.settings import make_settings
 from steepest.errors import InputError
-from steepest.tables.dataset import Dataset, prepare
-from steepest.tables.features import Choices, learn_plan
+from steepest.tables.blocks import Blocks
+from steepest.tables.choices import Choices
+from steepest.tables.dataset import prepare
+from steepest.tables.design import lay_out, measure_shares
+from steepest.tables.features import learn_plan
 from steepest.tables.libsvm import LABEL
 from steepest.tables.limits import MOST_COEFFICIENTS, check_limit
 from steepest.tables.model import Label, Reading, SavedModel
 from steepest.tables.names import counted, is_number, listing, quoted
-from steepest.tables.quality import measure
-from steepest.tables.table import Table
 
 if TYPE_CHECKING:
     from steepest.cli.training import Trained
@@ -29,15 +30,15 @@ if TYPE_CHECKING:
 def fit_model(file: str, flags: Flags) -> Fit:
     settings = make_settings(**descent_arguments(flags))
     with kernels_loading(file):
-        table, choices = _read(file, flags)
-        data = prepare(table, choices, flags["model"], flags["holdout"], settings.seed)
-        plan, column_notes = learn_plan(table, choices, data.training.rows, data.training.weights)
+        blocks, choices = _read(file, flags)
+        data = prepare(blocks, choices, flags["model"], flags["holdout"], settings.seed)
+        plan, column_notes = learn_plan(data, choices)
         labels = data.target.labels
         check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
-        matrix = plan.matrix(table, data.training.rows)
+        design = lay_out(data, plan)
     from steepest.cli.training import train_model
 
-    trained = train_model(matrix, data, plan, settings, flags)
+    trained = train_model(design, data, plan, settings, flags)
     # Standard errors of several classes are for differences from the first, which predict the same.
     against_first = len(labels) > 2 and trained.summary.stderr is not None
     saved = SavedModel(
@@ -48,30 +49,31 @@ def fit_model(file: str, flags: Flags) -> Fit:
         classes=_typed(labels),
         labels=labels,
         target=data.target.name,
-        offset=choices.offset and table.find([choices.offset])[0],
-        reading=Reading.of(table),
+        offset=choices.offset and blocks.head.find([choices.offset])[0],
+        reading=Reading.of(blocks.head),
     )
     return Fit(
-        notes=[*describe_reading(table, flags), *data.notes, *column_notes],
+        notes=[*describe_reading(blocks.extent, flags), *data.notes, *column_notes],
         description=_describe(saved, trained, flags),
         result=trained.result,
         summary=_with_every_class(trained.summary, saved, not flags["no_intercept"]),
-        quality=_measure_parts(saved, table, data, matrix),
+        quality=measure_shares(saved, data, design),
         fields=_json_fields(saved, trained) if flags["as_json"] else {},
         saved=saved,
     )
 
 
-def _read(file: str, flags: Flags) -> tuple[Table, Choices]:
+def _read(file: str, flags: Flags) -> tuple[Blocks, Choices]:
     named = {name: flags[name] for name in ("weight", "offset", "features", "drop", "categorical", "case")}
     choices = Choices(flags["target"] or LABEL, **named)
     wanted = tuple(choices.roles) if flags["target"] else ()
-    table = read_file(
+    blocks = read_in_blocks(
         file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical))
     )
-    if table.sparse is None and not flags["target"]:
-        raise InputError(f"pass --target with the column to predict: one of {listing(table.columns, 30)}")
-    return table, choices if table.sparse is None else replace(choices, target=LABEL)
+    head = blocks.head
+    if head.sparse is None and not flags["target"]:
+        raise InputError(f"pass --target with the column to predict: one of {listing(head.columns, 30)}")
+    return blocks, choices if head.sparse is None else replace(choices, target=LABEL)
 
 
 def _typed(labels: tuple[str, ...]) -> tuple[Label, ...]:
@@ -111,21 +113,6 @@ def _describe(saved: SavedModel, trained: "Trained", flags: Flags) -> str:
         penalty += "; --alpha 0 turns it off"
     features = counted(saved.plan.width, "feature")
     return f"Model: {saved.model}, for {target}, from {features}.\nPenalty: {penalty}."
-
-
-def _measure_parts(
-    saved: SavedModel, table: Table, data: Dataset, matrix: Any
-) -> dict[str, dict[str, float]]:
-    quality = {}
-    for name, part in data.parts.items():
-        if part is data.training:
-            scores = matrix @ saved.coef.T + saved.intercept
-        else:
-            scores = saved.score_table(table, part.rows)[0]
-        if part.offset is not None:
-            scores += part.offset[:, None]
-        quality[name] = {"rows": len(part.y), **measure(saved.model, scores, part.y, part.weights)}
-    return quality
 
 
 def _json_fields(saved: SavedModel, trained: "Trained") -> dict[str, Any]:

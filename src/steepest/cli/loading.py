@@ -44,10 +44,12 @@ def load_arrow_alone() -> None:
 @contextmanager
 def kernels_loading(file: str) -> Iterator[None]:
     """While a large file is read, which mostly leaves the GIL free, Numba starts in another thread."""
+    from steepest.tables.paths import is_collection
+
     size = 0
     with suppress(OSError):
         size = Path(file).stat().st_size
-    if size < LARGE_FILE:
+    if size < LARGE_FILE and not is_collection(file):
         yield
         return
     loader, interval = threading.Thread(target=_start_numba), sys.getswitchinterval()

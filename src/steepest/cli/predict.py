@@ -1,18 +1,22 @@
 """`steepest predict`."""
 
-import io
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from steepest.cli.descent_flags import Flags, json_flag
-from steepest.cli.file_flags import describe_reading, every_name, file_flags, read_file
+from steepest.cli.file_flags import budget_from, describe_reading, every_name, file_flags, request_from
 from steepest.cli.loading import load_arrow_alone
-from steepest.cli.terminal import complain, printable, say, say_json
+from steepest.cli.terminal import complain, printable, reading_progress, say, say_json
 from steepest.errors import InputError
 
 if TYPE_CHECKING:
+    from steepest.tables.blocks import Extent, Progress
     from steepest.tables.model import SavedCurve, SavedModel
     from steepest.tables.table import Table
 
@@ -25,15 +29,16 @@ if TYPE_CHECKING:
 @file_flags
 @json_flag
 def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
-    """Predict each row of FILE (- for standard input) with the MODEL that `fit --out` saved.
+    """Predict each row of FILE with the MODEL that `fit --out` saved.
 
-    Columns are matched by name, in any order. The output has a column named prediction and, for a
-    classifier, a probability for each class.
+    FILE may be a folder, a pattern in quotes, or - for standard input. Columns are matched by name, in any
+    order. The output has a column named prediction and, for a classifier, a probability for each class.
     """
     load_arrow_alone()
-    from steepest.tables.features import find_listed
+    from steepest.tables.blocks import Extent
+    from steepest.tables.gaps import Gaps
     from steepest.tables.output import check_output
-    from steepest.tables.predictions import predict_columns
+    from steepest.tables.predictions import predict_blocks
     from steepest.tables.saved import load
     from steepest.tables.writing import write_table
 
@@ -42,41 +47,51 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         check_output(out, [model_file, file])
     elif flags["as_json"]:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
-    model = load(model_file)
-    table = _read_for(model, file, flags)
-    columns, notes = predict_columns(model, table, find_listed(table, flags["keep"]))
-    notes = [*describe_reading(table, flags), *notes]
+    budget_from(flags)  # Only a few blocks are held whatever the size, but a mistake in it should show.
+    model, extent, gaps = load(model_file), Extent(), Gaps()
+    # Progress would be drawn among predictions that go to the terminal.
+    with nullcontext() if out is None and sys.stdout.isatty() else reading_progress(file) as progress:
+        blocks = predict_blocks(model, _read_for(model, file, flags, extent, progress), flags["keep"], gaps)
+        first = next(blocks)
+        (_print_csv if out is None else partial(write_table, out))(chain([first], blocks))
+    notes = [*describe_reading(extent, flags), *gaps.notes()]
     if out is None:
         complain("\n  ".join(notes))
-        _print_csv(columns)
-        return
-    write_table(out, columns)
-    if flags["as_json"]:
-        say_json({"rows": len(table), "columns": list(columns), "notes": notes, "out": out})
+    elif flags["as_json"]:
+        say_json({"rows": extent.rows, "columns": list(first), "notes": notes, "out": out})
     else:
         say("\n  ".join(notes))
-        say(f"Wrote {len(table):,} predictions to {out}.")
+        say(f"Wrote {extent.rows:,} predictions to {out}.")
 
 
-def _read_for(model: "SavedModel | SavedCurve", file: str, flags: Flags) -> "Table":
+def _read_for(
+    model: "SavedModel | SavedCurve", file: str, flags: Flags, extent: "Extent", progress: "Progress"
+) -> Iterator["Table"]:
     """A file like the training one. If that had no header, this one may lack the target's column too."""
+    from steepest.tables.stream import stream_blocks
+
     names = model.reading.names
-    return read_file(
-        file,
+    request = request_from(
         flags,
         wanted=tuple(model.columns),
         as_written=(*model.text_columns, *every_name(flags["keep"])),
         saved_notation=model.reading.notation,
         saved_names=(names, tuple(name for name in names if name != model.target)) if names else (),
     )
+    for table in stream_blocks(file, request):
+        extent.add(table)
+        if progress:
+            progress(extent.rows)
+        yield table
 
 
-def _print_csv(columns: dict[str, Any]) -> None:
+def _print_csv(blocks: Iterable[dict[str, Any]]) -> None:
     from steepest.tables.writing import write_csv
 
-    if sys.stdout.isatty():
-        write_csv(text := io.BytesIO(), columns)
-        print(printable(text.getvalue().decode()), end="")
-    else:
-        write_csv(sys.stdout.buffer, columns)
-        sys.stdout.buffer.flush()
+    write_csv(_Terminal() if sys.stdout.isatty() else sys.stdout.buffer, blocks)
+    sys.stdout.flush()
+
+
+class _Terminal:
+    def write(self, lines: Any) -> None:
+        print(printable(bytes(lines).decode()), end="")

@@ -19,20 +19,24 @@ from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
 from steepest.errors import InputError, check_number
+from steepest.models.inputs import as_alpha
 from steepest.models.path import cross_validate, random_splits
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
+from steepest.models.sources import rows_of
 from steepest.models.standard_errors import summarise
+from steepest.models.targets import loss_of_classes, weigh_classes
 from steepest.models.training import train
-from steepest.rows.block import Block
-from steepest.rows.losses import LOGISTIC, NEURON, POISSON, SOFTMAX, SQUARED, Loss
-from steepest.rows.source import MemoryRows
+from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
+from steepest.rows.source import Rows
+from steepest.rows.streamed import ShelvedRows
 from steepest.rows.threads import count_threads, single_threaded_blas
-from steepest.tables.columns import Plan
+from steepest.tables.columns import Categorical, Plan
 from steepest.tables.dataset import Dataset
+from steepest.tables.design import Design
 from steepest.tables.names import label_key, listing, name_key, quoted
 
-_LOSSES = {"neuron": NEURON, "logistic": LOGISTIC, "linear": SQUARED, "poisson": POISSON}
+_LOSSES = {"neuron": NEURON, "linear": SQUARED, "poisson": POISSON}
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ class Trained:
     summary: Summary
 
 
-def train_model(matrix: Any, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Trained:
+def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Trained:
     with np.errstate(all="ignore"), single_threaded_blas():
-        problem = _problem(matrix, data, plan, settings.seed, flags)
+        problem = _problem(design, data, plan, settings.seed, flags)
         start, penalty = _start(problem, plan, flags), _penalty(plan, flags)
         alpha = _alpha(data, problem.totals.weight, flags)
         if alpha is None:
@@ -63,33 +67,32 @@ def train_model(matrix: Any, data: Dataset, plan: Plan, settings: Settings, flag
     return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
 
 
-def _problem(matrix: Any, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
-    part, classes = data.training, len(data.target.labels)
-    loss = Loss(SOFTMAX, classes) if classes > 2 else Loss(_LOSSES[data.target.model])
-    if part.offset is not None and classes > 2:
+def _problem(design: Design, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
+    target, threads = data.target, count_threads(flags["n_jobs"])
+    loss = loss_of_classes(len(target.labels)) if target.classes else Loss(_LOSSES[target.model])
+    if flags["offset"] is not None and loss.width > 1:
         raise InputError("--offset cannot be used with more than two classes")
-    block = Block.of(matrix, part.y, _row_weights(data, flags["class_weight"]), part.offset)
-    rows = MemoryRows.split(block, count_threads(flags["n_jobs"]), loss.width)
+    rows: Rows = (
+        rows_of(*design[0], threads, loss.width)
+        if len(design) == 1
+        else ShelvedRows(design, threads, data.blocks.budget.working)
+    )
+    rows = weigh_classes(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
     return Problem.survey(rows, loss, not flags["no_intercept"], plan.features, seed)
 
 
-def _row_weights(data: Dataset, class_weight: str | None) -> Vector | None:
-    weights, classes = data.training.weights, data.target.classes
-    if class_weight is None:
-        return weights
-    if classes is None:
+def _class_weight(classes: Categorical | None, text: str | None) -> str | dict[str, float] | None:
+    """As the estimator takes it, by the classes' own spellings."""
+    if text is not None and classes is None:
         raise InputError("--class-weight is for a logistic model")
-    places = data.training.y.astype(np.intp)
-    totals = np.bincount(places, weights)
-    factors = totals.mean() / totals if class_weight == "balanced" else np.ones(len(totals))
-    known = {label_key(level, classes.merge_case): place for place, level in enumerate(classes.levels)}
-    for label, factor in named_numbers(
-        "--class-weight", [class_weight] * (class_weight != "balanced")
-    ).items():
+    if text is None or classes is None or text == "balanced":
+        return text
+    known, factors = {label_key(level, classes.merge_case): level for level in classes.levels}, {}
+    for label, factor in named_numbers("--class-weight", [text]).items():
         if (key := label_key(label, classes.merge_case)) not in known:
             raise InputError(f"--class-weight: {quoted(label)} is not among {listing(classes.levels)}")
         factors[known[key]] = check_number("--class-weight", factor, above_zero=True)
-    return np.asarray(factors[places] * (1.0 if weights is None else weights))
+    return factors
 
 
 def _alpha(data: Dataset, weight: float, flags: Flags) -> float | None:
@@ -98,12 +101,8 @@ def _alpha(data: Dataset, weight: float, flags: Flags) -> float | None:
     if inverse_text is not None and (text is not None or not data.target.classes):
         raise InputError("--C is for a logistic model, in place of --alpha")
     if text is not None or not data.target.classes:
-        alpha = number("--alpha", text or "0", ["cv"])
-        return None if alpha == "cv" else check_number("--alpha", alpha)
-    inverse = number("--C", inverse_text or "1", ["cv"])
-    if inverse == "cv":
-        return None
-    return 0.0 if inverse == math.inf else 1 / (check_number("--C", inverse, above_zero=True) * weight)
+        return as_alpha("--alpha", number("--alpha", text or "0", ["cv"]))
+    return as_alpha("--C", number("--C", inverse_text or "1", ["cv"]), weight)
 
 
 def _penalty(plan: Plan, flags: Flags) -> Penalty:

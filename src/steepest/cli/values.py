@@ -1,6 +1,7 @@
 """The small notations that flags take: `x=1,y=2`, `x=0:1` and `adam:beta1=0.8`."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -24,6 +25,15 @@ def _number(flag: str, text: str, expected: str = "a number") -> float:
     if math.isnan(value):
         raise InputError(f"{flag}: expected {expected}, but got {text.strip()!r}")
     return value
+
+
+def byte_size(flag: str, text: str) -> float:
+    """A size such as 300MB, 1.5G or 2GiB. A small bare number may not mean bytes, and is refused."""
+    size = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", text.strip().lower())
+    count = float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " ") if size else 0
+    if not size or count < (1 if size[2] else 10**6):
+        raise InputError(f"{flag}: expected a size such as 300MB or 2GB, but got {text.strip()!r}")
+    return float(count)
 
 
 def _named(flag: str, texts: Sequence[str], example: str, read: Callable[[str], Value]) -> dict[str, Value]:

@@ -33,11 +33,13 @@ from steepest.models.path import (
 from steepest.models.penalty import Penalty
 from steepest.models.prediction import predict_rows
 from steepest.models.problem import Problem
+from steepest.models.sources import NO_BATCHES_ON_DASK, local_rows
 from steepest.models.standard_errors import summarise
+from steepest.models.targets import Coding
 from steepest.models.training import train
-from steepest.rows.block import Block, Predictor
+from steepest.rows.block import Predictor
 from steepest.rows.losses import Loss
-from steepest.rows.source import MemoryRows, Rows
+from steepest.rows.source import Rows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
 _DESCENT_OPTIONS = (
@@ -82,14 +84,15 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         offset: Any = None,
         feature_names: Sequence[str] | None = None,
     ) -> Self:
-        """Train on `X`, dense or sparse, of shape (rows, columns). `offset` is added to each row's score.
+        """Train on `X` of shape (rows, columns): dense, sparse, a `np.memmap`, or a Dask array or frame.
 
-        `feature_names` names the columns of an array in messages and in `summary()`. Any verdict but `minimum`
-        raises a `ConvergenceWarning`. If the input is refused, the estimator is left as it was.
+        `offset` is added to each row's score. `feature_names` names the columns of an array in messages and
+        in `summary()`. Any verdict but `minimum` raises a `ConvergenceWarning`. If the input is refused, the
+        estimator is left as it was.
         """
         with self._transaction():
             settings = self._settings()
-            problem = self._problem(X, y, sample_weight, offset, feature_names, settings.seed)
+            problem = self._problem(X, y, sample_weight, offset, feature_names, settings)
             penalty = self._penalty(problem)
             if self._alpha(problem.totals.weight) is None:
                 self.cv_ = cross_validate(problem, penalty, self._splits(problem, X, y))
@@ -106,11 +109,11 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def path(
         self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> PenaltyPath:
-        """Fit at each of `alphas`, or at a range chosen from the data. The estimator itself does not change."""
+        """Fit at each of `alphas`, or at a range chosen from the data. The estimator does not change."""
         model, fits = clone(self).set_params(standard_errors=False), []
         with model._transaction():
             settings = model._settings()
-            problem = model._problem(X, y, sample_weight, offset, None, settings.seed)
+            problem = model._problem(X, y, sample_weight, offset, None, settings)
             penalty = model._penalty(problem)
             if alphas is None:
                 alphas = candidate_alphas(problem, penalty)
@@ -160,11 +163,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     # What each kind of model says for itself.
 
-    def _labels(
-        self, y: Array, weights: Vector | None, classes: Array | None
-    ) -> tuple[Loss, Vector, Vector | None]:
-        """The loss, the targets as it takes them, and the weights."""
+    def _coding(self, classes: Array | None, find: Callable[[], Array]) -> Coding:
+        """How targets are read. Unless `classes` are known, a classifier can `find` those in the rows."""
         raise NotImplementedError
+
+    def _weighted(self, rows: Rows) -> Rows:
+        """`rows` with any weights that the model itself puts on them."""
+        return rows
 
     def _alpha(self, weight: float) -> float | None:
         """The penalty's strength on rows of this total weight, or None to cross-validate it."""
@@ -198,30 +203,36 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         weights: Any,
         offset: Any,
         names: Sequence[str] | None,
-        seed: int,
+        settings: Settings,
         classes: Array | None = None,
         reset: bool = True,
     ) -> Problem:
+        if settings.batch_size and inputs.is_lazy(X):
+            raise InputError(NO_BATCHES_ON_DASK)
         rows, loss = self._rows(X, y, weights, offset, classes, reset)
         if names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
         if names is not None and len(names) != rows.n_columns:
             raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
         return Problem.survey(
-            rows, loss, bool(self.fit_intercept), None if names is None else list(names), seed
+            rows, loss, bool(self.fit_intercept), None if names is None else list(names), settings.seed
         )
 
     def _rows(
         self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
     ) -> tuple[Rows, Loss]:
-        X = inputs.as_matrix(self, X, reset)
-        n_rows = X.shape[0]
-        weights = inputs.as_row_numbers("sample_weight", weights, n_rows, low=0)
-        loss, targets, weights = self._labels(inputs.as_column("y", y, n_rows), weights, classes)
+        X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
+        coding = partial(self._coding, classes)
+        rows: Rows
+        if inputs.is_lazy(X):
+            from steepest.models.on_dask import cluster_rows
+
+            rows, loss = cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
+        else:
+            rows, loss = local_rows(X, y, weights, offset, coding, threads)
         if offset is not None and loss.width > 1:
             raise InputError("offset cannot be used with more than two classes")
-        block = Block.of(X, targets, weights, inputs.as_row_numbers("offset", offset, n_rows))
-        return MemoryRows.split(block, count_threads(self.n_jobs), loss.width), loss
+        return self._weighted(rows), loss
 
     def _penalty(self, problem: Problem, weight: float | None = None) -> Penalty:
         count, weights = problem.rows.n_columns, None
@@ -244,6 +255,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _splits(self, problem: Problem, X: Any, y: Any) -> list[Split]:
         if isinstance(self.cv, Integral):
             return random_splits(problem, check_count("cv", self.cv, least=2))
+        if inputs.is_lazy(X):
+            raise InputError(
+                "cv must be a number of folds on Dask data, since a splitter would fetch the rows"
+            )
         from sklearn.model_selection import check_cv
 
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
@@ -262,8 +277,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         intercept = inputs.as_numbers("intercept_init", 0.0 if intercept is None else intercept).ravel()
         if np.atleast_2d(weights).shape != (width, count) or intercept.size not in (1, width):
             raise InputError(
-                f"coef_init (or warm_start's coef_) must have shape {(width, count)} and intercept_init {width} value(s);"
-                f" got {weights.shape} and {intercept.size}"
+                f"coef_init (or warm_start's coef_) must have shape {(width, count)} "
+                f"and intercept_init {width} value(s); got {weights.shape} and {intercept.size}"
             )
         return problem.flatten(weights, intercept)
 
@@ -291,10 +306,12 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None) -> Self:
         with self._transaction():
             settings = self._settings()
+            if inputs.is_lazy(X):
+                raise InputError(NO_BATCHES_ON_DASK)
             if settings.rule is None:
                 settings = self._settings(batch_size=AUTO_BATCH_SIZE)
             fitted = hasattr(self, "coef_")
-            problem = self._problem(X, y, weights, offset, None, settings.seed, classes, reset=not fitted)
+            problem = self._problem(X, y, weights, offset, None, settings, classes, reset=not fitted)
             if self._alpha(1.0) is None:
                 raise InputError('partial_fit needs a number for the penalty, not "cv"')
             self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
@@ -314,7 +331,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         with model._transaction():
             settings = self._settings(method="gd", lr=1.0)
             classes = getattr(self, "classes_", None)
-            problem = model._problem(X, y, weights, offset, self._names, settings.seed, classes, reset=False)
+            problem = model._problem(X, y, weights, offset, self._names, settings, classes, reset=False)
             penalty = replace(self._penalty(problem), alpha=self.alpha_)
             objective = RuleObjective(problem, penalty, self._gain(problem), settings)
             if not objective.evaluate(self.result_.x).finite:
@@ -330,6 +347,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         X = inputs.as_matrix(self, X, reset=False)
         weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
-        predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(X.shape[1]))
+        predictor = Predictor(
+            weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1])
+        )
+        if inputs.is_lazy(X):
+            from steepest.models.on_dask import predict_lazily
+
+            lazy: Array = predict_lazily(X, offset, predictor, finish)
+            return lazy
         offset = inputs.as_row_numbers("offset", offset, X.shape[0])
         return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs))

@@ -1,51 +1,98 @@
-"""Users' arrays, checked and put in the form that kernels take. X is copied only if it has to be."""
+"""Users' arrays, checked and put in the form that kernels take. X is copied only if it has to be.
+
+scikit-learn is loaded only for input that needs it, since the command line and Dask's workers mostly do not.
+"""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import validate_data
 
 from steepest.arrays import Array, Vector
-from steepest.errors import InputError
+from steepest.errors import InputError, check_number
+from steepest.rows.streamed import float_type
 
-MOST_CLASSES = 10_000
+
+def is_lazy(data: Any) -> bool:
+    """Whether `data` is a Dask array, frame or series."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def gathered(*vectors: Any) -> list[Any]:
+    """`vectors` with any lazy ones computed. Metrics cannot take those whose length is unknown."""
+    return [vector.compute() if is_lazy(vector) else vector for vector in vectors]
 
 
 def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
-    """A contiguous float array or a CSR matrix. Records the columns on `estimator`, or checks them against it.
+    """An array or CSR matrix of numbers, or Dask data. Records the columns on `estimator`, or checks them.
 
     NaN and inf are left for the first pass over the rows to find.
     """
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
-    if (
-        plain
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == estimator.n_features_in_)
-    ):
+    unnamed = not hasattr(estimator, "feature_names_in_")
+    if _is_plain(X) and unnamed and (reset or X.shape[1] == estimator.n_features_in_):
         estimator.n_features_in_ = X.shape[1]
-    else:
-        if np.ma.is_masked(X):
-            raise InputError("X contains masked values; fill or drop them")
-        try:
-            X = validate_data(
-                estimator, X, reset=reset, accept_sparse="csr", dtype=_dtype(X), ensure_all_finite=False
-            )
-        except ValueError as error:
-            raise InputError(f"X cannot be used: {_text_column(X) or error}") from error
+        return X
+    from sklearn.utils.validation import validate_data
+
+    columns = _columns_of_lazy(X) if is_lazy(X) else X
+    with _refusing(columns):
+        if not is_lazy(X) and not _is_plain(X):
+            return validate_data(estimator, X, reset=reset, **_conversion(X))
+        validate_data(estimator, columns, reset=reset, skip_check_array=True)
+    return X
+
+
+def as_numeric(X: Any) -> Any:
+    """An array or CSR matrix of numbers, with no regard to any estimator's columns."""
+    if _is_plain(X):
+        return X
+    from sklearn.utils.validation import check_array
+
+    with _refusing(X):
+        return check_array(X, **_conversion(X))
+
+
+def as_floats(X: Any) -> Any:
+    """A matrix of numbers as a contiguous float array or CSR matrix."""
     if X.dtype not in (np.float64, np.float32):
-        X = X.astype(np.float32 if X.dtype.itemsize <= 2 else np.float64)
+        X = X.astype(float_type(X.dtype))
     if sparse.issparse(X):
         return X if X.data.flags.c_contiguous and X.indices.flags.c_contiguous else X.copy()
     return X if (X.flags.c_contiguous or X.flags.f_contiguous) and X.flags.aligned else X.copy(order="K")
 
 
-def _dtype(X: Any) -> Any:
+def _is_plain(X: Any) -> bool:
+    return bool(type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf")
+
+
+def _columns_of_lazy(X: Any) -> Any:
+    """A stand-in with the columns of Dask data and none of its values."""
+    if X.ndim != 2:
+        raise InputError(f"X cannot be used: it must have rows and columns; got {X.ndim} dimension(s)")
+    columns = X._meta if hasattr(X, "columns") else None
+    if not (count := X.shape[1] if columns is None else columns.shape[1]) > 0:
+        raise InputError("X cannot be used: it has no columns, or Dask does not know how many")
+    return np.empty((1, count)) if columns is None else columns
+
+
+@contextmanager
+def _refusing(X: Any) -> Iterator[None]:
+    if np.ma.is_masked(X):
+        raise InputError("X contains masked values; fill or drop them")
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"X cannot be used: {_text_column(X) or error}") from error
+
+
+def _conversion(X: Any) -> dict[str, Any]:
     """Arrays of numbers keep their type; frames and lists become floats."""
-    return None if getattr(getattr(X, "dtype", None), "kind", "O") in "biuf" else [np.float64, np.float32]
+    numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+    dtype = None if numeric else [np.float64, np.float32]
+    return {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
 
 
 def _text_column(X: Any) -> str | None:
@@ -54,25 +101,43 @@ def _text_column(X: Any) -> str | None:
     return None
 
 
+def as_row_values(
+    n_rows: int, y: Any, weights: Any, offset: Any, first_row: int = 0
+) -> tuple[Array, Vector | None, Vector | None]:
+    """The targets, weights and offsets of `n_rows` rows. Errors count positions from `first_row`."""
+    require_target(y)
+    weights = as_row_numbers("sample_weight", weights, n_rows, 0, first_row)
+    return as_column("y", y, n_rows), weights, as_row_numbers("offset", offset, n_rows, first_row=first_row)
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None")
+
+
 def as_column(name: str, values: Any, n_rows: int) -> Array:
     """One value per row, of any type."""
-    if values is None:
-        raise InputError(f"fit requires {name} to be passed, but the target {name} is None")
     if sparse.issparse(values) or np.ma.is_masked(values):
         raise InputError(f"{name} must be a plain array, not sparse or masked")
     column = np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1 and name == "y":
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected; it is taken as y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=7)
         column = column.ravel()
     if column.shape != (n_rows,):
-        raise InputError(
-            f"{name} must have one value for each of X's {n_rows} rows; got shape {column.shape}"
-        )
+        raise wrong_shape(name, n_rows, column.shape)
     return column
 
 
-def as_numbers(name: str, values: Any, low: float = -np.inf, high: float = np.inf, why: str = "") -> Vector:
+def wrong_shape(name: str, n_rows: int, shape: tuple[int, ...]) -> InputError:
+    return InputError(f"{name} must have one value for each of X's {n_rows} rows; got shape {shape}")
+
+
+def as_numbers(
+    name: str, values: Any, low: float = -np.inf, high: float = np.inf, why: str = "", first_row: int = 0
+) -> Vector:
     """Contiguous, finite floats from `low` to `high`."""
     try:
         if np.iscomplexobj(values):
@@ -84,60 +149,30 @@ def as_numbers(name: str, values: Any, low: float = -np.inf, high: float = np.in
     if least >= low and most <= high and least > -np.inf and most < np.inf:
         return numbers
     position = int(np.argmin(np.isfinite(numbers) & (numbers >= low) & (numbers <= high)))
-    value = numbers.flat[position]
+    value, position = numbers.flat[position], first_row + position
     if not np.isfinite(value):
         raise InputError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at position {position}")
     allowed = "not be negative" if (low, high) == (0, np.inf) else f"lie between {low:g} and {high:g}"
     raise InputError(f"{name} must {allowed}{why}; got {value:g} at position {position}")
 
 
-def as_row_numbers(name: str, values: Any, n_rows: int, low: float = -np.inf) -> Vector | None:
+def as_row_numbers(
+    name: str, values: Any, n_rows: int, low: float = -np.inf, first_row: int = 0
+) -> Vector | None:
     """An optional number for each row; one number stands for all of them."""
     if values is None:
         return None
-    return as_numbers(
-        name, np.full(n_rows, values) if np.isscalar(values) else as_column(name, values, n_rows), low
-    )
+    column = np.full(n_rows, values) if np.isscalar(values) else as_column(name, values, n_rows)
+    return as_numbers(name, column, low, first_row=first_row)
 
 
-def find_classes(y: Array, weights: Vector | None = None) -> Array:
-    """The sorted labels of the rows that have any weight."""
-    if weights is not None and weights.any() and not weights.all():
-        y = y[weights > 0]
-    if y.dtype.kind in "fc":
-        as_numbers("y", y)
-    if y.dtype.kind in "biuf":
-        low, high = y.min(), y.max()
-        if np.count_nonzero(y == low) + np.count_nonzero(y == high) == y.size:
-            return np.array([low, high])
-    try:
-        classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
-        missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
-    except TypeError as error:
-        raise InputError(
-            "Unknown label type: y has missing labels, or mixes labels of different types"
-        ) from error
-    if missing:
-        raise InputError("y has missing labels; drop those rows")
-    if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:
-        raise InputError(
-            "Unknown label type: y is continuous, and a classifier needs classes; use a regressor"
-        )
-    return classes
-
-
-def check_classes(classes: Array) -> None:
-    if classes.size < 2:
-        raise InputError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs at least two")
-    if classes.size > MOST_CLASSES:
-        raise InputError(f"y has {classes.size:,} classes, and the limit is {MOST_CLASSES:,}")
-
-
-def number_labels(y: Array, classes: Array) -> Vector:
-    """Each label's place in `classes`. A label that is not there gets some place: its row has no weight."""
-    if classes.size == 2:
-        return np.asarray(y == classes[1], np.float64)
-    return np.minimum(np.searchsorted(classes, y), classes.size - 1).astype(np.float64)
+def as_alpha(name: str, value: Any, weight: float | None = None) -> float | None:
+    """A penalty's strength, or None for "cv". With the rows' total `weight`, `value` is scikit-learn's C."""
+    if value == "cv":
+        return None
+    if weight is None:
+        return check_number(name, value)
+    return 0.0 if value == np.inf else 1 / (check_number(name, value, above_zero=True) * weight)
 
 
 def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, default: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """The three regressors. Each is a loss and a range of targets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -8,11 +9,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from steepest.arrays import Array, Matrix, Vector
-from steepest.errors import check_number
 from steepest.models.estimator import LinearModel
-from steepest.models.inputs import as_numbers
+from steepest.models.inputs import as_alpha, gathered
 from steepest.models.prediction import means
 from steepest.models.problem import Problem
+from steepest.models.targets import Coding, Numbers
 from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
 
 
@@ -27,6 +28,13 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         """The predicted mean for each row."""
         return self._predict(X, offset, partial(means, self._loss.tag))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance that the model explains."""
+        from sklearn.metrics import r2_score
+
+        y, predictions, sample_weight = gathered(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
+
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """One more epoch, on these rows. The rule's state carries over from the last call."""
         return self._partial_fit(X, y, sample_weight, offset, None)
@@ -36,13 +44,11 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         tags.target_tags.positive_only = self._targets[0] == 0
         return tags
 
-    def _labels(
-        self, y: Array, weights: Vector | None, classes: Array | None
-    ) -> tuple[Loss, Vector, Vector | None]:
-        return self._loss, as_numbers("y", y, *self._targets, why=f" for {type(self).__name__}"), weights
+    def _coding(self, classes: Array | None, find: Callable[[], Array]) -> Coding:
+        return Numbers(self._loss, *self._targets, type(self).__name__)
 
     def _alpha(self, weight: float) -> float | None:
-        return None if self.alpha == "cv" else check_number("alpha", self.alpha)
+        return as_alpha("alpha", self.alpha)
 
     def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
         self.coef_, self.intercept_ = weights[0], float(intercept[0])
@@ -60,7 +66,10 @@ class LinearRegression(Regressor):
 
 
 class PoissonRegression(Regressor):
-    """Counts or rates with mean `exp(w·x + b + offset)`: minimises half the mean deviance, plus the penalty."""
+    """Counts or rates with mean `exp(w·x + b + offset)`.
+
+    Minimises half the mean deviance, plus the penalty.
+    """
 
     _loss = Loss(POISSON)
     _targets = (0.0, np.inf)
@@ -69,13 +78,14 @@ class PoissonRegression(Regressor):
         """D², the share of the deviance that the model explains, as for scikit-learn's `PoissonRegressor`."""
         from sklearn.metrics import d2_tweedie_score
 
-        return float(d2_tweedie_score(y, self.predict(X, offset), sample_weight=sample_weight, power=1))
+        y, predictions, sample_weight = gathered(y, self.predict(X, offset), sample_weight)
+        return float(d2_tweedie_score(y, predictions, sample_weight=sample_weight, power=1))
 
 
 class SigmoidNeuron(Regressor):
-    """`p = 1 / (1 + exp(−(w·x + b)))` for targets in [0, 1]: minimises the mean of `½(p − y)²`, plus the penalty.
+    """`p = 1 / (1 + exp(−(w·x + b)))` for targets in [0, 1].
 
-    The loss is not convex, so a `minimum` is a local one.
+    Minimises the mean of `½(p − y)²`, plus the penalty. The loss is not convex, so a `minimum` is local.
     """
 
     _loss = Loss(NEURON)

@@ -6,10 +6,14 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from steepest.arrays import Indices, Mask, Matrix, Vector
 from steepest.errors import InputError
-from steepest.tables.names import counted, label_key, listing, quoted
+from steepest.tables.gaps import Gaps
+from steepest.tables.names import is_number, label_key, listing, quoted
+from steepest.tables.notation import Cells, to_numpy
 from steepest.tables.table import Table
 
 Rows = Indices | slice
@@ -76,15 +80,28 @@ class Categorical:
     def _codes(self) -> dict[str, int]:
         return {label_key(level, self.merge_case): code for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def _spellings(self) -> Cells:
+        return pa.array(self.levels, pa.string())
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(map(is_number, self.levels))
+
     def codes(self, table: Table, column: str) -> Indices:
         """Each row's place among the levels, with missing after the last, or UNSEEN."""
         labels, held = table.labels(column)
         missing = len(self.levels) if self.flagged else UNSEEN
-        known = [
-            missing if label is None else self._codes.get(label_key(label, self.merge_case), UNSEEN)
-            for label in labels
+        known = to_numpy(pc.index_in(labels, self._spellings).fill_null(UNSEEN)).astype(np.intp)
+        others = np.flatnonzero(known == UNSEEN)
+        gaps = table.origin.notation.missing_words(among_numbers=True) if self._all_numbers else []
+        known[others] = [
+            missing
+            if label is None or label.lower() in gaps
+            else self._codes.get(label_key(label, self.merge_case), UNSEEN)
+            for label in labels.take(others).to_pylist()
         ]
-        return np.array(known, np.intp)[held]
+        return known[held]
 
     def entries(self, table: Table, column: str, rows: Rows) -> Iterator[Entry]:
         codes = self.codes(table, column)[rows]
@@ -136,22 +153,19 @@ class NamedPlan:
             matrix[ALL_ROWS if isinstance(places, int) else np.arange(count), places] = values
         return matrix
 
-    def scores(self, table: Table, coef: Matrix, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
-        """`matrix @ coef.T` with the average effect for an unseen category, and notes on what was filled."""
-        scores, notes = self.matrix(table, rows) @ coef.T, []
+    def scores(self, table: Table, coef: Matrix, gaps: Gaps, rows: Rows = ALL_ROWS) -> Matrix:
+        """`matrix @ coef.T` with the average effect for an unseen category. `gaps` counts such guesses."""
+        scores: Matrix = self.matrix(table, rows) @ coef.T
         for column, name, start in self._placed(table):
             if isinstance(column, Numeric):
-                if gaps := int(np.isnan(table.numbers(name)[rows]).sum()):
-                    notes.append(f"{quoted(name)}: filled {counted(gaps, 'missing value')}.")
+                if filled := int(np.isnan(table.numbers(name)[rows]).sum()):
+                    gaps.filled[name] += filled
             elif (unseen := column.codes(table, name)[rows] == UNSEEN).any():
                 scores[unseen] += coef[:, start : start + len(column.shares)] @ np.array(column.shares)
                 labels, held = table.labels(name)
-                examples = listing((labels[code] or "" for code in np.unique(held[rows][unseen])), 3)
-                notes.append(
-                    f"{quoted(name)}: {counted(int(unseen.sum()), 'row')} with an unseen category "
-                    f"({examples}), given the average effect."
-                )
-        return scores, notes
+                examples = (labels[code].as_py() or "" for code in np.unique(held[rows][unseen]))
+                gaps.add_unseen(name, int(unseen.sum()), examples)
+        return scores
 
 
 def _sparse(entries: Iterator[Entry], count: int, per_row: int, width: int) -> Any:
@@ -208,13 +222,10 @@ class IndexedPlan:
         narrowed.eliminate_zeros()
         return narrowed
 
-    def scores(self, table: Table, coef: Matrix, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
+    def scores(self, table: Table, coef: Matrix, gaps: Gaps, rows: Rows = ALL_ROWS) -> Matrix:
         matrix = self.matrix(table, rows)
-        beyond = np.count_nonzero(table.sparse[rows].data) - np.count_nonzero(matrix.data)
-        note = (
-            f"Passed over {counted(int(beyond), 'value')} at unseen indices, which the model does not have."
-        )
-        return matrix @ coef.T, [note] if beyond else []
+        gaps.beyond += int(np.count_nonzero(table.sparse[rows].data) - np.count_nonzero(matrix.data))
+        return np.asarray(matrix @ coef.T)
 
 
 Plan = NamedPlan | IndexedPlan

@@ -1,17 +1,22 @@
 """A table made ready to fit: its target, weights and offset, and the rows to train on or to hold out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Mask, Vector
+from steepest.arrays import Array, Indices, Mask, Vector
 from steepest.errors import InputError
+from steepest.rows.shelf import Shelf
+from steepest.tables.blocks import Blocks
+from steepest.tables.choices import Choices, find_listed
 from steepest.tables.columns import ALL_ROWS, Rows
-from steepest.tables.features import Choices, find_listed
 from steepest.tables.names import counted, listing, quoted
 from steepest.tables.table import Table
-from steepest.tables.target import Target, choose_target, refuse_rows
-from steepest.tables.totals import refuse_totals_row
+from steepest.tables.target import Target, choose_target, read_complete, refuse_rows
+
+MOST_SCORES = 2**20
 
 
 @dataclass(frozen=True)
@@ -23,21 +28,65 @@ class Part:
     weights: Vector | None
     offset: Vector | None
 
+    def take(self, chosen: Mask | slice) -> "Part":
+        rows = np.arange(len(self.y)) if isinstance(self.rows, slice) else self.rows
+        weights, offset = (None if each is None else each[chosen] for each in (self.weights, self.offset))
+        return Part(rows[chosen], self.y[chosen], weights, offset)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(each, "nbytes", 0) for each in (self.rows, self.y, self.weights, self.offset))
+
 
 @dataclass(frozen=True)
 class Dataset:
+    """`shares` has, for "training" and perhaps "holdout", a part of each of the `blocks`."""
+
+    blocks: Blocks
     target: Target
-    training: Part
-    held_out: Part | None
+    shares: dict[str, Shelf[Part]]
     notes: list[str]
+
+    def walk(self, share: str = "training") -> Iterator[tuple[Table, Part]]:
+        """The share's rows, in parts that are not empty, nor too long to hold a score for each class."""
+        step = MOST_SCORES // max(len(self.target.labels), 1)
+        for table, part in zip(self.blocks, self.shares[share], strict=True):
+            for low in range(0, len(part.y), step):
+                yield table, part if len(part.y) <= step else part.take(slice(low, low + step))
 
     @property
     def parts(self) -> dict[str, Part]:
-        return {"training": self.training} | ({"holdout": self.held_out} if self.held_out else {})
+        """Each share of a table that is one block."""
+        return {share: parts[0] for share, parts in self.shares.items()}
+
+    @property
+    def training(self) -> Part:
+        return self.parts["training"]
+
+
+@dataclass
+class _LeftOut:
+    """The rows that miss a value in one column."""
+
+    count: int = 0
+    first: str = ""
+    spellings: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, table: Table, name: str, missing: Mask) -> None:
+        text, codes = table.distinct(name)
+        self.spellings |= dict.fromkeys(filter(None, text.take(np.unique(codes[missing])).to_pylist()))
+        row = int(np.argmax(missing))
+        line = table.where(row) if table.origin.collection else f"{table.origin.unit} {table.lines[row]}"
+        self.count, self.first = self.count + int(missing.sum()), self.first or line
+
+    def note(self, name: str) -> str:
+        spelled = f", spelled {listing(self.spellings, 4)}; --not-missing keeps a spelling"
+        first = f"first on {self.first}{spelled if self.spellings else ''}"
+        return f"Left out {counted(self.count, 'row')} with {quoted(name)} missing ({first})."
 
 
 def prepare(
-    table: Table,
+    source: Blocks | Table,
     choices: Choices,
     model: str | None,
     holdout: float = 0.0,
@@ -45,74 +94,84 @@ def prepare(
     required: tuple[str, ...] = (),
 ) -> Dataset:
     """Rows with no target, or with no number in a `required` column, are left out and reported."""
-    refuse_totals_row(table)
-    roles = table.find(choices.roles)
+    blocks = source if isinstance(source, Blocks) else Blocks.of(source)
+    roles = blocks.head.find(choices.roles)
     if len(set(roles)) < len(roles):
         raise InputError("--target, --weight and --offset must name different columns")
-    if model is None and roles[0] in find_listed(table, choices.categorical):
+    if model is None and roles[0] in find_listed(blocks.head, choices.categorical):
         model = "logistic"
-    target = choose_target(table, roles[0], model, choices.case)
-    y = target.values(table)
-    usable, notes = np.ones(len(table), bool), []
-    for name, values in ((target.name, y), *((name, table.numbers(name)) for name in required)):
-        if (missing := np.isnan(values) & usable).any():
+    target = choose_target(blocks, roles[0], model, choices.case)
+    left_out = {name: _LeftOut() for name in (target.name, *required)}
+    usable: Shelf[Part] = Shelf(blocks.budget.vectors)
+    for table in blocks:
+        part = _usable_part(table, target, choices, left_out)
+        usable.append(part, part.nbytes)
+    notes = [rows.note(name) for name, rows in left_out.items() if rows.count]
+    if not any(len(part.y) for part in usable):
+        raise InputError(" ".join([f"{blocks.extent.name} has no complete row.", *notes]))
+    shares = {"training": usable}
+    if holdout:
+        shares = _hold_out(usable, target, holdout, seed, blocks.budget.vectors)
+        held = sum(len(part.y) for part in shares["holdout"])
+        notes.append(f"Held out {counted(held, 'row')}, chosen at random with seed {seed}.")
+    if choices.weight is not None:
+        _refuse_weightless(target, shares["training"])
+    return Dataset(blocks, target, shares, notes)
+
+
+def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[str, _LeftOut]) -> Part:
+    y, usable = target.values(table), np.ones(len(table), bool)
+    for name, rows in left_out.items():
+        if (missing := np.isnan(y if name == target.name else table.numbers(name)) & usable).any():
             usable &= ~missing
-            notes.append(_left_out(table, name, missing))
-    if not usable.any():
-        raise InputError(" ".join([f"{table.origin.name} has no complete row.", *notes]))
+            rows.add(table, name, missing)
     weights, offset = (read_complete(table, name, usable) for name in (choices.weight, choices.offset))
     if weights is not None:
-        refuse_rows(table, roles[1], (weights < 0) & usable, "a weight cannot be negative")
-
-    def part(chosen: Mask) -> Part:
-        rows = ALL_ROWS if chosen.all() else np.flatnonzero(chosen)
-        return Part(rows, y[rows], *(None if each is None else each[rows] for each in (weights, offset)))
-
-    held = np.zeros(len(y), bool)
-    if holdout:
-        held = _hold_out(y if target.classes else np.zeros(len(y)), usable, holdout, seed)
-        notes.append(f"Held out {counted(int(held.sum()), 'row')}, chosen at random with seed {seed}.")
-    training = part(usable & ~held)
-    _refuse_weightless(target, training)
-    return Dataset(target, training, part(held) if holdout else None, notes)
+        refuse_rows(
+            table, table.find(choices.roles)[1], (weights < 0) & usable, "a weight cannot be negative"
+        )
+    part = Part(ALL_ROWS, y, weights, offset)
+    return part if usable.all() else part.take(usable)
 
 
-def _refuse_weightless(target: Target, part: Part) -> None:
-    if part.weights is None:
-        return
-    if not part.weights.any():
+def _groups(target: Target, part: Part) -> Indices:
+    return part.y.astype(np.intp) if target.classes else np.zeros(len(part.y), np.intp)
+
+
+def _group_totals(target: Target, part: Part, weights: Vector | None = None) -> Array:
+    return np.bincount(_groups(target, part), weights, max(len(target.labels), 1))
+
+
+def _refuse_weightless(target: Target, parts: Shelf[Part]) -> None:
+    totals = np.sum([_group_totals(target, part, part.weights) for part in parts], axis=0)
+    if not totals.any():
         raise InputError("--weight is zero in every training row")
-    if target.classes and not (totals := np.bincount(part.y.astype(np.intp), part.weights)).all():
+    if not totals.all():
         raise InputError(f"--weight is zero in every row of class {quoted(target.labels[np.argmin(totals)])}")
 
 
-def read_complete(table: Table, name: str | None, needed: Mask | bool = True) -> Vector | None:
-    """A column of weights or offsets, for which no value can be made up."""
-    if name is None:
-        return None
-    column = table.find([name])[0]
-    values = table.numbers(column)
-    refuse_rows(table, column, np.isnan(values) & needed, "a weight or an offset cannot be missing")
-    return values
+def _hold_out(
+    usable: Shelf[Part], target: Target, fraction: float, seed: int, room: float
+) -> dict[str, Shelf[Part]]:
+    """About `fraction` of each class's rows, but never all of them, spread evenly over the blocks."""
+    counts = np.array([_group_totals(target, part) for part in usable])
+    totals = counts.sum(axis=0)
+    wanted = np.minimum(_round_in_turn(np.cumsum(totals) * fraction), np.maximum(totals - 1, 0))
+    if not wanted.any():
+        raise InputError(f"--holdout {fraction:g} holds out none of {counted(int(totals.sum()), 'row')}")
+    quotas = _round_in_turn(np.cumsum(counts, axis=0) * (wanted / np.maximum(totals, 1)))
+    shares: dict[str, Shelf[Part]] = {"training": Shelf(room), "holdout": Shelf(room)}
+    rng = np.random.default_rng(seed)
+    for part, count, quota in zip(usable, counts, quotas, strict=True):
+        order = rng.permutation(len(part.y))
+        order = order[np.argsort(_groups(target, part)[order].astype(np.uint16), kind="stable")]
+        held = np.empty(len(order), bool)
+        held[order] = np.arange(len(order)) < np.repeat(np.cumsum(count) - count + quota, count)
+        for shelf, taken in zip(shares.values(), (part.take(~held), part.take(held)), strict=True):
+            shelf.append(taken, taken.nbytes)
+    return shares
 
 
-def _left_out(table: Table, name: str, missing: Mask) -> str:
-    text, codes = table.distinct(name)
-    spellings = [cell for cell in text.take(np.unique(codes[missing])).to_pylist() if cell]
-    spelled = f", spelled {listing(spellings, 4)}; --not-missing keeps a spelling" if spellings else ""
-    first = f"first on {table.origin.unit} {table.lines[np.argmax(missing)]}"
-    return f"Left out {counted(int(missing.sum()), 'row')} with {quoted(name)} missing ({first}{spelled})."
-
-
-def _hold_out(groups: Vector, usable: Mask, fraction: float, seed: int) -> Mask:
-    """About `fraction` of each group's rows, but never all of them."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
-    rows = rows[np.argsort(groups[rows], kind="stable")]
-    chosen = np.diff(np.floor(np.arange(len(rows) + 1) * fraction + 0.5)) > 0
-    starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
-    chosen[starts[np.logical_and.reduceat(chosen, starts)]] = False
-    if not chosen.any():
-        raise InputError(f"--holdout {fraction:g} holds out none of {counted(len(rows), 'row')}")
-    held = np.zeros(len(groups), bool)
-    held[rows[chosen]] = True
-    return held
+def _round_in_turn(running: Array) -> Indices:
+    """Whole numbers whose running sums stay nearest to `running`."""
+    return np.diff(np.floor(running + 0.5), axis=0, prepend=0).astype(np.intp)

@@ -8,10 +8,12 @@ import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.errors import InputError
+from steepest.models.links import likeliest_class, log_probabilities, mean_of, raw_scores
 from steepest.tables.columns import ALL_ROWS, Categorical, IndexedPlan, Numeric, Plan, Rows
-from steepest.tables.dataset import read_complete
+from steepest.tables.gaps import Gaps
 from steepest.tables.notation import Notation
 from steepest.tables.table import Table, from_frame
+from steepest.tables.target import read_complete
 
 ESTIMATORS = {
     "neuron": "SigmoidNeuron",
@@ -20,27 +22,6 @@ ESTIMATORS = {
     "poisson": "PoissonRegression",
 }
 Label = str | int | float | bool
-
-
-def mean_of(model: str, scores: Vector) -> Vector:
-    with np.errstate(over="ignore"):
-        if model == "neuron":
-            return np.asarray(1 / (1 + np.exp(-scores)))
-        return np.exp(scores) if model == "poisson" else scores
-
-
-def likeliest(scores: Matrix) -> Array:
-    """The place of each row's likeliest class."""
-    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
-
-
-def log_probabilities(scores: Matrix) -> Matrix:
-    """One column a class. A single column of scores is the second class's against the first."""
-    if scores.shape[1] == 1:
-        both = scores.T * np.array([[-1.0], [1.0]])
-        return np.asarray((np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T)
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
 
 @dataclass(frozen=True)
@@ -107,13 +88,12 @@ class SavedModel:
         return self.plan.span if isinstance(self.plan, IndexedPlan) else len(self.plan.names)
 
     def decision_function(self, data: Any, offset: Any = None) -> Array:
-        scores = self._scores(data, offset)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return raw_scores(self._scores(data, offset))
 
     def predict(self, data: Any, offset: Any = None) -> Array:
         scores = self._scores(data, offset)
         if self.classes:
-            return np.asarray(self.classes_[likeliest(scores)])
+            return likeliest_class(self.classes_, scores)
         return mean_of(self.model, scores[:, 0])
 
     def predict_proba(self, data: Any, offset: Any = None) -> Matrix:
@@ -121,10 +101,9 @@ class SavedModel:
             raise InputError(f"a {self.model} model has no class probabilities; use predict")
         return np.exp(log_probabilities(self._scores(data, offset)))
 
-    def score_table(self, table: Table, rows: Rows = ALL_ROWS) -> tuple[Matrix, list[str]]:
-        """Scores without the offset, and notes on missing values and unseen categories."""
-        scores, notes = self.plan.scores(table, self.coef, rows)
-        return scores + self.intercept, notes
+    def score_table(self, table: Table, gaps: Gaps, rows: Rows = ALL_ROWS) -> Matrix:
+        """Scores without the offset. `gaps` counts missing values and unseen categories."""
+        return self.plan.scores(table, self.coef, gaps, rows) + self.intercept
 
     def _scores(self, data: Any, offset: Any) -> Matrix:
         by_name = hasattr(data, "columns") or (isinstance(data, dict) and not hasattr(data, "tocsr"))
@@ -142,11 +121,10 @@ class SavedModel:
             table = from_frame(
                 data, self.columns if offset is None else self.plan.names, self.reading.notation
             )
-            scores, notes = self.score_table(table)
+            scores = self.score_table(table, gaps := Gaps())
             offset = read_complete(table, self.offset) if offset is None else offset
-            for note in notes:
-                if "unseen category" in note:
-                    warnings.warn(note, stacklevel=3)
+            for note in gaps.unseen_notes():
+                warnings.warn(note, stacklevel=3)
         return np.asarray(scores + self._check_offset(offset, scores))
 
     def _check_array(self, data: Any) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from steepest.errors import InputError
+from steepest.tables.paths import STANDARD_INPUT, find_files
 
 
 def check_output(path: str, inputs: Iterable[str]) -> None:
@@ -20,7 +21,9 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
             raise InputError(f"cannot write {path}: it is a folder")
         if not target.resolve().parent.is_dir():
             raise InputError(f"cannot write {path}: its folder does not exist")
-        if target.is_file() and any(_is_same_file(target, name) for name in inputs):
+        if target.is_file() and any(
+            _is_same_file(target, file) for name in inputs for file in find_files(name)[0]
+        ):
             raise InputError(f"{path} is an input, and an output never overwrites one. Choose another name.")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
@@ -29,7 +32,7 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
 def _is_same_file(target: Path, name: str) -> bool:
     with suppress(OSError, ValueError):
         return os.path.samestat(
-            target.stat(), os.fstat(sys.stdin.fileno()) if name == "-" else Path(name).stat()
+            target.stat(), os.fstat(sys.stdin.fileno()) if name == STANDARD_INPUT else Path(name).stat()
         )
     return False
 

@@ -1,41 +1,49 @@
 """A saved model's answers for a table, as columns to write."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from steepest.tables.dataset import read_complete
-from steepest.tables.model import SavedCurve, SavedModel, likeliest, log_probabilities, mean_of
-from steepest.tables.names import counted
+from steepest.models.links import likeliest, log_probabilities, mean_of
+from steepest.tables.choices import find_listed
+from steepest.tables.dataset import MOST_SCORES
+from steepest.tables.gaps import Gaps
+from steepest.tables.model import SavedCurve, SavedModel
 from steepest.tables.notation import Cells
 from steepest.tables.table import Table
+from steepest.tables.target import read_complete
 
 
-def predict_columns(
-    model: SavedModel | SavedCurve, table: Table, keep: Sequence[str] = ()
-) -> tuple[dict[str, Cells], list[str]]:
-    """The `keep` columns, `prediction` and any class probabilities; and notes on what was filled in."""
-    answers, notes = _of_curve(model, table) if isinstance(model, SavedCurve) else _of_model(model, table)
-    kept = {f"{name} (input)" if name in answers else name: table.text(name) for name in keep}
-    return kept | answers, notes
+def predict_blocks(
+    model: SavedModel | SavedCurve, blocks: Iterable[Table], keep: Sequence[str], gaps: Gaps
+) -> Iterator[dict[str, Cells]]:
+    """The columns listed in `keep`, `prediction` and any class probabilities, a block at a time."""
+    step = MOST_SCORES // max(len(getattr(model, "labels", ())), 1)
+    for table in (part for block in blocks for part in block.cut(step)):
+        answers = (
+            _of_curve(model, table, gaps) if isinstance(model, SavedCurve) else _of_model(model, table, gaps)
+        )
+        kept = find_listed(table, keep)
+        yield {f"{name} (input)" if name in answers else name: table.text(name) for name in kept} | answers
 
 
-def _of_curve(curve: SavedCurve, table: Table) -> tuple[dict[str, Cells], list[str]]:
+def _of_curve(curve: SavedCurve, table: Table, gaps: Gaps) -> dict[str, Cells]:
     values = curve.predict_table(table)
-    gaps = np.isnan(values)
-    note = f"{counted(int(gaps.sum()), 'prediction')} left empty: a value is missing or out of range."
-    return {"prediction": pa.array(values, mask=gaps)}, [note] if gaps.any() else []
+    empty = np.isnan(values)
+    gaps.empty += int(empty.sum())
+    return {"prediction": pa.array(values, mask=empty)}
 
 
-def _of_model(model: SavedModel, table: Table) -> tuple[dict[str, Cells], list[str]]:
-    scores, notes = model.score_table(table)
+def _of_model(model: SavedModel, table: Table, gaps: Gaps) -> dict[str, Cells]:
+    scores = model.score_table(table, gaps)
     if (offset := read_complete(table, model.offset)) is not None:
         scores += offset[:, None]
     if not model.classes:
-        return {"prediction": pa.array(mean_of(model.model, scores[:, 0]))}, notes
+        return {"prediction": pa.array(mean_of(model.model, scores[:, 0]))}
     logs = log_probabilities(scores)
-    columns = {"prediction": pa.DictionaryArray.from_arrays(likeliest(scores), pa.array(model.labels))}
+    places = likeliest(scores).astype(np.int32)
+    columns = {"prediction": pa.DictionaryArray.from_arrays(places, pa.array(model.labels))}
     for place, label in enumerate(model.labels):
         columns[f"probability_{label}"] = pa.array(np.exp(logs[:, place]))
-    return columns, notes
+    return columns

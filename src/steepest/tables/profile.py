@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from steepest.arrays import Mask
 from steepest.errors import InputError
+from steepest.tables.blocks import Blocks
 from steepest.tables.limits import MOST_CATEGORIES
 from steepest.tables.notation import NUMBER_LOOKALIKE, Cells, matches, to_numpy
 from steepest.tables.table import Table
@@ -80,6 +82,7 @@ class Profile:
     total: float = 0.0
     whole: bool = True
     nested: bool = False
+    wordless_blocks: int = 0
     different: Cells = None
     different_words: set[str] = field(default_factory=set)
     first_word: str = ""
@@ -96,6 +99,7 @@ class Profile:
             self._add_numbers(values)
             if words is not None:
                 self._add_words(table, words)
+            self.wordless_blocks += words is None
 
     def _add_numbers(self, values: np.typing.NDArray[np.float64]) -> None:
         with np.errstate(all="ignore"):
@@ -118,12 +122,16 @@ class Profile:
         self.words += int(counts.sum())
         self.dates += int(counts[matches(used, DATE)].sum())
         self.lookalikes += int(counts[matches(used, NUMBER_LOOKALIKE)].sum())
-        self.different_words.update(used[: FEW_WORDS + 1].to_pylist())
+        if len(self.different_words) <= FEW_WORDS:
+            self.different_words.update(used[: FEW_WORDS + 1].to_pylist())
         self.first_word = self.first_word or table.explain_word(self.name, int(np.argmax(words)), "{advice}")
+        self.add_different(table)
+
+    def add_different(self, table: Table) -> None:
         if self.different is None:
-            self.different = text
+            self.different = table.distinct(self.name).text
         elif len(self.different) <= MOST_CATEGORIES:
-            self.different = pc.unique(pa.concat_arrays([self.different, text]))
+            self.different = pc.unique(pa.concat_arrays([self.different, table.distinct(self.name).text]))
 
     @property
     def mostly_numbers(self) -> bool:
@@ -186,3 +194,16 @@ class Profile:
             and self.total == count * (self.lowest + self.highest) / 2
             and not re.fullmatch(_VARIABLE_NAME, self.name)
         )
+
+
+def profile_columns(blocks: Blocks, names: Iterable[str]) -> list[Profile]:
+    profiles = [Profile(name) for name in names]
+    for table in blocks:
+        for profile in profiles:
+            profile.add(table)
+    # Numbers count among the different cells only in a column that turns out to have words.
+    mixed = [profile for profile in profiles if profile.different is not None and profile.wordless_blocks]
+    for table in blocks if mixed else ():
+        for profile in mixed:
+            profile.add_different(table)
+    return profiles

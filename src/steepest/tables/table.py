@@ -1,8 +1,9 @@
 """Named columns of cells: a whole file or one block of its rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ import pyarrow.compute as pc
 from steepest.arrays import Indices, Mask, Vector
 from steepest.errors import InputError
 from steepest.tables import notation as cell_rules
-from steepest.tables.names import is_number, listing, name_key, no_such_column, quoted
+from steepest.tables.names import listing, name_key, no_such_column, quoted
 from steepest.tables.notation import Cells, Notation, to_numpy
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows came from and how they were read. `unit` is what the source calls a row."""
+    """Where rows came from and how they were read. `unit` is what the source calls a row.
+
+    `collection` is the folder or pattern that the file is part of, if any.
+    """
 
     name: str
     format: str = "table"
@@ -26,6 +30,8 @@ class Origin:
     notation: Notation = field(default_factory=Notation)
     headerless: bool = False
     notes: tuple[str, ...] = ()
+    collection: str = ""
+    collection_notes: tuple[str, ...] = ()
 
 
 class Numbers(NamedTuple):
@@ -43,7 +49,12 @@ class Distinct(NamedTuple):
 
 
 class Table:
-    """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index."""
+    """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index.
+
+    A table that was joined from several files has each block's first row in `starts`.
+    """
+
+    starts: Sequence[tuple[int, Origin]] = ()
 
     def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
         self.origin = origin
@@ -56,12 +67,33 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, row: int) -> str:
-        return f"{self.origin.name}, {self.origin.unit} {self.lines[row]}"
+    @property
+    def nbytes(self) -> int:
+        parsed = [each for pair in (*self._numbers.values(), *self._distinct.values()) for each in pair]
+        arrays = [self.lines, *self.columns.values(), *(each for each in parsed if each is not None)]
+        return int(sum(array.nbytes for array in arrays) + 12 * getattr(self.sparse, "nnz", 0))
 
-    def head(self, rows: int) -> "Table":
-        columns = {name: cells[:rows] for name, cells in self.columns.items()}
-        return Table(self.origin, columns, self.lines[:rows])
+    def where(self, row: int) -> str:
+        origin = next((each for start, each in self.starts[::-1] if start <= row % len(self)), self.origin)
+        return f"{origin.name}, {origin.unit} {self.lines[row]}"
+
+    def part(self, low: int, high: int) -> "Table":
+        if (low, high) == (0, len(self)):
+            return self
+        columns = {name: cells[low:high] for name, cells in self.columns.items()}
+        sparse = None if self.sparse is None else self.sparse[low:high]
+        return Table(self.origin, columns, self.lines[low:high], sparse)
+
+    def cut(self, most: int) -> Iterator["Table"]:
+        """Even parts of at most `most` rows."""
+        edges = np.linspace(0, len(self), -(-len(self) // most) + 1).astype(int).tolist()
+        return starmap(self.part, pairwise(edges))
+
+    def parse_text(self) -> None:
+        """Read the columns of text now, so that a stored copy of the table need never do it again."""
+        for name, cells in self.columns.items():
+            if cells.type == pa.string():
+                self.try_numbers(name)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -107,15 +139,11 @@ class Table:
             )
         return self._distinct[name]
 
-    def labels(self, name: str) -> tuple[list[str | None], Indices]:
-        """A column's different cells, None for a missing one, and which of them each row holds."""
+    def labels(self, name: str) -> tuple[Cells, Indices]:
+        """A column's different cells, null for a missing one, and which of them each row holds."""
         text, codes = self.distinct(name)
-        labels = text.to_pylist()
-        notation = self.origin.notation
-        missing = cell_rules.is_missing(text, notation, among_numbers=True)
-        if not all(is_number(label) for label, gap in zip(labels, missing, strict=True) if not gap):
-            missing = cell_rules.is_missing(text, notation, among_numbers=False)
-        return [None if gap else label for label, gap in zip(labels, missing, strict=True)], codes
+        missing = cell_rules.is_missing(text, self.origin.notation, among_numbers=False)
+        return pc.if_else(missing, None, text), codes
 
     def try_numbers(self, name: str) -> Numbers:
         if cell_rules.is_numeric(self.columns[name]):  # Converting again is cheaper than keeping a copy.
@@ -194,7 +222,7 @@ def join(blocks: Sequence[Table]) -> Table:
     columns = {}
     for name, cells in first.columns.items():
         alike = all(block.columns[name].type == cells.type for block in blocks)
-        parts = [block.columns[name] if alike else block.text(name) for block in blocks]
+        parts = [block.columns[name] if alike else _as_written(block, name) for block in blocks]
         columns[name] = pa.chunked_array(
             [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
         )
@@ -206,4 +234,15 @@ def join(blocks: Sequence[Table]) -> Table:
         for block in blocks:
             block.sparse.resize(len(block), width)
         sparse = vstack([block.sparse for block in blocks], format="csr")
-    return Table(first.origin, columns, np.concatenate([block.lines for block in blocks]), sparse)
+    table = Table(first.origin, columns, np.concatenate([block.lines for block in blocks]), sparse)
+    if blocks[-1].origin != first.origin:
+        table.starts = list(
+            zip(accumulate(map(len, blocks), initial=0), (each.origin for each in blocks), strict=False)
+        )
+    return table
+
+
+def _as_written(table: Table, name: str) -> Cells:
+    if cell_rules.is_numeric(table.columns[name]) and table.origin.notation.decimal == ",":
+        return pc.replace_substring(table.text(name), ".", ",")
+    return table.text(name)

@@ -8,7 +8,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.tables.columns import Categorical, Numeric, Rows
 from steepest.tables.limits import MOST_CATEGORIES, check_limit
-from steepest.tables.names import label_key, listing, natural_order, quoted, tidy
+from steepest.tables.names import is_number, label_key, listing, natural_order, quoted, tidy
 from steepest.tables.table import Table
 
 
@@ -44,25 +44,38 @@ class LabelTally:
         self.spellings: dict[str, float] = defaultdict(float)
         self.missing = 0
         self.missing_weight = 0.0
+        self.doubtful: Counter[str] = Counter()
 
     def add(self, table: Table, rows: Rows, weights: Vector | None) -> None:
         self._check(len(table.distinct(self.name).text) // 2)
         labels, codes = table.labels(self.name)
         counts = np.bincount(codes[rows], minlength=len(labels))
         totals = counts if weights is None else np.bincount(codes[rows], weights, len(labels))
-        for label, count, total in zip(labels, counts.tolist(), totals.tolist(), strict=True):
+        gaps = set(table.origin.notation.missing_words(among_numbers=True))
+        for label, count, total in zip(labels.to_pylist(), counts.tolist(), totals.tolist(), strict=True):
             if label is None:
                 self.missing += count
                 self.missing_weight += total
             elif count:
                 self.spellings[label] += total
+                if label.lower() in gaps:
+                    self.doubtful[label] += count
         self._check(len(self.spellings))
+
+    def _settle(self) -> None:
+        """A word such as None is a missing value among numbers, and a category among other words."""
+        if all(is_number(label) or label in self.doubtful for label in self.spellings):
+            while self.doubtful:
+                label, count = self.doubtful.popitem()
+                self.missing += count
+                self.missing_weight += self.spellings.pop(label)
 
     def _check(self, count: int) -> None:
         check_limit(f"different values in column {quoted(self.name)}", count, self.limit, self.advice)
 
     def levels(self) -> dict[str, float]:
-        """Each category's weight, in natural order."""
+        """Each category's weight, in natural order, once all the blocks are in."""
+        self._settle()
         spelling: dict[str, str] = {}
         weight: dict[str, float] = defaultdict(float)
         for label in sorted(self.spellings, key=lambda label: (-self.spellings[label], label)):

@@ -6,10 +6,11 @@ import numpy as np
 
 from steepest.arrays import Mask, Vector
 from steepest.errors import InputError
+from steepest.tables.blocks import Blocks
 from steepest.tables.columns import ALL_ROWS, UNSEEN, Categorical
 from steepest.tables.limits import MOST_CLASSES
 from steepest.tables.names import listing, quoted
-from steepest.tables.profile import Kind, Profile
+from steepest.tables.profile import Kind, Profile, profile_columns
 from steepest.tables.table import Table
 from steepest.tables.tally import LabelTally, near_duplicates
 
@@ -51,12 +52,21 @@ def refuse_rows(table: Table, name: str, bad: Mask, reason: str) -> None:
         raise InputError(f"{table.where(row)}: column {quoted(name)} has {quoted(cell)}, but {reason}")
 
 
-def choose_target(table: Table, name: str, model: str | None, case: str | None) -> Target:
+def read_complete(table: Table, name: str | None, needed: Mask | bool = True) -> Vector | None:
+    """A column of weights or offsets, for which no value can be made up."""
+    if name is None:
+        return None
+    column = table.find([name])[0]
+    values = table.numbers(column)
+    refuse_rows(table, column, np.isnan(values) & needed, "a weight or an offset cannot be missing")
+    return values
+
+
+def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None) -> Target:
     """Unless `model` says, two values or text make a logistic model, and other numbers a linear one."""
-    profile = Profile(name)
-    profile.add(table)
+    (profile,) = profile_columns(blocks, [name])
     if not profile.numbers and not profile.words:
-        raise InputError(f"the target {quoted(name)} has no values in {table.origin.name}")
+        raise InputError(f"the target {quoted(name)} has no values in {blocks.extent.name}")
     if model is None and profile.words:
         if profile.mostly_numbers:
             raise profile.stray_word("--model logistic reads its values as classes.")
@@ -65,9 +75,10 @@ def choose_target(table: Table, name: str, model: str | None, case: str | None) 
                 f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes."
             )
     if model is None:
-        model = "logistic" if profile.words or _two_values(table.numbers(name), profile) else "linear"
+        two_values = (_two_values(table.numbers(name), profile) for table in blocks)
+        model = "logistic" if profile.words or all(two_values) else "linear"
     if model == "logistic":
-        return Target(name, model, _find_classes(table, name, case))
+        return Target(name, model, _find_classes(blocks, name, case))
     return Target(name, model)
 
 
@@ -76,9 +87,10 @@ def _two_values(values: Vector, profile: Profile) -> bool:
     return not between.any()
 
 
-def _find_classes(table: Table, name: str, case: str | None) -> Categorical:
+def _find_classes(blocks: Blocks, name: str, case: str | None) -> Categorical:
     tally = LabelTally(name, case == "merge", MOST_CLASSES, "That is too many classes.")
-    tally.add(table, ALL_ROWS, None)
+    for table in blocks:
+        tally.add(table, ALL_ROWS, None)
     labels = tuple(tally.levels())
     if len(labels) < 2:
         raise InputError(

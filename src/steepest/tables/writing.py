@@ -1,7 +1,8 @@
 """Columns of predictions as CSV, in which users' text cannot become a spreadsheet formula."""
 
 import gzip
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from steepest.tables.names import PLAIN_NUMBER
 from steepest.tables.notation import Cells, is_numeric, matches, to_numpy
 from steepest.tables.output import write_atomically
 
-BLOCK_CELLS = 2**20
 _FORMULA = r"(?s)\s*[=+@-].+|[\t\r].*"
 _HARMLESS = rf"\s*(?:{PLAIN_NUMBER}|[+-][0-9.,' ]+%?)\s*"
+Columns = Mapping[str, Cells]
 
 
-def write_table(path: str, columns: Mapping[str, Cells]) -> None:
-    """CSV, or as the name ends: `.tsv`, `.gz` or `.parquet`."""
+def write_table(path: str, blocks: Iterable[Columns]) -> None:
+    """CSV, or as the name ends: `.tsv`, `.gz` or `.parquet`. There must be at least one block."""
     name = Path(path).name.lower()
     if name.endswith((".xlsx", ".xls", ".ods")):
         raise InputError(
@@ -29,27 +30,34 @@ def write_table(path: str, columns: Mapping[str, Cells]) -> None:
     delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with write_atomically(path) as file:
         if name.endswith(".parquet"):
-            import pyarrow.parquet
-
-            pyarrow.parquet.write_table(pa.table(dict(columns)), file)
+            _write_parquet(file, blocks)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                write_csv(packed, columns, delimiter)
+                write_csv(packed, blocks, delimiter)
         else:
-            write_csv(file, columns, delimiter)
+            write_csv(file, blocks, delimiter)
 
 
-def write_csv(file: Any, columns: Mapping[str, Cells], delimiter: str = ",") -> None:
-    file.write((delimiter.join(_fields(pa.array(list(columns))).to_pylist()) + "\n").encode())
-    table = pa.table(dict(columns))
-    for block in table.to_batches(max(BLOCK_CELLS // len(columns), 1)):
-        lines = pc.binary_join_element_wise(*map(_fields, block.columns), delimiter)
+def _write_parquet(file: Any, blocks: Iterable[Columns]) -> None:
+    import pyarrow.parquet
+
+    tables = (pa.table(dict(columns)) for columns in blocks)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def write_csv(file: Any, blocks: Iterable[Columns], delimiter: str = ",") -> None:
+    for place, columns in enumerate(blocks):
+        if not place:
+            file.write((delimiter.join(_fields(pa.array(list(columns))).to_pylist()) + "\n").encode())
+        lines = pc.binary_join_element_wise(*map(_fields, columns.values()), delimiter)
         if len(columns) == 1:  # An empty line would not count as a row.
             lines = pc.replace_substring_regex(lines, "^$", '""')
-        if len(lines):
-            whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-            file.write(pc.binary_join(whole, "\n")[0].as_buffer())
-            file.write(b"\n")
+        whole = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+        file.write(pc.binary_join(whole, "\n")[0].as_buffer())
+        file.write(b"\n")
 
 
 def _fields(cells: Cells) -> Cells:

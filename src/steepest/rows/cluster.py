@@ -1,0 +1,74 @@
+"""Rows that stay on Dask's workers. A task travels to them, and its sums come back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from steepest.rows.block import Block
+from steepest.rows.partitions import Partitions
+from steepest.rows.source import Rows, Sums, add
+from steepest.rows.storage import Sparse, Storage
+from steepest.rows.threads import single_threaded_blas
+
+SAMPLE_BYTES = 2**28
+
+
+class Size(NamedTuple):
+    """What the client must know of a partition."""
+
+    n_rows: int
+    entries: int = 0
+    nbytes: int = 0
+    sparse: bool = False
+
+    @classmethod
+    def of(cls, X: Any) -> "Size":
+        storage = Storage.of(X)
+        return cls(storage.n_rows, storage.entries, storage.nbytes, isinstance(storage, Sparse))
+
+
+def first_rows(sizes: Sequence[Size]) -> list[int]:
+    return [0, *accumulate(size.n_rows for size in sizes[:-1])]
+
+
+class ClusterRows(Rows):
+    """Each partition holds the arguments of `Block.of`: plain arrays, whose size Dask can see."""
+
+    sample_bytes = SAMPLE_BYTES
+
+    def __init__(self, partitions: Partitions, sizes: Sequence[Size], n_columns: int, threads: int) -> None:
+        self.partitions, self.first_rows = partitions, first_rows(sizes)
+        self.n_rows, self.entries, self.nbytes, sparse = map(sum, zip(*sizes, strict=True))
+        self.n_columns, self.sparse, self.threads = n_columns, bool(sparse), threads
+        self.changes: tuple[Callable[[Block], Block], ...] = ()
+
+    def total(self, task: Callable[[Block], Sums]) -> Sums:
+        runs = (partial(_run, task, self.changes, first_row) for first_row in self.first_rows)
+        sums: Sums = self.partitions.map(runs).reduce(add_all)
+        return sums
+
+    def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
+        raise NotImplementedError("the rows of a cluster do not travel, so it has no epochs")
+
+    def changed(self, change: Callable[[Block], Block]) -> Self:
+        rows = copy(self)
+        rows.changes += (change,)
+        return rows
+
+
+def _run(
+    task: Callable[[Block], Sums], changes: Sequence[Callable[[Block], Block]], first_row: int, partition: Any
+) -> Sums:
+    X, y, weights, offset = partition
+    with np.errstate(all="ignore"), single_threaded_blas():
+        block = Block.of(X, y, weights, offset, first_row)
+        return task(reduce(lambda block, change: change(block), changes, block))
+
+
+def add_all(*answers: Sums) -> Sums:
+    with np.errstate(all="ignore"):
+        return reduce(add, answers)

@@ -1,0 +1,90 @@
+"""A table that is read once and gone through many times, from memory or from a temporary file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import pyarrow as pa
+
+from steepest.errors import InputError
+from steepest.rows.shelf import Shelf
+from steepest.tables.budget import Budget
+from steepest.tables.request import Request
+from steepest.tables.stream import stream_blocks
+from steepest.tables.table import Origin, Table, join
+from steepest.tables.totals import refuse_totals_row
+
+Progress = Callable[[int], object] | None
+
+
+@dataclass
+class Extent:
+    """How much has been read, and from where. `values` and the `span` of indices are a LIBSVM file's."""
+
+    origins: list[Origin] = field(default_factory=list)
+    rows: int = 0
+    columns: int = 0
+    values: int = 0
+    span: int = 0
+
+    def add(self, table: Table) -> None:
+        for _, origin in table.starts or [(0, table.origin)]:
+            if origin not in self.origins[-1:]:
+                self.origins.append(origin)
+        self.rows, self.columns = self.rows + len(table), len(table.columns)
+        if table.sparse is not None:
+            self.values, self.span = self.values + table.sparse.nnz, max(self.span, table.sparse.shape[1])
+
+    @property
+    def name(self) -> str:
+        return self.origins[0].collection or self.origins[0].name
+
+
+class Blocks:
+    """The blocks are the same under any `budget`, and so is all that is learned from them.
+
+    `head` has the columns, and no rows.
+    """
+
+    head: Table
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.extent = Extent()
+        self.shelf: Shelf[Table] = Shelf(budget.cells)
+
+    @classmethod
+    def of(cls, *tables: Table) -> "Blocks":
+        blocks = cls(Budget())
+        for table in tables:
+            blocks.append(table)
+        return blocks
+
+    @classmethod
+    def read(cls, path: str, request: Request, budget: Budget, progress: Progress = None) -> "Blocks":
+        """The rows to fit at `path`. `progress` is told the number read so far."""
+        blocks = cls(budget)
+        for _, tables in groupby(stream_blocks(path, request), lambda table: table.origin.name):
+            start = len(blocks.shelf)
+            for table in tables:
+                table.parse_text()
+                blocks.append(table)
+                if progress:
+                    progress(blocks.extent.rows)
+            refuse_totals_row(blocks.shelf, range(start, len(blocks.shelf)))
+        pa.default_memory_pool().release_unused()
+        return blocks
+
+    def append(self, table: Table) -> None:
+        if not self.shelf:
+            self.head = table.part(0, 0)
+        self.extent.add(table)
+        self.shelf.append(table, table.nbytes)
+
+    def __iter__(self) -> Iterator[Table]:
+        return iter(self.shelf)
+
+    def joined(self) -> Table:
+        if self.shelf.bytes_on_disk:
+            raise InputError(f"a curve needs all of {self.extent.name} in memory at once. Raise --memory.")
+        return join(list(self))

@@ -1,0 +1,59 @@
+"""The training rows as numbers, block by block, and a model's quality on them and on held-out rows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from steepest.arrays import Matrix, Vector
+from steepest.rows.shelf import Shelf
+from steepest.tables.columns import Plan
+from steepest.tables.dataset import Dataset, Part
+from steepest.tables.gaps import Gaps
+from steepest.tables.model import SavedModel
+from steepest.tables.quality import Quality
+
+
+class Features(NamedTuple):
+    """A dense or CSR matrix, and its rows' targets, weights and offsets."""
+
+    X: Any
+    y: Vector
+    weights: Vector | None
+    offset: Vector | None
+
+
+Design = Shelf[Features]
+
+
+def lay_out(data: Dataset, plan: Plan) -> Design:
+    design: Design = Shelf(data.blocks.budget.matrix)
+    for table, part in data.walk():
+        X = plan.matrix(table, part.rows)
+        # The part's own arrays may be views that would keep a whole block of the table in memory.
+        y, weights, offset = (
+            part.y.copy(),
+            *(None if v is None else v.copy() for v in (part.weights, part.offset)),
+        )
+        nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes
+        design.append(Features(X, y, weights, offset), nbytes + part.nbytes)
+    return design
+
+
+def measure_shares(model: SavedModel, data: Dataset, design: Design) -> dict[str, dict[str, float]]:
+    """Measures by name, and the number of "rows", for "training" and perhaps "holdout"."""
+    measures = {}
+    for share in data.shares:
+        quality = Quality(model.model, data.blocks.budget)
+        for scores, part in _scores(model, data, design, share):
+            quality.add(
+                scores if part.offset is None else scores + part.offset[:, None], part.y, part.weights
+            )
+        measures[share] = {"rows": quality.rows, **quality.measures()}
+    return measures
+
+
+def _scores(
+    model: SavedModel, data: Dataset, design: Design, share: str
+) -> Iterator[tuple[Matrix, Features | Part]]:
+    if share == "training":
+        return ((features.X @ model.coef.T + model.intercept, features) for features in design)
+    return ((model.score_table(table, Gaps(), part.rows), part) for table, part in data.walk(share))

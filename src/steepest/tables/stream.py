@@ -1,0 +1,117 @@
+"""One file or many as a single run of blocks, of even size and with the same columns."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from steepest.errors import InputError
+from steepest.tables.names import listing
+from steepest.tables.notation import matches
+from steepest.tables.paths import STANDARD_INPUT, find_files, partition_values
+from steepest.tables.reading import name_of, read_blocks
+from steepest.tables.request import Request
+from steepest.tables.table import Table, join
+
+# Short blocks are joined, since each costs something for every column. Long ones would make large matrices.
+FEWEST_ROWS = 2**12
+MOST_ROWS = 2**17
+MOST_JOINED_BYTES = 2**25
+
+
+def stream_blocks(path: str, request: Request) -> Iterator[Table]:
+    """The rows at `path`, in blocks that are never empty. The next is read while the caller works on one."""
+    blocks = _of_files(path, request)
+    # A pipe's writer runs ahead by itself, and a thread that waited for it would hold up Ctrl-C.
+    if path == STANDARD_INPUT or Path(path).is_fifo():
+        yield from blocks
+        return
+    with ThreadPoolExecutor(1, "steepest-reader") as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
+
+
+def _of_files(path: str, request: Request) -> Iterator[Table]:
+    files, notes = find_files(path)
+    first = None
+    for file in files:
+        constants, origin = partition_values(path, file), None
+        for block in _evened(_without_blank_end(read_blocks(file, request))):
+            if file != path:
+                origin = origin or replace(block.origin, collection=path, collection_notes=tuple(notes))
+                block.origin = origin
+            for name, value in constants.items():
+                block.columns.setdefault(name, pa.repeat(value, len(block)))
+            first = block.part(0, 0) if first is None else first
+            yield _with_columns_of(first, block)
+    if first is None:
+        raise InputError(f"{name_of(path)} has a header but no rows")
+
+
+def _with_columns_of(first: Table, block: Table) -> Table:
+    if list(block.columns) == list(first.columns) and (block.sparse is None) == (first.sparse is None):
+        return block
+    found = {name: block.lookup(name) for name in first.columns}
+    absent = [name for name, own in found.items() if own is None]
+    extra = [name for name in block.columns if name not in found.values()]
+    if absent or extra or block.sparse is not None or first.sparse is not None:
+        cause = (
+            f"lacks {listing(absent)}" if absent else f"adds {listing(extra)}" if extra else "is another kind"
+        )
+        raise InputError(
+            f"{block.origin.name} must have the columns of {first.origin.name}, but {cause}. "
+            "A pattern in quotes, such as 'data/part-*.csv', chooses among files."
+        )
+    return Table(block.origin, {name: block.columns[own] for name, own in found.items() if own}, block.lines)
+
+
+def _evened(blocks: Iterable[Table]) -> Iterator[Table]:
+    short: list[Table] = []
+    rows = size = 0
+    for block in filter(len, blocks):
+        short.append(block)
+        rows, size = rows + len(block), size + block.nbytes
+        if rows >= FEWEST_ROWS or size >= MOST_JOINED_BYTES:
+            yield from _cut(short)
+            short, rows, size = [], 0, 0
+    if short:
+        yield from _cut(short)
+
+
+def _cut(blocks: list[Table]) -> Iterator[Table]:
+    """Parts whose columns are each one array of their own, which NumPy can use in place."""
+    table = join(blocks)
+    for part in table.cut(MOST_ROWS):
+        for name, cells in part.columns.items():
+            if part is not table or isinstance(cells, pa.ChunkedArray):
+                part.columns[name] = pa.concat_arrays(getattr(cells, "chunks", [cells]))
+        yield part
+
+
+def _without_blank_end(blocks: Iterable[Table]) -> Iterator[Table]:
+    """Spreadsheets export rows of bare separators below the data."""
+    blank: list[Table] = []
+    for block in filter(len, blocks):
+        used = _used_rows(block)
+        if used:
+            yield from blank
+            yield block.part(0, used)
+            blank = []
+        if used < len(block):
+            blank.append(block.part(used, len(block)))
+
+
+def _used_rows(table: Table) -> int:
+    if table.origin.format in ("Parquet", "LIBSVM"):
+        return len(table)
+    used = 0
+    for name, cells in table.columns.items():
+        if str(cells[-1].as_py() if cells[-1].is_valid else "").strip():
+            return len(table)
+        used = max(used, int(np.flatnonzero(~matches(table.text(name), r"\s*")).max(initial=-1)) + 1)
+    return used
