@@ -34,6 +34,14 @@ def test_nist(shared_data, name, start):
     assert result.stderr == pytest.approx(reference.stderr, rel=1e-6, abs=0)
 
 
+def test_an_ill_conditioned_polynomial_reaches_its_least_error(shared_data):
+    y, x = np.loadtxt(shared_data / "nist" / "Filip.dat", skiprows=60, unpack=True)
+    formula = " + ".join(f"b{power}*x^{power}" for power in range(11))
+    result = fit_curve(formula, {"x": x, "y": y}, "y", {f"b{power}": 1 for power in range(11)})
+    assert result.rss == pytest.approx(7.95851382e-4, rel=1e-6)
+    assert result.params["b0"] == pytest.approx(-1467.48961, rel=1e-5)
+
+
 def test_meyer_from_far_away():
     data = {"x": [45 + 5 * i for i, _ in MEYER], "y": [y for _, y in MEYER]}
     result = fit_curve("b1*exp(b2/(x + b3))", data, "y", {"b1": 2, "b2": 4e5, "b3": 25_000})

@@ -56,6 +56,12 @@ def test_what_a_function_does_with_its_arrays_cannot_corrupt_a_run():
     assert start.tolist() == START
 
 
+def test_a_callback_sees_the_shape_of_the_start():
+    shapes = set()
+    minimize(lambda x: np.sum(x**2), np.ones((2, 3)), callback=lambda state: shapes.add(state.x.shape))
+    assert shapes == {(2, 3)}
+
+
 def test_every_evaluation_is_counted():
     calls = []
     result = minimize(lambda x: calls.append(x) or rosen(x), START)

@@ -15,8 +15,9 @@ from steepest.errors import InputError
 from steepest.functions.curve import Curve, column_names, read_column, read_columns
 from steepest.functions.curve_search import fit
 from steepest.functions.inputs import listed, read_bounds, read_start
-from steepest.functions.least_squares import CurveFunction, CurveObjective, Rows
+from steepest.functions.least_squares import CurveObjective
 from steepest.functions.parser import Formula, parse
+from steepest.functions.residuals import CurveFunction, Rows
 
 MOST_PARAMETERS = 500
 

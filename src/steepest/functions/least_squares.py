@@ -1,128 +1,30 @@
 """The squared error of a curve as an objective, with Gauss-Newton curvature from the same pass."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from steepest.arrays import EPSILON, Mask, Matrix, Vector
 from steepest.descent.axes import Axes, dense_axes
+from steepest.descent.driver import Run
 from steepest.descent.metric import Factor
 from steepest.descent.objective import Point
 from steepest.descent.proximal import Proximal
 from steepest.descent.rule_steps import Stride
 from steepest.descent.settings import Settings
 from steepest.descent.smooth import SmoothObjective
-from steepest.functions.curve import BLOCK_ROWS, blocks
-from steepest.functions.graph import Node
-from steepest.functions.parser import Formula
-from steepest.functions.program import Program
-from steepest.functions.twins import find_twins, in_order_of_start
+from steepest.descent.verdict import Evidence, Verdict
+from steepest.functions.residuals import CurveFunction, Rows, gram
+from steepest.functions.twins import in_order_of_start
 
 MANY_ROWS = 16_000
 # With many rows, a fit ends when the loss can fall by no more than this share of itself.
 LARGE_FIT_TOLERANCE = 1e-10
 SHORT_STEP = 0.3
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The columns that a curve reads, its target, and the square roots of the weights."""
-
-    columns: list[Vector]
-    target: Vector
-    root_weights: Vector | None
-
-    def __len__(self) -> int:
-        return len(self.target)
-
-    def __getitem__(self, chosen: slice | Indices | Mask) -> "Rows":
-        weights = None if self.root_weights is None else self.root_weights[chosen]
-        return Rows([column[chosen] for column in self.columns], self.target[chosen], weights)
-
-    @cached_property
-    def blocks(self) -> list["Rows"]:
-        return [self] if len(self) <= BLOCK_ROWS else [self[rows] for rows in blocks(len(self))]
-
-    @cached_property
-    def total_weight(self) -> float:
-        return len(self) if self.root_weights is None else _sum_of_squares(self.root_weights)
-
-    @cached_property
-    def target_size(self) -> float:
-        weighted = self.target if self.root_weights is None else self.target * self.root_weights
-        return math.sqrt(_sum_of_squares(weighted) / self.total_weight)
-
-
-def _sum_of_squares(values: Vector) -> float:
-    # In blocks, because BLAS would wake its threads for one long vector, which takes longer than the sum.
-    return sum(float(values[rows].dot(values[rows])) for rows in blocks(len(values)))
-
-
-class CurveFunction:
-    """A curve's programs, which take the parameters and then the columns."""
-
-    def __init__(self, formula: Formula, names: Sequence[str], columns: Sequence[str]) -> None:
-        self.names = names
-        inputs = [formula.variables[name] for name in (*names, *columns)]
-        self.slopes = formula.graph.gradient(formula.output, inputs[: len(names)])
-        self.with_slopes = Program(inputs, [formula.output, *self.slopes])
-        self.alone = Program(inputs, [formula.output])
-        self.twins = find_twins(formula.output, inputs[: len(names)])
-        self.linear = _linear_parameters(inputs[: len(names)], self.slopes)
-
-    def table(self, x: Vector, rows: Rows, *, careful: bool) -> list[Vector]:
-        """The weighted residuals, and their derivatives by each parameter."""
-        value, *slopes = self.with_slopes.run([*x, *rows.columns], careful=careful)
-        table = [value - rows.target, *slopes]
-        if rows.root_weights is not None:
-            return [line * rows.root_weights for line in table]
-        return [line if line.ndim else np.full(len(rows), line) for line in table]
-
-    def products(self, x: Vector, rows: Rows) -> Matrix:
-        """The products of that table's lines with one another, summed over `rows`."""
-        total = np.zeros((1 + x.size, 1 + x.size))
-        for block in rows.blocks:
-            table = self.table(x, block, careful=False)
-            products = _gram(table)
-            if math.isnan(products.trace()) and math.isfinite(products[0, 0]):
-                # Few rows have a derivative of zero times infinity, so only those are done again.
-                spoilt = np.flatnonzero(np.isnan(products.diagonal()))
-                odd = np.flatnonzero(np.isnan(sum(table[index] for index in spoilt)))
-                mended = self.table(x, block[odd], careful=True)
-                for index in spoilt:
-                    table[index][odd] = mended[index]
-                products = _gram(table)
-            total += products
-        return total
-
-    def residuals(self, x: Vector, rows: Rows) -> Vector:
-        residuals: Vector = self.alone.run([*x, *rows.columns])[0] - rows.target
-        return residuals if rows.root_weights is None else residuals * rows.root_weights
-
-
-def _linear_parameters(parameters: Sequence[Node], slopes: Sequence[Node]) -> Mask:
-    """Parameters in which, taken together, the curve is linear: no slope of one depends on any of them."""
-    linear = np.zeros(len(parameters), bool)
-    for index, (parameter, slope) in enumerate(zip(parameters, slopes, strict=True)):
-        chosen = [parameter, *(parameters[other] for other in np.flatnonzero(linear).tolist())]
-        linear[index] = slope not in parameter.graph.dependents(chosen)
-    return linear
-
-
-def _gram(table: Sequence[Vector] | Matrix) -> Matrix:
-    count = len(table)
-    if len(table[0]) < 200 * count or count > 16:
-        stacked = np.asarray(table)
-        return stacked @ stacked.T
-    # BLAS multiplies a few long lines several times faster pair by pair than as one matrix.
-    products = np.empty((count, count))
-    for first in range(count):
-        for second in range(first + 1):
-            products[first, second] = products[second, first] = table[first].dot(table[second])
-    return products
+FAINT_STEP_INTERVAL = 50
+BLURRED_SHARE = 1e-7
 
 
 class CurveObjective(SmoothObjective):
@@ -210,6 +112,12 @@ class CurveObjective(SmoothObjective):
     def arrived(self, previous: Point | None, point: Point) -> bool:
         if super().arrived(previous, point):
             return True
+        # A trust region only crawls along curvatures that it cannot see.
+        if (
+            self.settings.rule is None
+            and self.arrival.iteration % FAINT_STEP_INTERVAL == FAINT_STEP_INTERVAL - 1
+        ):
+            return self._along_faint_axes(point) is not None
         if not self.enough or not (free := self.free(point)).any():
             return False
         slopes = point.gradient[free]
@@ -222,7 +130,43 @@ class CurveObjective(SmoothObjective):
             x = in_order_of_start(self.function.twins, point.x, self.start)
             if not np.array_equal(x, point.x) and np.array_equal(x, self.inside(x)):
                 return self.evaluate(x)
-        return self.examiner.way_on(point, polish=not self.enough)
+        lower = self._along_faint_axes(point)
+        return lower or self.examiner.way_on(point, polish=not self.enough)
+
+    def _along_faint_axes(self, point: Point) -> Point | None:
+        """Newton's step where the matrix has lost curvatures to rounding, as a high polynomial's does."""
+        if not self.free(point).all():
+            return None
+        factor = self.factor(point.x, self.curvature(point))
+        if factor.root is None:
+            return None
+        step = factor.solve(point.gradient)
+        promised = float(step @ point.gradient)
+        if not promised > 1e-14 * point.value + self.rounding(point):
+            return None
+        trial = self.evaluate(self.inside(point.x - step))
+        if trial.value < point.value * (1 - BLURRED_SHARE):
+            return trial
+        # Such a fit cancels many digits, so that only the slopes can show the last of its progress.
+        level = trial.value < point.value * (1 + BLURRED_SHARE)
+        return trial if level and factor.solve(trial.gradient) @ trial.gradient < 0.01 * promised else None
+
+    def examine(self, run: Run) -> Evidence:
+        evidence, finding = super().examine(run), self.examiner.last
+        if (
+            evidence.verdict is Verdict.MINIMUM
+            and finding
+            and finding.singular
+            and not self.tolerance.stochastic
+        ):
+            with self.probe():
+                lower = self._along_faint_axes(run.point)
+            if (
+                lower
+                and run.point.value - lower.value > max(self.tolerance.asked, BLURRED_SHARE) * lower.value
+            ):
+                return replace(evidence, verdict=None, remaining=run.point.value - lower.value)
+        return evidence
 
     def ignores(self, point: Point, chosen: Mask) -> bool:
         return all(self.function.slopes[index].number == 0 for index in np.flatnonzero(chosen))
@@ -232,7 +176,7 @@ class CurveObjective(SmoothObjective):
 
         def remeasure(vectors: Matrix) -> Matrix:
             tables = (self.function.table(x, block, careful=True)[1:] for block in self.rows.blocks)
-            total: Matrix = np.sum([_gram(vectors.T @ table) for table in tables], axis=0)
+            total: Matrix = np.sum([gram(vectors.T @ table) for table in tables], axis=0)
             return total / self.rows.total_weight
 
         return Factor(gauss_newton, remeasure)

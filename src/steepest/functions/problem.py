@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.driver import descend
+from steepest.descent.driver import Iterate, descend
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
 from steepest.descent.smooth import SmoothObjective
@@ -58,6 +58,8 @@ class Problem:
         if settings.batch_size is not None and not self.data:
             # With no rows to draw from, sgd is plain descent, as it is in PyTorch.
             settings = replace(settings, batch_size=None)
+        if (callback := settings.callback) is not None and len(self.shape) > 1:
+            settings = replace(settings, callback=lambda state: callback(self._shaped_state(state)))
         objective = self._objective(self.start.copy() if start is None else start, settings)
         try:
             return self._shaped(descend(objective, objective.begin(), settings))
@@ -70,6 +72,9 @@ class Problem:
         if isinstance(self.function, FormulaFunction):
             return FormulaObjective(self.function, start, settings, self.bounds)
         return CallableObjective(self.function, self.data, self.args, start, settings, self.bounds)
+
+    def _shaped_state(self, state: Iterate) -> Iterate:
+        return state._replace(x=state.x.reshape(self.shape), jac=state.jac.reshape(self.shape))
 
     def _shaped(self, result: Result) -> Result:
         result.x, result.jac = result.x.reshape(self.shape).copy(), result.jac.reshape(self.shape).copy()
