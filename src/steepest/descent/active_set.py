@@ -11,7 +11,7 @@ from steepest.arrays import Matrix, Vector
 from steepest.descent.proximal import Proximal, shrink
 from steepest.jit import kernel, share
 
-MOST_ROUNDS = 200
+MOST_ROUNDS = 40
 SETTLED = 1e-20
 # On a singular face this turns a slope without curvature into a long step, which ends on a kink.
 JITTER = 1e-12
@@ -26,19 +26,25 @@ def minimise_quadratic(matrix: Matrix, x: Vector, gradient: Vector, proximal: Pr
     """
     matrix, target, slope = np.ascontiguousarray(matrix), x.copy(), gradient.copy()
     sweeps = 8 + x.size // 8
-    exact_on = None
+    exact_on = np.empty(0)
     for _ in range(MOST_ROUNDS):
         if _coordinate_steps(matrix, target, slope, proximal.l1, proximal.lower, proximal.upper, sweeps):
             break
-        free = proximal.free(target)
-        pattern = np.where(free, 2 + np.sign(target) * (proximal.l1 > 0), 0)
-        if not free.any() or np.array_equal(pattern, exact_on):  # type: ignore[arg-type]
+        if np.array_equal(_pattern(target, proximal), exact_on):
             break
-        target[free], reached = _face_step(matrix[free][:, free], target[free], slope[free], proximal[free])
-        slope = gradient + matrix @ (target - x)
-        exact_on = pattern if reached else None
-        sweeps = 2
+        reached = False
+        while not reached and (free := proximal.free(target)).any():
+            target[free], reached = _face_step(
+                matrix[free][:, free], target[free], slope[free], proximal[free]
+            )
+            slope = gradient + matrix @ (target - x)
+        exact_on, sweeps = _pattern(target, proximal), 1
     return target
+
+
+def _pattern(x: Vector, proximal: Proximal) -> Vector:
+    """Which face `x` is on."""
+    return np.where(proximal.free(x), 2 + np.sign(x) * (proximal.l1 > 0), 0.0)
 
 
 def _face_step(matrix: Matrix, x: Vector, slope: Vector, proximal: Proximal) -> tuple[Vector, bool]:
@@ -47,7 +53,7 @@ def _face_step(matrix: Matrix, x: Vector, slope: Vector, proximal: Proximal) -> 
     diagonal = matrix.diagonal()
     damped = matrix + np.diag(np.where(diagonal > 0, JITTER * diagonal, 1.0))
     _, step, failed = lapack.dposv(damped, -gradient)
-    if failed:
+    if failed or not np.isfinite(step).all():
         return x, True
     lower, upper = proximal.face(x)
     room = np.divide(np.where(step > 0, upper, lower) - x, step, out=np.full(x.size, np.inf), where=step != 0)
@@ -62,7 +68,7 @@ def _face_step(matrix: Matrix, x: Vector, slope: Vector, proximal: Proximal) -> 
         return float((target - x) @ (gradient + 0.5 * (matrix @ (target - x))))
 
     # Stopping at the first edge always helps; going further may settle many variables at once.
-    return min((reach(length) for length in np.geomspace(max(shortest, 1e-300), 1, 5)), key=change), False
+    return min((reach(length) for length in (shortest, shortest**0.6, shortest**0.3, 1.0)), key=change), False
 
 
 @kernel

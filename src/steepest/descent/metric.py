@@ -10,11 +10,12 @@ from scipy.linalg import lapack
 from steepest.arrays import Indices, Mask, Matrix, Vector
 from steepest.descent.proximal import Proximal
 
-# On a unit diagonal, rounding in the matrix blurs eigenvalues below about 1e-14. Those under DOUBTFUL are
+# On a unit diagonal, rounding in the matrix blurs eigenvalues below about 1e-14. Low ones are
 # measured again from the matrix's square root, where there is one, which resolves them down to NULL_IN_ROOT.
 DOUBTFUL = 1e-9
 NULL = 1e-13
-NULL_IN_ROOT = 1e-23
+NULL_IN_ROOT = 1e-22
+REMEASURED_BELOW = 1e-6, 1e-13
 
 
 class Metric(Protocol):
@@ -61,10 +62,13 @@ class Factor:
 
     def _decompose(self, unit: Matrix, remeasure: Callable[[Matrix], Matrix] | None) -> None:
         values, vectors = np.linalg.eigh(np.nan_to_num(unit, posinf=0.0, neginf=0.0))
-        doubtful = values < DOUBTFUL
-        if remeasure is not None and doubtful.any():
-            values[doubtful], turn = np.linalg.eigh(remeasure(vectors[:, doubtful] * self.scale[:, None]))
-            vectors[:, doubtful] = vectors[:, doubtful] @ turn
+        for ceiling in REMEASURED_BELOW if remeasure else ():
+            low = values < ceiling
+            if low.any() and remeasure:
+                values[low], turn = np.linalg.eigh(remeasure(vectors[:, low] * self.scale[:, None]))
+                vectors[:, low] = vectors[:, low] @ turn
+            if not ((values > NULL_IN_ROOT / 100) & low).any():
+                break
         kept = values > (NULL if remeasure is None else NULL_IN_ROOT)
         vectors *= self.scale[:, None]
         self.root, self.null = vectors[:, kept] / np.sqrt(values[kept]), vectors[:, ~kept]

@@ -36,7 +36,6 @@ class AutoObjective(LinearObjective):
         self.thorough = thorough
         # A cycle would keep the user's data alive after the fit, until the garbage collector next ran.
         self.tracker = Tracker(weakref.proxy(self), NEGLIGIBLE_STEP if thorough else tol)
-        self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
         self._gap: tuple[Point, float] | None = None
         self._caution = 1.0
         self._lowest = (math.inf, math.inf)
@@ -93,15 +92,13 @@ class AutoObjective(LinearObjective):
 
     def at_floor(self, point: Point) -> bool:
         """Whether the value is zero but for rounding: an exact fit, or every row saturated."""
-        saturates = not self.problem.loss.quadratic and self.unpenalised.all()
-        floor = self.tracker.curvature.bend.cutoff * self.gain if saturates else 0.0
+        floor = self.tracker.curvature.bend.cutoff * self.per_weight if self.may_separate else 0.0
         return point.value <= 16 * self.grain**2 or (point.value <= floor and not self.provable)
 
     @property
     def provable(self) -> bool:
         """Whether a bound can be had: unpenalised columns must all be in a dense Hessian."""
-        unpenalised = self.unpenalised.reshape(self.problem.shape)[0, : self.problem.rows.n_columns]
-        return self.problem.size <= LARGEST_BLOCK or int(unpenalised.sum()) <= LARGEST_BLOCK // 8
+        return self.problem.size <= LARGEST_BLOCK or self.free_columns <= LARGEST_BLOCK // 8
 
     def escape(self, point: Point) -> Point | None:
         stuck = not self.gap(point) <= self.threshold(point)
@@ -160,14 +157,25 @@ class AutoObjective(LinearObjective):
             tracker.measure(point)
         elif self._caution * outside > 1.5 * threshold:
             return math.inf
-        gap = math.inf if tracker.curvature.may_be_blind(point) else duality_gap(tracker.curvature, point)
+        gap = self._gap_as_measured(point)
         if gap == math.inf and tracker.curvature.point is not point:
             (tracker.reweigh if tracker.curvature.plan.joint else tracker.measure)(point)
-            gap = duality_gap(tracker.curvature, point)
+            gap = self._gap_as_measured(point)
         if threshold < gap < math.inf:
             expected = max(tracker.decrement / tracker.curvature.plan.share, outside, 1e-300)
             self._caution = min(max(self._caution, 2 * gap / expected), 1e3)
         return gap
+
+    def _gap_as_measured(self, point: Point) -> float:
+        tracker = self.tracker
+        if not self.problem.loss.quadratic and tracker.curvature.core.doubtful:
+            # Saturated rows have no curvature: a sample misses them, and an older point may have had others.
+            tracker.growth = math.inf if self.may_separate else tracker.growth
+            if tracker.curvature.point is not point or (
+                self.may_separate and tracker.curvature.plan.share < 1
+            ):
+                tracker.measure(point)
+        return duality_gap(tracker.curvature, point)
 
     def _rescue(self, point: Point) -> Point | None:
         """The steps have stopped helping short of a bound: try once more, with the best curvature there is."""

@@ -33,9 +33,7 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
     if proximal is not None:
         left = proximal.steepest_gradient(target, left)
         free = core.metric.among(proximal.free(target) | (left != 0))
-    allowed = (
-        LEFT_OVER * abs(objective.slope(point, step)) + (objective.grain + 1e-12 * np.sqrt(point.value)) ** 2
-    )
+    allowed = LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + 1e-18 * point.value
     left_over = abs(float(left @ free.solve(left)))
     if not left_over <= allowed:
         return np.inf

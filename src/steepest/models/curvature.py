@@ -35,7 +35,7 @@ class Core:
     ) -> None:
         problem = objective.problem
         self.objective = objective
-        self.bend = problem.bend(x)
+        self.bend = objective.bend(x)
         self.columns = Columns.choose(members, problem.origin, problem.fit_intercept)
         (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
         self.index = np.arange(problem.size)
@@ -58,6 +58,11 @@ class Core:
             block.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += gauge[:, None, None]
         remeasure = partial(_remeasure, objective, self.bend, self.columns, self.l2, gauge)
         self.metric = BlockDiagonal(np.zeros(problem.size), self.index, block, remeasure)
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether the matrix is singular, or nearly."""
+        return bool(self.index.size) and self.metric.factor.root is not None
 
     def _gauge(self) -> Vector | None:
         """Curvature for moving every class's coefficient alike, which the data cannot see.
@@ -100,7 +105,7 @@ class Curvature:
         self.point = point
         self.sample = sample
         self.plan = plan
-        self.bend = objective.problem.bend(point.x)
+        self.bend = objective.bend(point.x)
         self._members, self._gram = members, None
         self.metric: Metric = self.core.metric if plan.joint else self._by_score()
 
@@ -122,29 +127,26 @@ class Curvature:
 
     def grain(self, x: Vector) -> float:
         """How far rounding may move the scores at `x`, in units where a move `d` costs about `d²/2`."""
-        by_variable, least = self._sensitivity
-        return EPSILON * (float(np.abs(x) @ by_variable) + least)
+        by_variable, least, most = self._sensitivity
+        # Coefficients that have run off must not excuse whatever they do to the loss.
+        return EPSILON * least + min(EPSILON * float(np.abs(x) @ by_variable), most)
 
     @cached_property
-    def _sensitivity(self) -> tuple[Vector, float]:
+    def _sensitivity(self) -> tuple[Vector, float, float]:
         objective, problem = self.objective, self.objective.problem
-        roots = np.sqrt(np.abs(self.diagonal)).reshape(problem.shape)
+        roots, totals = np.sqrt(np.abs(self.diagonal)).reshape(problem.shape), problem.totals
+        if problem.fit_intercept and (problem.rows.sparse or problem.loss.width > 1):
+            roots[:, :-1] += roots[:, -1:] * np.abs(problem.origin)
         # The least is the rounding of the targets, or of the link.
-        least = math.sqrt(problem.totals.squares * objective.per_weight) if problem.loss.quadratic else 0.0
-        if problem.fit_intercept:
-            least = least or float(roots[:, -1].sum()) * (not problem.loss.quadratic)
-            if problem.rows.sparse or problem.loss.width > 1:
-                roots[:, :-1] += roots[:, -1:] * np.abs(problem.origin)
-        return roots.ravel(), least
-
-    def may_be_blind(self, point: Point) -> bool:
-        """Whether a direction is null that may not be at `point`, because rows were saturated elsewhere."""
-        if point is self.point or self.bend.loss.quadratic or not self.core.index.size:
-            return False
-        metric = self.core.metric
-        return bool(
-            metric.factor.null.size if self.objective.proximal is None else not metric.block.diagonal().all()
-        )
+        if problem.loss.quadratic:
+            least = math.sqrt(totals.squares * objective.per_weight)
+            spread = math.sqrt(
+                objective.gain * max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0)
+            )
+        else:
+            spread = math.sqrt(objective.gain * problem.loss.variance(totals.mean).sum())
+            least = float(roots[:, -1].sum()) if problem.fit_intercept else 0.0
+        return roots.ravel(), least, 1e-7 * spread + EPSILON * least
 
     def decrement(self, point: Point) -> float:
         """Twice the fall in the value that the metric predicts for a full step."""

@@ -47,7 +47,7 @@ def null_space(objective: "AutoObjective", point: Point) -> NullSpace:
     # Measure the scores' movement on every row alike, along a basis that is orthonormal when standardised.
     scale = problem.flatten(problem.spread, 1.0)[:, None]
     null = np.linalg.qr(null * scale)[0] / scale
-    flat = problem.bend(np.zeros(problem.size))
+    flat = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
     flat = flat if problem.loss.width > 1 else flat._replace(loss=Loss(SQUARED))
     task = partial(gram_along, bend=flat, columns=curvature.core.columns, basis=null[curvature.core.index])
     movement, turn = np.linalg.eigh(problem.rows.total(task)[0] / problem.totals.weight)
@@ -92,13 +92,13 @@ def classify(objective: "AutoObjective", point: Point) -> Finding:
 def _classify_wide(objective: "AutoObjective", point: Point) -> Finding:
     """Without the whole Hessian, separation shows as a loss of zero, or as columns left with no curvature."""
     problem = objective.problem
-    if objective.unpenalised.sum() <= problem.loss.width * problem.fit_intercept:
+    if not objective.free_columns:
         return Verdict.MINIMUM, "", ""
     if _saturated_rows(objective) and (objective.at_floor(point) or not objective.provable):
         whole = objective.at_floor(point)
         away = point.x * (whole or objective.tracker.curvature.diagonal == 0) * objective.unpenalised
         return _classify_saturation(objective, point, away)
-    if objective.unpenalised.sum() > problem.totals.counted * problem.loss.width:
+    if objective.free_columns >= problem.totals.counted:
         return Verdict.MINIMUM, "It is not unique: there are more coefficients than rows.", "Add a penalty."
     return Verdict.MINIMUM, "" if objective.provable else "Whether it is unique was not checked.", ""
 
@@ -108,9 +108,11 @@ def _classify_saturation(objective: "AutoObjective", point: Point, away: Vector)
     penalty = "a finite C" if problem.loss.tag not in (POISSON, NEURON) else "alpha above 0"
     advice = f"Add a penalty ({penalty}), or drop the columns named."
     whole = point.value <= 1e-12 * objective.gain and problem.loss.tag != POISSON
-    runs_off = away.any() and objective.values((point.x + 10 * away)[None])[0] <= point.value * (1 + 1e-9)
+    runs_off = away.any() and objective.values((point.x + away)[None])[0] <= point.value * (1 + 1e-8)
     if not runs_off or (problem.loss.tag == NEURON and not whole):
-        message = "Some rows are saturated, so the loss has no slope along some coefficients, and no minimum is shown."
+        message = (
+            "Some rows are saturated and may be separable: some coefficients have no slope and no minimum."
+        )
         return Verdict.FLAT, message, f"Add a penalty ({penalty}), or start nearer zero."
     sizes = _by_column(problem, np.abs(away) * problem.flatten(problem.spread, 0.0))
     by = _listed(problem, sizes >= 0.1 * sizes.max(), sizes) if sizes.max() > 1e-6 else "the intercept"

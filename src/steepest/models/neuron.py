@@ -60,7 +60,8 @@ def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | N
 
 
 def _count_saturated(objective: "AutoObjective", point: Point) -> int:
-    bend = objective.problem.bend(point.x)._replace(cutoff=SATURATED)
+    totals = objective.problem.totals
+    bend = objective.bend(point.x)._replace(cutoff=SATURATED * totals.weight / totals.counted)
     return objective.problem.rows.total(partial(count_saturated, bend=bend))[0]
 
 

@@ -10,6 +10,8 @@ from steepest.descent.objective import Frame, Objective, Point
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
 from steepest.rows.block import Block, Predictor
+from steepest.rows.hessians import NEGLIGIBLE, Bend
+from steepest.rows.losses import POISSON
 from steepest.rows.sampling import Draw
 from steepest.rows.sums import gradient_sums, loss_sum
 
@@ -32,9 +34,26 @@ class LinearObjective(Objective):
         self.penalty = penalty
         self.l2 = penalty.l2(self.problem, self.gain)
         self.proximal = penalty.proximal(self.problem, self.gain)
+        self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
+        self.free_columns = np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns])
+        loss = self.problem.loss
+        # If every target is at one end of the range, even the intercept runs off.
+        self.may_separate = not loss.quadratic and bool(
+            self.free_columns or not loss.variance(self.problem.totals.mean).all()
+        )
 
     def predictor(self, x: Vector) -> Predictor:
         return self.problem.predictor(x, self.centre)
+
+    def bend(self, x: Vector) -> Bend:
+        """The curvature at `x`, given about the origin.
+
+        Where rows may be separable, one is saturated once rounding in the sum over all of them hides its slope.
+        """
+        problem, totals = self.problem, self.problem.totals
+        size = min(totals.mean[0], 1.0) or 1.0 if problem.loss.tag == POISSON else 1.0
+        weight = totals.weight if self.may_separate else totals.weight / totals.counted
+        return Bend(problem.loss, problem.predictor(x, problem.origin), NEGLIGIBLE * size * weight)
 
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]

@@ -10,7 +10,6 @@ import numpy as np
 from steepest.arrays import Matrix, Vector
 from steepest.errors import InputError
 from steepest.rows.block import Block, Predictor
-from steepest.rows.hessians import NEGLIGIBLE, Bend
 from steepest.rows.losses import POISSON, Loss
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
 from steepest.rows.source import Rows
@@ -133,11 +132,6 @@ class Problem:
         table = x.reshape(self.shape).copy()
         table[:, -1] += table[:, :-1] @ shift
         return table.ravel()
-
-    def bend(self, x: Vector) -> Bend:
-        """The curvature at `x`, given about the origin."""
-        cutoff = NEGLIGIBLE * (min(self.totals.mean[0], 1.0) or 1.0 if self.loss.tag == POISSON else 1.0)
-        return Bend(self.loss, self.predictor(x, self.origin), cutoff)
 
     def null_model(self) -> Vector:
         """No weights, and the intercept that predicts the mean."""

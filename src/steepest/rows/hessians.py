@@ -14,7 +14,7 @@ NEGLIGIBLE = 1e-15
 
 
 class Bend(NamedTuple):
-    """Where curvature is taken. A row with less residual and curvature than `cutoff` is saturated, and has none."""
+    """Where curvature is taken. A row is saturated if its weighted residual and curvature are under `cutoff`."""
 
     loss: Loss
     at: Predictor
@@ -26,7 +26,7 @@ def row_curvatures(block: Block, bend: Bend) -> Matrix:
     if bend.loss.quadratic:
         return block.row_weights()[:, None].copy()
     _, residuals, curvatures = block.terms(bend.loss, bend.at)
-    cutoff = bend.cutoff * block.weights[:, None] if block.weights.size else bend.cutoff
+    cutoff = bend.cutoff * block.boost[:, None] if block.boost.size else bend.cutoff
     saturated = curvatures < cutoff
     if saturated.any():
         misses = np.abs(residuals)
@@ -113,11 +113,10 @@ def product_sums(
     cost = 0.0
     if now is not None:
         room = curvatures if now is bend.at else row_curvatures(block, bend._replace(at=now))
-        # A shift of less than the cutoff is rounding, even in a row that is saturated by now.
-        room = np.maximum(room, bend.cutoff * block.weights[:, None] if block.weights.size else bend.cutoff)
         if block.boost.size:
-            room /= block.boost[:, None]
-        relative = np.divide(shifts, room, out=np.zeros(room.shape), where=shifts != 0)
+            room = room / block.boost[:, None]
+        # A row that has saturated since gives NaN or inf here, and no bound: its curvature must be measured again.
+        relative = np.divide(shifts, room, out=np.zeros(room.shape), where=curvatures != 0)
         # The divergence is χ²/2, over the least part of its curvature that a row keeps along the way.
         kept = 1.0 if bend.loss.quadratic else 1.0 - float(np.abs(relative).max(initial=0.0))
         cost = float(relative.ravel() @ shifts.ravel()) / (2 * kept) if kept >= 0.5 else np.inf
