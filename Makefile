@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check bench
+
+demo: .venv/has-core
+	$(BIN)/python examples/breast_cancer.py
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto
+
+check: .venv/has-test .venv/has-check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/has-test .venv/has-dask .venv/has-bench
+	$(BIN)/python -m benchmarks
+
+.venv/has-core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/has-%: .venv/has-core
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@
