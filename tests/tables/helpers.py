@@ -1,7 +1,6 @@
 import numpy as np
 
 from steepest.tables.blocks import Blocks
-from steepest.tables.budget import Budget
 from steepest.tables.choices import Choices
 from steepest.tables.dataset import prepare
 from steepest.tables.features import learn_plan
@@ -24,7 +23,7 @@ def write(folder, content, name="data.csv"):
 
 
 def read_table(path, request):
-    return Blocks.read(path, request, Budget()).joined()
+    return Blocks.read(path, request).joined()
 
 
 def design(path, target="sold", choices=None, model=None, **request):

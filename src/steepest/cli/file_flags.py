@@ -12,7 +12,6 @@ from steepest.errors import InputError
 
 if TYPE_CHECKING:
     from steepest.tables.blocks import Blocks, Extent
-    from steepest.tables.budget import Budget
     from steepest.tables.request import Request
     from steepest.tables.table import Table
 
@@ -54,17 +53,12 @@ def read_in_blocks(path: str, flags: Flags, **known: Any) -> "Blocks":
     from steepest.tables.blocks import Blocks
 
     with reading_progress(path) as progress:
-        return Blocks.read(path, request_from(flags, **known), budget_from(flags), progress)
-
-
-def budget_from(flags: Flags) -> "Budget":
-    from steepest.tables.budget import Budget
-
-    return Budget.of_machine() if flags["memory"] is None else Budget(byte_size("--memory", flags["memory"]))
+        return Blocks.read(path, request_from(flags, **known), progress)
 
 
 def request_from(flags: Flags, **known: Any) -> "Request":
     """`known` holds the fields that no flag sets."""
+    from steepest.tables.budget import Budget
     from steepest.tables.notation import Notation
     from steepest.tables.request import Request
 
@@ -72,6 +66,7 @@ def request_from(flags: Flags, **known: Any) -> "Request":
     thousands = _character("--thousands", flags["thousands"], "[.,'’_ ]")
     if decimal and decimal == thousands:
         raise InputError("--decimal and --thousands must differ")
+    memory = flags["memory"]
     return Request(
         encoding=flags["encoding"],
         delimiter=_character("--delimiter", flags["delimiter"], "[\t -!#-~]"),
@@ -81,6 +76,7 @@ def request_from(flags: Flags, **known: Any) -> "Request":
         names=tuple(flags["names"].split(",")) if flags["names"] else (),
         skip_lines=_line_numbers(",".join(flags["skip_lines"])),
         notation=Notation(decimal, thousands, flags["missing"], flags["not_missing"]),
+        budget=Budget.of_machine() if memory is None else Budget(byte_size("--memory", memory)),
         **known,
     )
 

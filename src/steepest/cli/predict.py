@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steepest.cli.descent_flags import Flags, json_flag
-from steepest.cli.file_flags import budget_from, describe_reading, every_name, file_flags, request_from
+from steepest.cli.file_flags import describe_reading, every_name, file_flags, request_from
 from steepest.cli.loading import load_arrow_alone
 from steepest.cli.terminal import complain, printable, reading_progress, say, say_json
 from steepest.errors import InputError
@@ -47,7 +47,6 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         check_output(out, [model_file, file])
     elif flags["as_json"]:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
-    budget_from(flags)  # Only a few blocks are held whatever the size, but a mistake in it should show.
     model, extent, gaps = load(model_file), Extent(), Gaps()
     # Progress would be drawn among predictions that go to the terminal.
     with nullcontext() if out is None and sys.stdout.isatty() else reading_progress(file) as progress:

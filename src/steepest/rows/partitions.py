@@ -46,11 +46,11 @@ class Partitions:
         return Partitions(dict(zip(self.keys, futures, strict=True)), self.keys)
 
     def reduce(self, combine: Callable[..., Any]) -> Any:
-        """`combine` of neighbours, level by level up a tree, in one round of the scheduler."""
+        """`combine` of neighbours, level by level up a tree whose root is here: one round of the scheduler."""
         level = self
-        while len(keys := level.keys) > 1:
+        while len(keys := level.keys) > FAN_IN:
             level = level._with((combine, *keys[low : low + FAN_IN]) for low in range(0, len(keys), FAN_IN))
-        return level._get(level.keys[0])
+        return combine(*level._get(list(level.keys)))
 
     def as_array(self, chunks: tuple[tuple[float, ...], ...], like: Any) -> Any:
         """A lazy array with a chunk of rows from each partition."""

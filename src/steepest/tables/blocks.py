@@ -61,9 +61,9 @@ class Blocks:
         return blocks
 
     @classmethod
-    def read(cls, path: str, request: Request, budget: Budget, progress: Progress = None) -> "Blocks":
+    def read(cls, path: str, request: Request, progress: Progress = None) -> "Blocks":
         """The rows to fit at `path`. `progress` is told the number read so far."""
-        blocks = cls(budget)
+        blocks = cls(request.budget)
         for _, tables in groupby(stream_blocks(path, request), lambda table: table.origin.name):
             start = len(blocks.shelf)
             for table in tables:

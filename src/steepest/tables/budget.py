@@ -39,6 +39,11 @@ class Budget:
         return 0.3 * self.total
 
     @property
+    def decoding(self) -> float:
+        """For the reader, which has finished before there are any features."""
+        return max(0.7 * self.total, SMALLEST_WORKING_BYTES)
+
+    @property
     def vectors(self) -> float:
         """For each list of numbers by row, such as targets or scores."""
         return 0.03 * self.total

@@ -1,6 +1,7 @@
 """A table made ready to fit: its target, weights and offset, and the rows to train on or to hold out."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +33,10 @@ class Part:
         rows = np.arange(len(self.y)) if isinstance(self.rows, slice) else self.rows
         weights, offset = (None if each is None else each[chosen] for each in (self.weights, self.offset))
         return Part(rows[chosen], self.y[chosen], weights, offset)
+
+    def copy(self) -> "Part":
+        """For keeping: a view would hold on to its whole block, or to an open mapping of a file."""
+        return deepcopy(self)
 
     @property
     def nbytes(self) -> int:
@@ -131,7 +136,7 @@ def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[
             table, table.find(choices.roles)[1], (weights < 0) & usable, "a weight cannot be negative"
         )
     part = Part(ALL_ROWS, y, weights, offset)
-    return part if usable.all() else part.take(usable)
+    return part.copy() if usable.all() else part.take(usable)
 
 
 def _groups(target: Target, part: Part) -> Indices:

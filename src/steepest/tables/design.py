@@ -27,14 +27,9 @@ Design = Shelf[Features]
 def lay_out(data: Dataset, plan: Plan) -> Design:
     design: Design = Shelf(data.blocks.budget.matrix)
     for table, part in data.walk():
-        X = plan.matrix(table, part.rows)
-        # The part's own arrays may be views that would keep a whole block of the table in memory.
-        y, weights, offset = (
-            part.y.copy(),
-            *(None if v is None else v.copy() for v in (part.weights, part.offset)),
-        )
+        X, part = plan.matrix(table, part.rows), part.copy()
         nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes
-        design.append(Features(X, y, weights, offset), nbytes + part.nbytes)
+        design.append(Features(X, part.y, part.weights, part.offset), nbytes + part.nbytes)
     return design
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from steepest.tables.budget import Budget
 from steepest.tables.notation import Notation
 
 
@@ -26,3 +27,4 @@ class Request:
     as_written: tuple[str, ...] = ()
     saved_notation: Notation = field(default_factory=Notation)
     saved_names: tuple[tuple[str, ...], ...] = ()
+    budget: Budget = field(default_factory=Budget)
