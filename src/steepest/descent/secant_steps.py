@@ -18,31 +18,33 @@ FEW_VARIABLES = 12
 FIRST_REVIEW = 16
 # With more, a measured Hessian pays only once this many steps in a row suggest that it will stay true.
 STEADY_STEPS = 10
+# Longer would not help: on the worst conditioning, pairs see curvatures that differences cannot.
+NEWTON_SPELL = 15
 
 
 class SecantSteps:
-    """Quasi-Newton steps, and Newton's own once those have given up on a small function."""
+    """Quasi-Newton steps, with a spell of Newton's own wherever those give up on a small function."""
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
         self.size = objective.start.size
         self.metrics = ReviewedMetric(objective)
         memory = 30 if objective.dense else 10 if self.size < 100_000 else 6
-        self.stepper: QuasiNewton | TrustRegion = QuasiNewton(objective, self.metrics.at, memory)
+        self.quasi_newton = QuasiNewton(objective, self.metrics.at, memory)
+        self.newton = TrustRegion(objective)
+        self.newton_until = 0
         self.reached: Point | None = None
         self.rate = 1.0
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         metrics, dense = self.metrics, self.objective.dense
         metrics.iteration = iteration
-        if isinstance(self.stepper, QuasiNewton) and iteration:
-            escaped = point is not self.reached
-            if dense and (escaped or iteration > 500 + 20 * self.size):
-                self.stepper = TrustRegion(self.objective)
-            elif escaped:
-                metrics.next_review, self.stepper.previous = iteration, None
-        self.reached = self.stepper.advance(point, iteration)
-        self.rate = self.stepper.rate
+        if iteration and point is not self.reached:
+            metrics.next_review, self.quasi_newton.previous = iteration, None
+            self.newton_until = iteration + NEWTON_SPELL * dense
+        stepper = self.newton if iteration < self.newton_until else self.quasi_newton
+        self.reached = stepper.advance(point, iteration)
+        self.rate = stepper.rate
         if self.reached is not None and dense and self.size > FEW_VARIABLES:
             metrics.steady_steps = metrics.steady_steps + 1 if _is_parabolic(point, self.reached) else 0
         return self.reached
