@@ -136,6 +136,27 @@ def test_mini_batches_and_cross_validation_work_on_a_sorted_stream(ask, rows, in
     assert ask(f"{command} --alpha cv --cv 2")["loss"] == pytest.approx(best, rel=0.02)
 
 
+def test_kinds_of_columns_come_from_all_the_blocks(ask, rows, in_blocks):
+    place = np.arange(ROWS)
+    rows[["a", "buds"]].assign(
+        ticket=np.where(place < 1800, place.astype(str), np.char.add("T", (place // 4).astype(str))),
+        remark=[f"it came on day {row} and was fine" for row in place],
+        level=np.where(place < 1000, "None", np.where(place % 2, "low", "high")),
+        floor=np.where(place < 1000, "None", place % 3),
+    ).to_csv("t.csv", index=False)
+    whole = ask("fit t.csv --target buds --categorical floor")
+    in_blocks()
+    assert ask(f"fit t.csv --target buds --categorical floor {TINY}")["notes"] == whole["notes"]
+    assert list(whole["coefficients"]) == [
+        "a",
+        "level=low",
+        "level=None",
+        "floor=1",
+        "floor=2",
+        "floor (missing)",
+    ]
+
+
 def test_libsvm_streams_too(ask, rows, in_blocks):
     X = rows[["a", "b", "noise"]].to_numpy(copy=True)
     X[:-50, -1] = 0

@@ -46,7 +46,7 @@ class Partitions:
         return Partitions(dict(zip(self.keys, futures, strict=True)), self.keys)
 
     def reduce(self, combine: Callable[..., Any]) -> Any:
-        """`combine` of neighbours, level by level up a tree whose root is here: one round of the scheduler."""
+        """`combine` of neighbours, up a tree whose root is this process: one round of the scheduler."""
         level = self
         while len(keys := level.keys) > FAN_IN:
             level = level._with((combine, *keys[low : low + FAN_IN]) for low in range(0, len(keys), FAN_IN))

@@ -66,6 +66,14 @@ class Shelf(Generic[Item]):
         item: Item = pickle.loads(skeleton, buffers=[view[low:high] for low, high in spans])
         return item
 
+    def drain(self) -> Iterator[Item]:
+        """The items for the last time. Each is let go once it has been used, and the file after them all."""
+        while self._items:
+            yield self[0]
+            del self._items[0]
+        if self._file:
+            self._file.close()
+
     def read_ahead(self, index: int) -> None:
         """Have the system start fetching an item, if there is one, from the disk."""
         for place in self._items[index : index + 1]:

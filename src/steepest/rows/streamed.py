@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from steepest.arrays import Array, Vector
 from steepest.rows.block import Block
 from steepest.rows.shelf import Shelf
 from steepest.rows.source import Rows, Sums, add
-from steepest.rows.storage import Sparse, frozen
+from steepest.rows.storage import Sparse, Storage, frozen
 from steepest.rows.threads import map_in_order
 
 BLOCK_BYTES = 2**22
@@ -47,16 +47,24 @@ class StreamedRows(Rows):
 
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         """A shuffled piece has a strip from every stretch of the data, so that sorted rows are mixed too."""
-        count = int(min(np.ceil(self.nbytes / self.sample_bytes), self.n_rows)) or 1
-        strips = count * STRIPS_IN_A_PIECE if rng and count > 1 else count
+        count = int(min(np.ceil(self.nbytes / self.sample_bytes), self.n_rows))
+        if count <= 1:
+            yield self._whole
+            return
+        strips = count * STRIPS_IN_A_PIECE if rng else count
         cuts = np.linspace(0, self.n_rows, strips + 1).astype(int)
         stretches = np.arange(strips).reshape(-1, count)
-        for chosen in (rng.permuted(stretches, axis=1) if strips > count and rng else stretches).T:
+        for chosen in (rng.permuted(stretches, axis=1) if rng else stretches).T:
             if copies := [part for strip in chosen for part in self._copies(*cuts[strip : strip + 2])]:
                 yield Block.join(copies)
 
+    @cached_property
+    def _whole(self) -> Block:
+        return Block.join(list(self._copies(0, self.n_rows)))
+
     def changed(self, change: Callable[[Block], Block]) -> Self:
         rows = copy(self)
+        vars(rows).pop("_whole", None)
         rows._changes += (change,)
         return rows
 
@@ -69,8 +77,15 @@ class StreamedRows(Rows):
             end = min(high, self.edges[index + 1])
             block = self._changed_rows(index, int(low), int(end))
             y, weights, offset = (frozen(each.copy()) for each in (block.y, block.weights, block.offset))
-            yield Block(block.X.take(np.arange(block.n_rows)), y, weights, offset, first_row=block.first_row)
+            yield Block(_row_by_row(block.X), y, weights, offset, first_row=block.first_row)
             index, low = index + 1, end
+
+
+def _row_by_row(X: Storage) -> Storage:
+    """A copy in the order that batches read fastest."""
+    if isinstance(X, Sparse):
+        return X.take(np.arange(X.n_rows))
+    return Storage.of(X.data[X.start : X.start + X.n_rows].copy("C"))
 
 
 class MappedRows(StreamedRows):

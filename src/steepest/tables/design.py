@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from steepest.arrays import Matrix, Vector
 from steepest.rows.shelf import Shelf
 from steepest.tables.columns import Plan
@@ -25,11 +27,13 @@ Design = Shelf[Features]
 
 
 def lay_out(data: Dataset, plan: Plan) -> Design:
+    """The table itself is used up, unless held-out rows are still to be scored."""
     design: Design = Shelf(data.blocks.budget.matrix)
-    for table, part in data.walk():
+    for table, part in data.walk(last_time="holdout" not in data.shares):
         X, part = plan.matrix(table, part.rows), part.copy()
         nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes
         design.append(Features(X, part.y, part.weights, part.offset), nbytes + part.nbytes)
+    pa.default_memory_pool().release_unused()
     return design
 
 

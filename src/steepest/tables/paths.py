@@ -27,9 +27,7 @@ def find_files(path: str) -> tuple[list[str], list[str]]:
         return [path], []
     matched = [path] if Path(path).is_dir() else glob.glob(path, recursive=True)  # noqa: PTH207
     found = {file for each in matched for file in (_within(each) if Path(each).is_dir() else [Path(each)])}
-    # Spark and its kind leave marks such as _SUCCESS, and empty parts, beside the data.
-    visible = [str(file) for file in found if file.name[0] != "_" and not _is_empty(file)]
-    files = sorted(visible, key=natural_order)
+    files = sorted((str(file) for file in found if not _is_mark(file)), key=natural_order)
     tables = [file for file in files if re.fullmatch(_TABLE_NAME, file)] if matched == [path] else []
     if not files:
         raise InputError(f"cannot read {path}: " + ("it holds no data" if matched else "no file matches it"))
@@ -42,7 +40,9 @@ def _within(folder: str) -> list[Path]:
     return [
         file
         for file in Path(folder).rglob("*")
-        if not file.is_dir() and not any(map(_is_hidden, file.relative_to(folder).parts))
+        if not file.is_dir()
+        and not any(map(_is_hidden, file.relative_to(folder).parent.parts))
+        and file.name[0] != "."
     ]
 
 
@@ -50,7 +50,10 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _is_empty(file: Path) -> bool:
+def _is_mark(file: Path) -> bool:
+    """Spark and its kind leave files such as _SUCCESS, and empty parts, beside the data."""
+    if file.name.startswith("_") and not re.fullmatch(_TABLE_NAME, file.name):
+        return True
     return file.is_file() and not file.stat().st_size
 
 

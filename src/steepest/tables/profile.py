@@ -8,13 +8,12 @@ from enum import Enum
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from steepest.arrays import Mask
+from steepest.arrays import Array, Mask
 from steepest.errors import InputError
 from steepest.tables.blocks import Blocks
 from steepest.tables.limits import MOST_CATEGORIES
-from steepest.tables.notation import NUMBER_LOOKALIKE, Cells, matches, to_numpy
+from steepest.tables.notation import NUMBER_LOOKALIKE, matches
 from steepest.tables.table import Table
 
 _MONTH = (
@@ -52,6 +51,7 @@ _DAY_NUMBERS = ((10_000, 75_000), (1900_01_01, 2100_12_31))
 FEWEST_ROW_NUMBERS = 50
 MOSTLY = 0.9
 FEW_WORDS = 3
+EXAMPLES = 1000
 
 
 class Kind(Enum):
@@ -83,7 +83,8 @@ class Profile:
     whole: bool = True
     nested: bool = False
     wordless_blocks: int = 0
-    different: Cells = None
+    different: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    examples: dict[str, None] = field(default_factory=dict)
     different_words: set[str] = field(default_factory=set)
     first_word: str = ""
 
@@ -128,17 +129,21 @@ class Profile:
         self.add_different(table)
 
     def add_different(self, table: Table) -> None:
-        if self.different is None:
-            self.different = table.distinct(self.name).text
-        elif len(self.different) <= MOST_CATEGORIES:
-            self.different = pc.unique(pa.concat_arrays([self.different, table.distinct(self.name).text]))
+        """Cells are counted by their hashes, since a column of free text may be most of the file."""
+        if len(self.different) > MOST_CATEGORIES:
+            return
+        cells = table.distinct(self.name).text.to_pylist()
+        if len(self.examples) < EXAMPLES:
+            self.examples |= dict.fromkeys(cells[:EXAMPLES])
+        hashes = np.sort(np.append(self.different, np.fromiter(map(hash, cells), np.int64, len(cells))))
+        self.different = hashes[np.append(True, hashes[1:] != hashes[:-1])]
 
     @property
     def mostly_numbers(self) -> bool:
         """Whether the column's words look like faults among numbers."""
         share = (self.numbers + self.lookalikes) / max(self.numbers + self.words, 1)
         few_words = len(self.different_words) <= FEW_WORDS
-        many_numbers = self.different is not None and len(self.different) > 10 + FEW_WORDS
+        many_numbers = len(self.different) > 10 + FEW_WORDS
         if share > 0.5:
             return share >= MOSTLY or few_words or not self.whole
         return few_words and many_numbers
@@ -171,7 +176,7 @@ class Profile:
                 return Kind.DAY_NUMBERS
             return Kind.ROW_NUMBER if self._counts_rows() else None
         different = len(self.different)
-        wordy = to_numpy(pc.count_substring(self.different[:1000], " ")).mean() >= 4
+        wordy = np.mean([cell.count(" ") for cell in self.examples] or 0) >= 4
         if (
             (different > 10 and 2 * different > present)
             or different == present >= 5
@@ -202,7 +207,7 @@ def profile_columns(blocks: Blocks, names: Iterable[str]) -> list[Profile]:
         for profile in profiles:
             profile.add(table)
     # Numbers count among the different cells only in a column that turns out to have words.
-    mixed = [profile for profile in profiles if profile.different is not None and profile.wordless_blocks]
+    mixed = [profile for profile in profiles if profile.examples and profile.wordless_blocks]
     for table in blocks if mixed else ():
         for profile in mixed:
             profile.add_different(table)

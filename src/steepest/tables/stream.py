@@ -29,11 +29,12 @@ def stream_blocks(path: str, request: Request) -> Iterator[Table]:
     if path == STANDARD_INPUT or Path(path).is_fifo():
         yield from blocks
         return
+    block = next(blocks, None)
     with ThreadPoolExecutor(1, "steepest-reader") as reader:
-        coming = reader.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
+        while block is not None:
             coming = reader.submit(next, blocks, None)
             yield block
+            block = coming.result()
 
 
 def _of_files(path: str, request: Request) -> Iterator[Table]:

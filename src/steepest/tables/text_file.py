@@ -13,6 +13,7 @@ from steepest.errors import InputError
 from steepest.tables.limits import LONGEST_LINE, check_limit
 
 PIECE_BYTES = 2**23
+CACHED_BYTES = 2**17
 
 
 class Piece(NamedTuple):
@@ -60,7 +61,7 @@ class TextFile:
         return self._piece(data.removeprefix(codecs.BOM_UTF8) if self.next_line == 1 else data)
 
     def _piece(self, data: bytes) -> Piece:
-        piece = Piece(data, self.next_line, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        piece = Piece(data, self.next_line, _line_ends(data))
         self.next_line += len(piece.ends)
         return piece
 
@@ -82,3 +83,11 @@ class TextFile:
             f"{self.name}, line {line}: this is not {self.encoding} text. "
             "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text."
         )
+
+
+def _line_ends(data: bytes) -> Indices:
+    """Found a stretch at a time, since a mask as long as the piece would cost more than the search."""
+    codes, starts = np.frombuffer(data, np.uint8), range(0, len(data) + 1, CACHED_BYTES)
+    return np.concatenate(
+        [low + np.flatnonzero(codes[low : low + CACHED_BYTES] == ord("\n")) for low in starts]
+    )
