@@ -36,4 +36,28 @@ def __dir__() -> list[str]:
 
 
 if TYPE_CHECKING:
-    pass
+    from steepest.descent.result import Result as Result
+    from steepest.descent.rules import GD as GD
+    from steepest.descent.rules import LBFGS as LBFGS
+    from steepest.descent.rules import Adagrad as Adagrad
+    from steepest.descent.rules import Adam as Adam
+    from steepest.descent.rules import Momentum as Momentum
+    from steepest.descent.rules import Nesterov as Nesterov
+    from steepest.descent.rules import RMSProp as RMSProp
+    from steepest.descent.schedules import CosineDecay as CosineDecay
+    from steepest.descent.schedules import ExponentialDecay as ExponentialDecay
+    from steepest.descent.schedules import InverseTimeDecay as InverseTimeDecay
+    from steepest.descent.schedules import StepDecay as StepDecay
+    from steepest.descent.verdict import Verdict as Verdict
+    from steepest.errors import InputError as InputError
+    from steepest.functions.compare import compare as compare
+    from steepest.functions.curves import fit_curve as fit_curve
+    from steepest.functions.minimize import diagnose as diagnose
+    from steepest.functions.minimize import minimize as minimize
+    from steepest.functions.scipy_method import scipy_method as scipy_method
+    from steepest.models.classifier import LogisticRegression as LogisticRegression
+    from steepest.models.regressors import LinearRegression as LinearRegression
+    from steepest.models.regressors import PoissonRegression as PoissonRegression
+    from steepest.models.regressors import SigmoidNeuron as SigmoidNeuron
+    from steepest.tables.saved import load as load
+    from steepest.tables.saved import save as save

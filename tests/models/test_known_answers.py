@@ -153,6 +153,18 @@ def test_the_intercept_is_not_penalised():
     assert LogisticRegression(C=0.01).fit(useless, y).predict_proba([[1]])[0, 1] == pytest.approx(0.05)
 
 
+def test_a_softmax_start_need_not_be_balanced():
+    X, y = small_table("logistic", classes=3)
+    expected = LogisticRegression().fit(X, y).coef_
+    assert LogisticRegression().fit(X, y, coef_init=expected + 5).coef_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_counts_that_are_all_zero_have_no_minimum(fit_intercept):
+    with pytest.warns(ConvergenceWarning, match="unbounded"):
+        PoissonRegression(fit_intercept=fit_intercept).fit([[0], [1], [2]], [0, 0, 0])
+
+
 def test_extreme_class_scores():
     model = LogisticRegression().fit([[0], [1], [2]], [0, 1, 2])
     model.coef_[:], model.intercept_[:] = 0, [-900, -800, -1000]

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn import datasets, linear_model
 
 from steepest import LinearRegression, LogisticRegression, PoissonRegression
 from tests.models.dirty import DIRT, dirty_table
-from tests.models.references import MODELS, draw_targets, newton_optimum, objective, objective_of
+from tests.models.references import MODELS, draw_targets, newton_optimum, objective, objective_of, small_table
 
 DIRTY_CASES = [("logistic", dirt, 200_000) for dirt in DIRT[1:]] + [
     (kind, dirt, 40_000)
@@ -151,3 +151,22 @@ def test_unpenalised_columns_beyond_a_dense_hessian():
     model = LinearRegression().fit(X, y)
     assert model.predict(X) == pytest.approx((np.bincount(levels, y) / 6)[levels], abs=1e-7)
     assert not model.result_.diagnosis.remaining_is_bound
+
+
+def is_separable(X, y):
+    """By linear programming: some direction raises a margin and lowers none."""
+    margins = np.column_stack([X, np.ones(len(X))]) * (2 * y - 1)[:, None]
+    return optimize.linprog(-margins.sum(axis=0), -margins, np.zeros(len(X)), bounds=(-1, 1)).fun < -1e-6
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_unbounded_exactly_when_separable():
+    verdicts = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X, y = small_table("logistic", rows=rng.integers(10, 40), columns=rng.integers(1, 7), seed=seed)
+        if 0 < y.mean() < 1:
+            in_odd_units = (X + 100 * rng.integers(2, size=X.shape[1])) * 10 ** rng.uniform(-4, 4, X.shape[1])
+            verdicts.append(LogisticRegression(np.inf).fit(in_odd_units, y).result_.verdict)
+            assert verdicts[-1] == ("unbounded" if is_separable(X, y) else "minimum"), seed
+    assert 20 < verdicts.count("unbounded") < 130

@@ -41,12 +41,14 @@ class Frame:
 
     The Hessian by `z` has about a unit diagonal and `curvature` as its largest eigenvalue. `row_curvature`
     is the like for the loss of a single row. `reach` is the distance in `z` that the run expects to travel.
+    `harmless_noise` is the share of the value that batches may add without keeping the run from its tolerance.
     """
 
     scale: Vector
     curvature: float
     reach: float
     row_curvature: float = 0.0
+    harmless_noise: float = 0.0
 
 
 class Stepper(Protocol):
@@ -71,20 +73,20 @@ class Objective(ABC):
         """The value and gradient at `x`, not finite where the function is undefined. `x` is never changed."""
 
     @abstractmethod
-    def metric(self, point: Point) -> "Metric":
-        """The curvature for `method="auto"`. Returning the same object keeps the L-BFGS pairs."""
-
-    @abstractmethod
-    def frame(self, point: Point) -> Frame:
-        """The coordinates for a named rule at `lr="auto"`."""
-
-    @abstractmethod
     def arrived(self, previous: Point | None, point: Point) -> bool:
         """Whether `point` meets the run's tolerance. `previous` is None at the start."""
 
     @abstractmethod
     def examine(self, run: "Run") -> "Evidence":
         """What can be shown about the point where `run` ended."""
+
+    def metric(self, point: Point) -> "Metric":
+        """The curvature for `method="auto"`. Returning the same object keeps the L-BFGS pairs."""
+        raise NotImplementedError
+
+    def frame(self, point: Point) -> Frame:
+        """The coordinates for a named rule at `lr="auto"`."""
+        raise NotImplementedError
 
     def auto_stepper(self, settings: "Settings") -> Stepper | None:
         """A stepper for `method="auto"` to use in place of quasi-Newton steps in `metric`."""

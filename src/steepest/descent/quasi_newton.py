@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Mask, Vector
+from steepest.arrays import EPSILON, Indices, Vector
 from steepest.descent.line_search import search_line
 from steepest.descent.metric import Metric
 from steepest.descent.objective import Objective, Point
@@ -42,12 +42,12 @@ class Pairs:
         inverse[:, slot] = inverse.dot(self.steps[:held].dot(change)) / -product
         inverse[slot, slot] = 1.0 / product
 
-    def among(self, free: Mask) -> "Pairs":
-        """The pairs as seen by the free variables alone."""
+    def among(self, free: Indices) -> "Pairs":
+        """The pairs of some variables alone."""
         pairs = Pairs(len(self.products), free.size)
         for age in range(self.pushed - len(self), self.pushed):
             slot = age % len(self.products)
-            pairs.push(self.steps[slot] * free, self.changes[slot] * free)
+            pairs.push(self.steps[slot].take(free), self.changes[slot].take(free))
         return pairs
 
     def solve(self, gradient: Vector, first_guess: Callable[[Vector], Vector], rescale: bool) -> Vector:
@@ -130,8 +130,14 @@ def _correct_on_face(point: Point, plain: Vector, metric: Metric, pairs: Pairs, 
     """Let the metric's own step choose which variables rest on a kink or bound, and L-BFGS move the rest."""
     target = proximal.clip(point.x + plain)
     free = proximal.free(target)
-    resting = np.where(free, 0.0, plain)
-    gradient = point.gradient + proximal.l1 * np.sign(target) + metric.multiply(resting)
-    step = resting - pairs.among(free).solve(gradient * free, metric.among(free).solve, not metric.complete)
+    moving, on_face, step = np.flatnonzero(free), metric.among(free), np.where(free, 0.0, plain)
+    gradient = point.gradient + proximal.l1 * np.sign(target) + metric.multiply(step)
+
+    def first_guess(short: Vector) -> Vector:
+        whole = np.zeros(free.size)
+        whole[moving] = short
+        return on_face.solve(whole)[moving]
+
+    step[moving] = -pairs.among(moving).solve(gradient[moving], first_guess, not metric.complete)
     lower, upper = proximal.face(target)
     return np.minimum(np.maximum(point.x + step, lower), upper) - point.x

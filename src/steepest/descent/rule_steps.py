@@ -86,7 +86,7 @@ class GuidedSteps(TextbookSteps):
         batch_size = settings.batch_size
         batches = 1 if batch_size is None else objective.batches_per_epoch(batch_size)
         self.rate = self.base_rate = _first_rate(rule, frame, batch_size, batches)
-        self.noisy = batches > 1
+        self.noisy, self.harmless_noise = batches > 1, frame.harmless_noise
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         for retreats in range(MOST_RETREATS):
@@ -113,10 +113,13 @@ class GuidedSteps(TextbookSteps):
             return change < 0
         step = trial.x - point.x
         leaving, arriving = self.objective.slope(point, step), self.objective.slope(trial, step, -1.0)
-        if not change < abs(leaving):
+        harmless = self.harmless_noise * abs(point.value)
+        if not change < max(abs(leaving), harmless):
             return False
-        # An epoch that ends uphill has carried the noise of its batches further than their signal.
-        self.base_rate *= growth if arriving < 0.25 * abs(leaving) else 0.6
+        # An epoch that ends uphill has carried the noise of its batches further than their signal. That noise
+        # lifts the value by about a quarter of the change in slope.
+        quiet = arriving < 0.25 * abs(leaving) or arriving - leaving < 4 * harmless
+        self.base_rate *= growth if quiet else 0.6
         return True
 
 

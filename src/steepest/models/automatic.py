@@ -48,6 +48,11 @@ class AutoObjective(LinearObjective):
     def evaluate(self, x: Vector) -> Point:
         return self.tracker.evaluate(x)
 
+    def adopt(self, x: Vector, centre: Vector | None = None) -> Vector:
+        """Also makes the classes' coefficients sum to zero, where the optimum is and the steps stay."""
+        table = super().adopt(x, centre).reshape(self.problem.shape)
+        return (table - table.mean(axis=0) if len(table) > 1 and self.proximal is None else table).ravel()
+
     def metric(self, point: Point) -> Metric:
         self._follow(point)
         return self.tracker.curvature.metric

@@ -1,5 +1,7 @@
 """One epoch of a stochastic rule on a model: the rows in order, handed to the compiled steps in slices."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from steepest.arrays import Vector
@@ -26,7 +28,7 @@ def run_epoch(
     per_batch = size * (20 + rows.entries / rows.n_rows) * problem.loss.width + (0 if lazy else problem.size)
     span = size * max(int(SLICE_WORK / per_batch), 1)
     stepping = (_groups if lazy else _stepping)(objective, stride)
-    run = run_sparse_sgd if lazy else run_batches
+    run: Callable[..., None] = run_sparse_sgd if lazy else run_batches
     work = Work.of(size if lazy else min(size, CACHED_ROWS), problem.shape)
     shuffler = rng if settings.shuffle else None
     for block in rows.pieces(shuffler):
@@ -42,7 +44,7 @@ def run_epoch(
             chosen = order[low : low + span]
             y, weights, offset = (frozen(label[chosen]) if label.size else ABSENT for label in labels)
             batches = Batches(chosen + block.X.start, y, weights, offset, size, gain)
-            run(block.X.data, batches, problem.loss.tag, work, *stepping, table)  # type: ignore[arg-type]
+            run(block.X.data, batches, problem.loss.tag, work, *stepping, table)
     return table.ravel()
 
 

@@ -84,7 +84,9 @@ class RuleObjective(LinearObjective):
             else 2
         )
         reach = float(np.sqrt(bends.sum()) * (travel or abs(totals.mean[0]) or 1.0))
-        return Frame(scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2))
+        return Frame(
+            scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2), self.tol / 3
+        )
 
     def _largest_curvature(self, scale: Vector, bends: Vector) -> float:
         """Of the score with the most, as if every row bent alike."""

@@ -89,7 +89,9 @@ def explain_standstill(objective: "AutoObjective", point: Point) -> Finding | No
 
 def _down_the_saddle(objective: "AutoObjective", point: Point) -> Point | None:
     direction = _negative_curvature(objective, point)
-    for length in () if direction is None else (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
+    if direction is None:
+        return None
+    for length in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01):
         trial = objective.evaluate(objective.adopt(point.x + length * direction, objective.centre))
         if trial.value < point.value - objective.threshold(point):
             return trial

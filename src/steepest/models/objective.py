@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import EPSILON, Matrix, Vector
-from steepest.descent.metric import Metric
-from steepest.descent.objective import Frame, Objective, Point
+from steepest.descent.objective import Objective, Point
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
 from steepest.rows.block import Block, Predictor
@@ -68,12 +67,6 @@ class LinearObjective(Objective):
         gradient *= self.per_weight
         gradient += self.l2 * x
         return Point(x, loss * self.per_weight + self.penalty_at(x), gradient), drawn
-
-    def metric(self, point: Point) -> Metric:
-        raise NotImplementedError
-
-    def frame(self, point: Point) -> Frame:
-        raise NotImplementedError
 
     def penalty_at(self, x: Vector) -> float:
         return 0.5 * float(x @ (self.l2 * x)) + (self.proximal.value(x) if self.proximal else 0.0)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector
+from steepest.arrays import Array, Vector
 from steepest.descent.driver import Run, iterate
 from steepest.descent.settings import make_settings
 from steepest.errors import InputError
@@ -132,7 +132,7 @@ def random_splits(problem: Problem, count: int) -> list[Split]:
 
 def given_splits(n_rows: int, pairs: Sequence[tuple[Array, Array]]) -> list[Split]:
     """From the row numbers that a scikit-learn splitter gives."""
-    counts: Matrix = np.zeros((len(pairs), 2, n_rows), np.float32)  # type: ignore[assignment]
+    counts = np.zeros((len(pairs), 2, n_rows), np.float32)
     for fold, pair in zip(counts, pairs, strict=True):
         for side, rows in zip(fold, pair, strict=True):
             np.add.at(side, rows, 1)

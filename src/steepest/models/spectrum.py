@@ -58,11 +58,10 @@ def largest_eigenvalue(
 
 
 def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:
-    to_origin = np.eye(len(hessian) // width)
-    from_origin = to_origin.copy()
+    shift = np.zeros((len(hessian) // width,) * 2)
     if origin is not None:
-        to_origin[-1, :-1], from_origin[-1, :-1] = origin, -origin
-    to_origin, from_origin = np.kron(np.eye(width), to_origin), np.kron(np.eye(width), from_origin)
+        shift[-1, :-1] = origin
+    to_origin, from_origin = (np.eye(len(hessian)) + np.kron(np.eye(width), sign * shift) for sign in (1, -1))
     values = np.linalg.eigvalsh(to_origin.T @ hessian @ to_origin)
     if abs(values[0]) > 1e-10 * values[-1]:
         return float(values[0]), float(values[-1])

@@ -71,7 +71,7 @@ def _variances(objective: LinearObjective, x: Vector) -> Vector | None:
         blocks = [
             inverse[k, :, k] - inverse[k, :, 0] - inverse[0, :, k] + inverse[0, :, 0] for k in range(1, width)
         ]
-    variances = np.array([block.diagonal() for block in blocks])
+    variances: Vector = np.array([block.diagonal() for block in blocks])
     if problem.fit_intercept:
         at_zero = np.append(-problem.origin, 1.0)
         variances[:, -1] = [at_zero @ block @ at_zero for block in blocks]

@@ -152,7 +152,7 @@ class Tracker:
             if sweeps < max(2 * self._measured_after, 4 + price):
                 return False
             pace = (self.decrement / (self._measured_decrement or 1e-300)) ** (1 / sweeps)
-            return pace > SLOW
+            return bool(pace > SLOW)
         if not curvature.core.whole and self._others_want_in(point):
             return True
         if objective.problem.loss.quadratic and plan.share == 1:

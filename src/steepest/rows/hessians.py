@@ -85,8 +85,8 @@ def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tup
         moves = (chunk @ by_column).reshape(len(chunk), width, count)
         if width > 1:
             moves -= _mean_move(curvatures[rows, :, None], moves)
-        moves = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
-        total += moves.T @ moves
+        roots = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
+        total += roots.T @ roots
     return (total,)
 
 
