@@ -15,6 +15,7 @@ from steepest.cli.descent_flags import (
 )
 from steepest.cli.minimize import formula_arguments, formula_fields
 from steepest.cli.outcome import finish
+from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.cli.terminal import say, say_json
 from steepest.cli.values import start_point
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 @bounds_flag
 @descent_flags
 @json_flag
+@picture_flags(with_data=False)
 def compare(formula: str, methods: tuple[str, ...], **flags: Any) -> None:
     """Run several methods on FORMULA from one start, and tabulate where they ended.
 
@@ -38,14 +40,16 @@ def compare(formula: str, methods: tuple[str, ...], **flags: Any) -> None:
     """
     from steepest.functions.compare import DEFAULT_METHODS
 
+    check_pictures(flags)
     names = ",".join(methods).split(",") if methods else DEFAULT_METHODS
     rules = [read_method(name, "--methods") for name in names]
     comparison = _race(formula.strip(), start_point(flags["start"]), rules, formula_arguments(flags))
-    if flags["as_json"]:
-        each = {label: formula_fields(result) for label, result in comparison.results.items()}
-        say_json({**formula_fields(comparison.best), "results": each})
-    else:
-        say(str(comparison))
+    with pictures(comparison, flags):
+        if flags["as_json"]:
+            each = {label: formula_fields(result) for label, result in comparison.results.items()}
+            say_json({**formula_fields(comparison.best), "results": each})
+        else:
+            say(str(comparison))
     finish(comparison.best.success)
 
 

@@ -8,6 +8,7 @@ from steepest.cli.descent_flags import bounds_flag, descent_flags, json_flag, me
 from steepest.cli.file_flags import file_flags
 from steepest.cli.loading import load_arrow_alone
 from steepest.cli.outcome import finish
+from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.errors import InputError
 
 _column_flags = together(
@@ -81,6 +82,7 @@ _NOT_FOR_CURVES = (
     help="Keep this share of rows (0.2) out of training, and measure the fit on them.",
 )
 @json_flag
+@picture_flags(with_data=True)
 @_column_flags
 @_model_flags
 @bounds_flag
@@ -98,12 +100,9 @@ def fit(file: str, **flags: Any) -> None:
     steepest fit passengers.csv --target survived --out model.json
     steepest fit doses.csv --target length --formula "d/(1 + (dose/e)^b)" --start b=1,d=8,e=3
     """
+    check_pictures(flags, [file])
     load_arrow_alone()
     from steepest.cli.fit_report import report
-    from steepest.tables.output import check_output
-
-    if flags["out"] is not None:
-        check_output(flags["out"], [file])
 
     if flags["formula"] is None:
         from steepest.cli.fit_model import fit_model
@@ -114,7 +113,9 @@ def fit(file: str, **flags: Any) -> None:
 
         _refuse_model_flags()
         fitted = fit_curve(file, flags)
-    report(fitted, flags["out"], flags["as_json"])
+    names = {"target": fitted.saved.target or "y", "classes": getattr(fitted.saved, "labels", None) or None}
+    with pictures(fitted.result, flags, fitted.summary, **names):
+        report(fitted, flags["out"], flags["as_json"])
     finish(fitted.result.success)
 
 

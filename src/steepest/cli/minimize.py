@@ -15,6 +15,7 @@ from steepest.cli.descent_flags import (
     start_flag,
 )
 from steepest.cli.outcome import finish, result_fields, say_diagnosis, say_verdict, until_interrupted
+from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.cli.terminal import say, say_json, say_table
 from steepest.cli.values import named_bounds, start_point
 
@@ -32,6 +33,7 @@ _MEASURES = ("remaining", "min_eigenvalue", "max_eigenvalue", "condition_number"
 @method_flag
 @descent_flags
 @json_flag
+@picture_flags(with_data=False)
 def minimize(formula: str, **flags: Any) -> None:
     """Find a minimum of FORMULA, and say whether it is one.
 
@@ -40,13 +42,15 @@ def minimize(formula: str, **flags: Any) -> None:
     """
     import steepest
 
+    check_pictures(flags)
     start, arguments = start_point(flags["start"]), formula_arguments(flags)
     result = until_interrupted(lambda: steepest.minimize(formula.strip(), start, **arguments))
-    if flags["as_json"]:
-        minima = [{"loss": each.fun, "params": each.params} for each in result.minima]
-        say_json(formula_fields(result) | ({"minima": minima} if minima else {}))
-    else:
-        _say_result(result)
+    with pictures(result, flags):
+        if flags["as_json"]:
+            minima = [{"loss": each.fun, "params": each.params} for each in result.minima]
+            say_json(formula_fields(result) | ({"minima": minima} if minima else {}))
+        else:
+            _say_result(result)
     finish(result.success)
 
 

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from steepest.descent.display import Tabulated
 from steepest.descent.objective import Point
 from steepest.descent.rules import Rule
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 RESOLUTION = 1e-12
 
 
-class Diagnosis:
+class Diagnosis(Tabulated):
     """The verdict and the measures behind it, in the user's units. Printing it gives a report.
 
     `remaining` is how far the value may still fall, and `smoothness` the fastest change of the gradient seen

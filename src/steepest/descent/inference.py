@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.descent.display import Tabulated
 from steepest.errors import check_number
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Tabulated):
     """A table of Wald tests against zero, or the bare estimates and why the rest is `withheld`.
 
     Statistics follow Student's t with `degrees_of_freedom`, or the normal law where that is None.

@@ -1,14 +1,16 @@
 """What a run returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from steepest.arrays import Vector
 from steepest.descent.diagnosis import Diagnosis
+from steepest.descent.display import Drawable
 from steepest.descent.history import History
 from steepest.descent.objective import Objective
+from steepest.descent.settings import Settings
 from steepest.descent.verdict import Stop, Verdict
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ MOST_NAMED = 20
 
 
 @dataclass(repr=False, eq=False)
-class Result:
+class Result(Drawable):
     """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy.
 
     `verdict_nfev` counts the further evaluations that the verdict took. After several starts, `minima`
@@ -39,6 +41,7 @@ class Result:
     objective: Objective | None = field(default=None)
     verdict_nfev: int = 0
     minima: tuple["Result", ...] = ()
+    settings: Settings | None = None
 
     @classmethod
     def of(cls, run: "Run", diagnosis: Diagnosis) -> Self:
@@ -57,6 +60,7 @@ class Result:
             history=run.recorder.history(),
             objective=objective,
             verdict_nfev=objective.verdict_evaluations,
+            settings=run.settings,
         )
 
     @property
@@ -77,7 +81,8 @@ class Result:
         return None if self.names is None else dict(zip(self.names, self.x.ravel().tolist(), strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "objective": None}
+        settings = self.settings and replace(self.settings, callback=None, schedule=None)
+        return {**self.__dict__, "objective": None, "settings": settings}
 
     def __repr__(self) -> str:
         named = self.names is not None and len(self.names) <= MOST_NAMED

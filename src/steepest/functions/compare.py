@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from steepest.descent.display import Drawable
 from steepest.descent.result import Result
 from steepest.descent.rules import METHODS
 from steepest.errors import InputError
@@ -18,7 +19,7 @@ _FOR_RULES = "lr", "schedule", "batch_size"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Drawable):
     """The result of each method, and the seconds that it took, by label. Printing it gives a table."""
 
     results: dict[str, Result]

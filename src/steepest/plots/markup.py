@@ -1,0 +1,113 @@
+"""Results as fragments of HTML, for notebooks and for the report. Every piece of text is escaped here."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import numpy as np
+
+from steepest.descent.diagnosis import Diagnosis
+from steepest.descent.inference import Summary
+from steepest.descent.result import Result
+from steepest.functions.compare import Comparison
+from steepest.functions.curves import CurveResult
+from steepest.tables.names import counted
+
+MOST_IN_A_NOTEBOOK = 30
+_HEADINGS = {"stderr": "std. error", "p_value": "p", "lower": "from", "upper": "to"}
+_RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}
+
+
+def in_notebook(subject: Result | Comparison | Diagnosis | Summary) -> str:
+    if isinstance(subject, Result):
+        inner = (
+            verdict_html(subject.diagnosis)
+            + f"<p>{escape(effort(subject))}</p>"
+            + summary_html(estimates(subject), MOST_IN_A_NOTEBOOK)
+            + f"<details><summary>Diagnosis</summary>{measures_html(subject.diagnosis)}</details>"
+        )
+    elif isinstance(subject, Diagnosis):
+        inner = verdict_html(subject) + measures_html(subject)
+    elif isinstance(subject, Summary):
+        inner = summary_html(subject, 10 * MOST_IN_A_NOTEBOOK)
+    else:
+        inner = race_html(subject)
+    # These classes keep a notebook's MathJax away from dollar signs in names.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{inner}</div>'
+
+
+def effort(result: Result) -> str:
+    steps = f"{counted(result.nit, 'iteration')} of {result.method}"
+    return f"The value is {result.fun:.10g} after {steps} and {counted(result.nfev, 'evaluation')}."
+
+
+def verdict_html(diagnosis: Diagnosis) -> str:
+    colour = "#1a7f4b" if diagnosis.success else "#b45309"
+    style = f"background:{colour};color:white;padding:.15em .6em;border-radius:.8em"
+    advice = f"<p><b>Next:</b> {escape(diagnosis.advice)}</p>" if diagnosis.advice else ""
+    return f'<p><b style="{style}">{diagnosis.verdict}</b> {escape(diagnosis.message)}</p>{advice}'
+
+
+def measures_html(diagnosis: Diagnosis) -> str:
+    return _table(["measure", "value", ""], diagnosis.measures(), text=(0, 2))
+
+
+def race_html(comparison: Comparison) -> str:
+    rows = comparison.rows()
+    cells = ([format(value, _RACE_FORMATS.get(key, "")) for key, value in row.items()] for row in rows)
+    return _table(list(rows[0]), cells, text=(0, 1))
+
+
+def estimates(result: Result) -> Summary:
+    if isinstance(result, CurveResult):
+        return result.summary()
+    return Summary(result.names or _Numbered(result.x.size), result.x.ravel(), None)
+
+
+class _Numbered(Sequence[str]):
+    """`x[0]`, `x[1]` and so on, without making a million of them."""
+
+    def __init__(self, count: int) -> None:
+        self.places = range(count)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, place: int) -> str:  # type: ignore[override]
+        return f"x[{self.places[place]}]"
+
+
+def summary_html(summary: Summary, most: int) -> str:
+    columns, count, notes = summary.columns(), len(summary.names), []
+    shown = np.arange(count)
+    if count > most:
+        shown = np.argsort(-np.abs(summary.estimate), kind="stable")[:most]
+        notes.append(f"The {most} largest of {count:,}.")
+    if summary.withheld:
+        notes.append(f"No standard errors: {summary.withheld}")
+    elif summary.stderr is not None:
+        notes.append(f"Intervals hold {summary.level * 100:g}%.")
+    rows = (
+        [summary.names[row], *(_figure(name, values[row]) for name, values in columns.items())]
+        for row in shown.tolist()
+    )
+    table = _table(["", *(_HEADINGS.get(name, name) for name in columns)], rows, text=(0,))
+    return table + (f"<p><small>{escape(' '.join(notes))}</small></p>" if notes else "")
+
+
+def _figure(column: str, value: float) -> str:
+    return "" if np.isnan(value) else format(value, ".3g" if column in ("t", "z", "p_value") else ".7g")
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], text: Sequence[int]) -> str:
+    """The columns numbered in `text` are set to the left, and the others to the right."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = ("left" if place in text else "right" for place in range(len(cells)))
+        each = (
+            f'<{tag} style="text-align:{side}">{escape(str(cell))}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(each)}</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"

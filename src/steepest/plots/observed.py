@@ -1,0 +1,107 @@
+"""A fit beside its data: the rows to draw, and the curve through them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.functions.curves import CurveResult
+from steepest.functions.least_squares import CurveObjective
+from steepest.plots.scene import Scene
+
+if TYPE_CHECKING:
+    from steepest.models.objective import LinearObjective
+
+MOST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Observed:
+    """`y` and `predicted` against `x`: the only column, or else the score or the prediction itself.
+
+    `curve(parameters, x)` predicts, and `moves` says whether it heeds the parameters. With classes, `y` holds
+    their numbers and `chances` has a column for each.
+    """
+
+    x: Vector
+    y: Vector
+    predicted: Vector
+    weights: Vector
+    x_name: str
+    y_name: str
+    curve: Callable[[Vector, Vector], Vector]
+    moves: bool
+    total_rows: int
+    chances: Matrix | None = None
+
+
+def observe(scene: Scene) -> Observed:
+    objective = scene.objective
+    if isinstance(objective, CurveObjective) and isinstance(scene.result, CurveResult):
+        return _observe_curve(scene.result, objective)
+    assert scene.model is not None
+    return _observe_model(scene, scene.model)
+
+
+def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
+    rows, total, names = objective.rows, len(objective.rows), result.curve.columns
+    if total > MOST_ROWS:
+        rows = rows[np.random.default_rng(0).choice(total, MOST_ROWS, replace=False)]
+
+    def predict(parameters: Vector, *columns: Vector) -> Vector:
+        values = objective.function.alone.run([*parameters, *columns])[0]
+        return np.broadcast_to(values, len(columns[0] if columns else rows))
+
+    predicted, target = predict(result.x, *rows.columns), result.curve.target
+    weights = np.ones(len(rows)) if rows.root_weights is None else rows.root_weights**2
+    observed = Observed(
+        predicted,
+        rows.target,
+        predicted,
+        weights,
+        f"predicted {target}",
+        target,
+        lambda _, x: x,
+        False,
+        total,
+    )
+    if len(names) != 1:
+        return observed
+    return replace(observed, x=rows.columns[0], x_name=names[0], curve=predict, moves=True)
+
+
+def _observe_model(scene: Scene, objective: "LinearObjective") -> Observed:
+    from steepest.models.landscape import score_rows
+    from steepest.rows.losses import LOGISTIC, SOFTMAX, apply_mean, fill_probabilities
+
+    problem, target = objective.problem, scene.target
+    loss, rows = problem.loss, score_rows(objective, scene.result.x, MOST_ROWS)
+
+    def mean(_: Vector, scores: Vector) -> Vector:
+        apply_mean(loss.tag, means := scores.copy())
+        return means
+
+    def by_column(parameters: Vector, x: Vector) -> Vector:
+        return mean(parameters, parameters[0] * x + (parameters[1] if problem.fit_intercept else 0.0))
+
+    chances, scores = None, rows.scores[:, 0]
+    if loss.tag in (LOGISTIC, SOFTMAX):
+        fill_probabilities(rows.scores, chances := np.empty((len(scores), max(loss.width, 2))))
+    predicted = mean(scores, scores)
+    make = partial(
+        Observed,
+        y=rows.y,
+        predicted=predicted,
+        weights=rows.weights,
+        y_name=target,
+        total_rows=problem.totals.counted,
+        chances=chances,
+    )
+    if rows.column is not None and loss.width == 1:
+        return make(x=rows.column, x_name=(problem.names or ["x"])[0], curve=by_column, moves=True)
+    if loss.quadratic:
+        return make(x=scores, x_name=f"predicted {target}", curve=mean, moves=False)
+    return make(x=scores, x_name="score, w·x + b", curve=mean, moves=False)

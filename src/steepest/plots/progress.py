@@ -1,0 +1,53 @@
+"""The loss and the gradient norm by iteration, in Matplotlib."""
+
+from typing import Any
+
+from matplotlib.ticker import MaxNLocator
+
+from steepest.plots.scene import Scene
+from steepest.plots.series import Series, gradient_series, loss_series
+from steepest.plots.style import BLUE, RED, Mover, colours, dress, legend_entry, step_marks, trace
+
+
+def draw_loss(ax: Any, scene: Scene) -> list[Mover]:
+    return _draw(ax, scene, loss_series(scene), RED)
+
+
+def draw_gradient(ax: Any, scene: Scene) -> list[Mover]:
+    return _draw(ax, scene, gradient_series(scene), BLUE)
+
+
+def draw_history(ax: Any, scene: Scene) -> list[Mover]:
+    """Both on one Axes, each with a scale of its own. A race has too many lines for that."""
+    if scene.race:
+        return draw_loss(ax, scene)
+    twin = ax.twinx()
+    movers = draw_loss(ax, scene) + draw_gradient(twin, scene)
+    twin.grid(False)
+    twin.spines["right"].set_visible(True)
+    ax.yaxis.label.set_color(RED)
+    twin.yaxis.label.set_color(BLUE)
+    return movers
+
+
+def _draw(ax: Any, scene: Scene, series: Series, single: str) -> list[Mover]:
+    movers = []
+    for name, colour in colours(scene).items():
+        line = series.lines[name]
+        style = {"label": legend_entry(scene, name), "lw": 1.4} if scene.race else step_marks(3 * len(line))
+        movers.append(trace(ax, line[:, 0], line, colour if scene.race else single, **style))
+    if series.log:
+        ax.set_yscale("log")
+        if series.top:
+            ax.set_ylim(min(line[:, 1].min() for line in series.lines.values()) / 10, series.top)
+        if ax.get_ylim()[1] < 10 * ax.get_ylim()[0]:
+            ax.set_yscale("linear")
+    if series.log_iterations:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    dress(ax, "iteration", series.name)
+    ax.tick_params(which="minor", left=False, right=False, labelleft=False, labelright=False)
+    return movers

@@ -1,0 +1,69 @@
+"""Running a descent again, at another rate or to see the steps that its history has thinned away."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Array, Vector
+from steepest.descent.driver import Run, iterate
+from steepest.descent.history import History
+from steepest.descent.objective import Objective, Point
+from steepest.descent.result import Result
+from steepest.descent.settings import Settings
+from steepest.descent.smooth import SmoothObjective
+from steepest.functions.callables import CallableObjective
+from steepest.functions.formulas import FormulaObjective
+from steepest.functions.least_squares import CurveObjective
+
+REPLAY_SECONDS = 1.0
+
+
+def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Objective, Point]:
+    """An objective for another run, which leaves the `old` one untouched, and its start."""
+    new: SmoothObjective
+    if isinstance(old, FormulaObjective):
+        new = FormulaObjective(old.function, x.copy(), settings, old.proximal)
+    elif isinstance(old, CallableObjective):
+        new = CallableObjective(old.function, old.data, old.args, x.copy(), settings, old.proximal)
+    elif isinstance(old, CurveObjective):
+        new = old.anew(old.rows, settings, x.copy())
+    else:
+        from steepest.models.landscape import another_run
+
+        return another_run(old, settings, x)
+    return new, new.begin()
+
+
+def rerun(result: Result, settings: Settings) -> Run:
+    """From the same start, without a verdict."""
+    with np.errstate(all="ignore"):
+        objective, start = afresh(result.objective, settings, result.history.path[0])
+        run = Run.begin(objective, settings, start)
+        iterate(run)
+    return run
+
+
+def with_early_steps(result: Result) -> Result:
+    """A long run keeps only even steps, which hides a zigzag and the first, largest moves."""
+    history = result.history
+    if result.objective is None or result.settings is None or len(history) > result.nit:
+        return result
+    deadline = time.perf_counter() + REPLAY_SECONDS
+    changes: dict[str, Any] = {"progress": False, "callback": lambda _: time.perf_counter() > deadline}
+    run = rerun(result, replace(result.settings, max_iter=len(history.path) - 1, **changes))
+    early = run.recorder.history()
+    _, ours, theirs = np.intersect1d(early.iteration, history.iteration, return_indices=True)
+    # A function that is random, or has changed since, does not repeat its run.
+    if not np.allclose(early.loss[ours], history.loss[theirs], rtol=1e-6, atol=0):
+        return result
+    return replace(result, history=_spliced(early, history))
+
+
+def _spliced(early: History, whole: History) -> History:
+    def joined(name: str) -> Array:
+        clock = whole.path_iteration if name.startswith("path") else whole.iteration
+        return np.concatenate([getattr(early, name), getattr(whole, name)[clock > early.iteration[-1]]])
+
+    return History(**{name: joined(name) for name in vars(whole)})

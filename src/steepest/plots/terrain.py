@@ -1,0 +1,153 @@
+"""The landscape in Matplotlib: a surface, contours, or the curve of one variable."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LightSource
+from matplotlib.ticker import MaxNLocator
+
+from steepest.arrays import Matrix
+from steepest.plots.landscape import BOX_HEIGHT
+from steepest.plots.scene import Scene
+from steepest.plots.style import (
+    BLUE,
+    FAINT,
+    HATCH,
+    INK,
+    MOST_MARKED,
+    MUTED,
+    Mover,
+    colours,
+    dress,
+    ground_colours,
+    legend_entry,
+    plain,
+    step_marks,
+    trace,
+)
+
+LEVELS = np.linspace(0, 1, 21)
+MOST_FACETS = 101
+_END_NAMES = {"minimum": "minimum", "saddle": "saddle"}
+
+
+def draw_surface(ax: Any, scene: Scene) -> list[Mover]:
+    landscape, palette = scene.landscape, ground_colours(scene)
+    heights = landscape.heights
+    ax.computed_zorder = False  # Depth sorting would put the paths behind the surface.
+    ax.view_init(*landscape.camera)
+    ax.set_box_aspect((1, 1, BOX_HEIGHT))
+    mesh = np.meshgrid(*landscape.grid)
+    light, cell = LightSource(90 - landscape.camera[1] + 40, 55), 1 / (BOX_HEIGHT * len(heights))
+    shade = light.hillshade(np.nan_to_num(heights[::-1], nan=1.0), dx=cell, dy=cell)[::-1]
+    faces = palette(landscape.scale.tones(heights))
+    faces[..., :3] *= 0.78 + 0.22 * shade[..., None]
+    sides = {"rcount": MOST_FACETS, "ccount": MOST_FACETS}
+    ax.plot_surface(*mesh, heights, facecolors=faces, shade=False, lw=0.3, zorder=1, rasterized=True, **sides)
+    movers = []
+    for name, colour in colours(scene).items():
+        track = landscape.tracks[name]
+        steps = landscape.on_surface(track)
+        movers.append(trace(ax, *landscape.draped(track), colour, **_line_style(scene, name)))
+        if len(steps) <= MOST_MARKED:
+            movers.append(
+                trace(ax, track.iteration, steps, colour, ls="", zorder=6, **step_marks(len(steps)))
+            )
+        _mark_ends(ax, scene, name, steps)
+    ax.set(xlim=landscape.view[0], ylim=landscape.view[1], zlim=(0, 1))
+    _dress_space(ax, scene)
+    return movers
+
+
+def _dress_space(ax: Any, scene: Scene) -> None:
+    ticks, labels = scene.landscape.scale.ticks()
+    ax.set_zticks(ticks, labels)
+    for axis, name in zip(
+        (ax.xaxis, ax.yaxis, ax.zaxis), (*scene.axis_names, scene.height_name), strict=True
+    ):
+        axis.set_label_text(plain(name, 32), color=INK)
+        axis.set_pane_color((1, 1, 1, 0))
+        axis.line.set_color(MUTED)
+        axis._axinfo["grid"]["color"] = FAINT  # Matplotlib has no public way to colour a 3D grid.
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.zaxis.set_rotate_label(False)
+    ax.zaxis.label.set_rotation(90)
+    ax.tick_params(colors=MUTED, labelsize=9, pad=1)
+    # These labels are centred on a point beside the axis, so long ones need more room.
+    ax.zaxis.labelpad = 2.6 * (longest := max(map(len, labels), default=2)) - 3
+    ax.tick_params("z", pad=1.5 * longest - 2)
+
+
+def draw_contour(ax: Any, scene: Scene) -> list[Mover]:
+    landscape = scene.landscape
+    heights = np.ma.masked_invalid(landscape.scale.tones(landscape.heights))
+    _hatch_undefined(ax, scene)
+    filled = ax.contourf(*landscape.grid, heights, LEVELS, cmap=ground_colours(scene))
+    ax.contour(*landscape.grid, heights, LEVELS[1:-1], colors="white", linewidths=0.5, alpha=0.5)
+    bar = ax.figure.colorbar(filled, cax=ax.inset_axes((1.02, 0, 0.03, 1)))
+    ticks, labels = landscape.scale.ticks()
+    bar.set_ticks(landscape.scale.tones(ticks), labels=labels)
+    bar.set_label(scene.height_name, color=INK)
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(colors=MUTED, labelsize=9)
+    movers = _draw_paths(ax, scene, {name: track.places for name, track in landscape.tracks.items()})
+    ax.set(xlim=landscape.view[0], ylim=landscape.view[1])
+    dress(ax, *scene.axis_names, grid=False)
+    return movers
+
+
+def draw_curve(ax: Any, scene: Scene) -> list[Mover]:
+    landscape = scene.landscape
+    _hatch_undefined(ax, scene)
+    ax.plot(landscape.grid[0], landscape.visible_curve, color=MUTED if scene.race else BLUE, lw=2)
+    paths = {name: landscape.on_surface(track) for name, track in landscape.tracks.items()}
+    movers = _draw_paths(ax, scene, paths)
+    ax.set(xlim=landscape.view[0], ylim=(-0.05, 1.05))
+    ax.set_yticks(*landscape.scale.ticks())
+    dress(ax, scene.axis_names[0], scene.height_name)
+    return movers
+
+
+def _draw_paths(ax: Any, scene: Scene, paths: dict[str, Matrix]) -> list[Mover]:
+    movers = []
+    for name, colour in colours(scene).items():
+        points, iteration = paths[name], scene.landscape.tracks[name].iteration
+        movers.append(
+            trace(ax, iteration, points, colour, **_line_style(scene, name), **step_marks(len(points)))
+        )
+        _mark_ends(ax, scene, name, points)
+    return movers
+
+
+def _line_style(scene: Scene, name: str) -> dict[str, Any]:
+    if not scene.race:
+        return {"lw": 2, "halo": True}
+    # Paths often share a valley, so the longer ones are wider and lie underneath.
+    rank = sorted(scene.runs, key=lambda each: scene.runs[each].nit).index(name) / len(scene.runs)
+    return {"lw": 1.2 + 2.6 * rank, "zorder": 6 - rank, "label": legend_entry(scene, name)}
+
+
+def _hatch_undefined(ax: Any, scene: Scene) -> None:
+    landscape = scene.landscape
+    undefined = np.isnan(landscape.values)
+    if undefined.any():
+        style = {"fc": "none", "ec": HATCH, "hatch": "///", "lw": 0, "zorder": 0}
+        low, high = landscape.view[1] if undefined.ndim == 2 else (-1, 2)
+        ax.fill_between(
+            landscape.grid[0], low, high, where=undefined if undefined.ndim == 1 else None, **style
+        )
+
+
+def _mark_ends(ax: Any, scene: Scene, name: str, points: Matrix) -> None:
+    run, leaves = scene.runs[name], scene.landscape.tracks[name].leaves
+    start, end = (
+        (None, None)
+        if scene.race
+        else ("start", "leaves the view" if leaves else _END_NAMES.get(run.verdict, "end"))
+    )
+    ax.plot(*points[:1].T, "o", mfc="white", mec=INK, mew=1.5, ms=8, zorder=7, label=start)
+    marker, size = ("*", 16) if run.success else ("X", 10)
+    style = {"mfc": colours(scene)[name], "mec": "white", "ms": size, "zorder": 8, "in_layout": False}
+    style["clip_on"] = not leaves
+    ax.plot(*points[-1:].T, marker, label=end, gid="end", **style)
