@@ -161,10 +161,12 @@ def _draw_on(ax: Any, scene: Scene, name: str, title: str | None) -> tuple[Figur
     movers = PANELS[name](ax, scene)
     if name in LANDSCAPES or _needs_race_key(scene, [name]):
         _add_key(ax)
-    if notes := _small_print(scene, [name], 60):
-        ax.set_title("\n".join(notes), size=8, color=MUTED, loc="right")
+    notes = _small_print(scene, [name], 70)
+    above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center", "va": "bottom"}
+    if notes:
+        ax.annotate("\n".join(notes), (0.5, 1), (0, 3), size=8, color=MUTED, **above)
     if title:
-        ax.set_title(plain(title, 80), pad=6 + 11 * len(notes))
+        ax.set_title(plain(title, 80), y=1, pad=8 + 11 * len(notes))
     return ax.figure.figure, movers
 
 

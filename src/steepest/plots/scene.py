@@ -19,6 +19,7 @@ from steepest.functions.curves import CurveResult
 from steepest.functions.formulas import FormulaObjective
 from steepest.plots.ground import FunctionGround, Ground
 from steepest.plots.landscape import Landscape, survey
+from steepest.plots.plane import RUNAWAY_REACH
 from steepest.plots.reruns import with_early_steps
 from steepest.plots.window import Window
 from steepest.tables.names import counted
@@ -173,7 +174,10 @@ class Scene:
     def _about_the_plane(self, bounded: bool) -> list[str]:
         percent = math.floor(self.landscape.plane.share * 1000 + 1e-6) / 10
         space = f"{self.result.x.size:,} {'standardised parameters' if self.has_data else 'variables'}"
+        runaways = sum(run.verdict in RUNAWAY_REACH for run in self.runs.values())
         paths = "paths" if self.race else "path"
+        if runaways:
+            paths = f"early {paths}" if runaways == len(self.runs) else "paths that do not run away"
         beyond = (
             "The plane runs on past the bounds." if self.model else "Past a bound, the value is that on it."
         )

@@ -64,7 +64,9 @@ def dress(ax: Any, xlabel: str, ylabel: str, *, grid: bool = True) -> None:
 
 
 def legend(ax: Any, **options: Any) -> None:
-    for handle in ax.legend(fontsize=9, framealpha=0.85, edgecolor="none", **options).legend_handles:
+    key = ax.legend(fontsize=9, framealpha=0.85, edgecolor="none", **options)
+    key.set_zorder(10)
+    for handle in key.legend_handles:
         handle.set_alpha(max(handle.get_alpha() or 1.0, 0.5))
 
 
