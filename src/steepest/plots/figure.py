@@ -166,7 +166,7 @@ def _draw_on(ax: Any, scene: Scene, name: str, title: str | None) -> tuple[Figur
     if notes:
         ax.annotate("\n".join(notes), (0.5, 1), (0, 3), size=8, color=MUTED, **above)
     if title:
-        ax.set_title(plain(title, 80), y=1, pad=8 + 11 * len(notes))
+        ax.set_title(plain(title, 80), y=1, pad=8 + 11 * len(notes)).set_y(1)  # 3D Axes lower it.
     return ax.figure.figure, movers
 
 

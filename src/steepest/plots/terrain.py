@@ -27,7 +27,7 @@ from steepest.plots.style import (
 )
 
 LEVELS = np.linspace(0, 1, 21)
-MOST_FACETS = 101
+MOST_FACETS = 121
 _END_NAMES = {"minimum": "minimum", "saddle": "saddle"}
 
 
