@@ -6,7 +6,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -67,8 +69,8 @@ def _process(*words, runs=3):
     return statistics.median(seconds), max(peaks), answers[0]
 
 
-def _fit(path, *flags):
-    return _process("-m", "steepest", "fit", path, "--target", "y", "--json", *flags)
+def _fit(path, *flags, runs=3):
+    return _process("-m", "steepest", "fit", path, "--target", "y", "--json", *flags, runs=runs)
 
 
 def traffic(fit):
@@ -87,15 +89,23 @@ def traffic(fit):
     return np.array(rounds)
 
 
-def _on_cluster(workload, X, y, solvers):
+def _scattered(array, count=8):
+    """The partitions are dealt to the workers in turn, so that those of X and y lie together."""
     import dask.array as da
-    from dask_glm.estimators import LogisticRegression
-    from distributed import wait
+    from distributed import get_client
 
-    rows, targets = (
-        da.from_array(each, (len(y) // 8, *each.shape[1:]), name=False).persist() for each in (X, y)
-    )
-    wait([rows, targets])
+    client, parts = get_client(), np.array_split(array, count)
+    workers = cycle(sorted(client.nthreads()))
+    futures = [client.scatter(part, next(workers), hash=False) for part in parts]
+    return da.concatenate(
+        [da.from_delayed(each, part.shape, part.dtype) for each, part in zip(futures, parts, strict=True)]
+    ).persist()
+
+
+def _on_cluster(workload, X, y, solvers):
+    from dask_glm.estimators import LogisticRegression
+
+    rows, targets = _scattered(X), _scattered(y)
 
     def fit():
         return steepest.LogisticRegression(np.inf).fit(rows, targets)
@@ -121,7 +131,7 @@ def cluster():
         X, scores = data.columns(1_000_000, 50)
         rows = [
             _on_cluster(
-                "Two Dask workers, logistic, 1,000,000 × 50", X, data.labels(scores), ["lbfgs", "newton"]
+                "Two Dask workers, logistic, 1,000,000 × 50", X, data.labels(scores), ["newton", "lbfgs"]
             )
         ]
         X, scores = data.columns(1_000_000, 50, "correlated")
@@ -129,15 +139,15 @@ def cluster():
 
 
 def stream():
-    X, scores = data.columns(2_000_000, 100)
-    y = data.labels(scores)
+    X = np.random.default_rng(0).standard_normal((100, 2_000_000)).T
+    y = data.labels(X @ np.random.default_rng(2).normal(0, 0.15, 100))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         columns = {f"x{place}": column for place, column in enumerate(X.T)}
         pyarrow.parquet.write_table(pa.table(columns | {"y": y.astype(int)}), path)
-        seconds, peak, fit = _fit(path, "--memory", "300MB")
+        seconds, peak, fit = _fit(path, "--memory", "300MB", runs=1)
         peer_seconds, peer_peak, (coef, intercept) = _process("-c", PARTIAL_FIT, path, SGD_PASSES, runs=1)
-    reached = mock.Mock(coef_=np.array(coef), intercept_=np.array(intercept))
+    reached = SimpleNamespace(coef_=np.array(coef), intercept_=np.array(intercept))
     excess = peers.loss_function("logistic", X, y, None, 1 / len(y))(reached) / fit["loss"] - 1
     note = (
         f"{fit['evaluations']} passes, {peak:.0f} MB at the peak; the peer is stopped after "
@@ -147,15 +157,15 @@ def stream():
     return Row(workload, seconds, "SGDClassifier.partial_fit", peer_seconds, None, note)
 
 
-def _from_csv(workload, columns):
+def _from_csv(workload, columns, runs=3):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         table = pa.Table.from_pandas(pd.DataFrame(columns).round(6))
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
         seconds, peak, fit = _fit(path)
-        rivals = {engine: _process("-c", PANDAS, path, engine, runs=1) for engine in ("c", "pyarrow")}
+        rivals = {engine: _process("-c", PANDAS, path, engine, runs=runs) for engine in ("c", "pyarrow")}
         engine = min(rivals, key=rivals.get)
-        peer_seconds, peer_peak, _ = _process("-c", PANDAS, path, engine)
+        peer_seconds, peer_peak, _ = rivals[engine]
     note = f"{fit['evaluations']} passes, {peak:.0f} MB at the peak against {peer_peak:.0f}"
     return Row(workload, seconds, f"pandas ({engine}) with scikit-learn", peer_seconds, 1.5, note)
 
@@ -178,7 +188,7 @@ def mixed_csv():
         columns[f"c{count}"] = np.array([f"lv{code}" for code in range(count)], object)[codes]
         scores += rng.normal(0, 0.3, count)[codes]
     columns["y"] = np.where(data.labels(scores), "yes", "no")
-    return _from_csv("The same with categories and missing values", columns)
+    return _from_csv("The same with categories and missing values", columns, runs=2)
 
 
 RACES = [cluster, stream, numeric_csv, mixed_csv]
