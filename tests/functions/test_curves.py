@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.optimize import curve_fit
 from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
 from steepest.functions.curve import Curve
+from steepest.functions.residuals import CurveFunction
 from tests.functions.nist import read_reference
 
 NIST = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"
@@ -144,7 +146,8 @@ def test_a_curve_stands_alone():
         ({"formula": "a*exp(-b*time) + c"}, "'time', which is neither a column"),
         ({"formula": "a*t + b"}, "'c', which the formula does not use"),
         ({"formula": "a*y + b + c"}, "target must name"),
-        ({"formula": "a*log(b - t) + c"}, "not finite at the start"),
+        ({"formula": "a*log(b - t) + c"}, "not finite at the start in .* of 60 rows, first where t = "),
+        ({"sigma": 1}, "pass weights"),
         ({"start": FIRST | {"t": 1}}, "both a column"),
         ({"start": [1, 1, 1]}, "start must be a dict"),
         ({"target": "z"}, "no column 'z'"),
@@ -161,3 +164,47 @@ def test_a_curve_stands_alone():
 def test_bad_input(arguments, cause):
     with pytest.raises(InputError, match=cause):
         fit_curve(**{"formula": DECAY, "data": decay_data(), "target": "y", "start": FIRST} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("formula", "truth", "x"),
+    [
+        ("a*exp(b*x)", {"a": 3, "b": 0.05}, np.linspace(0, 100, 50)),
+        ("t*x^n/(k^n + x^n)", {"t": 100, "k": 3e-7, "n": 1.5}, np.geomspace(1e-9, 1e-4, 20)),
+        ("K/(1 + exp(-r*(x - m)))", {"K": 5e4, "r": 0.15, "m": 1985}, np.arange(1950.0, 2021)),
+        ("a*exp(-(x - m)^2/v) + c", {"a": 40, "m": 520, "v": 300, "c": 3}, np.linspace(400, 700, 150)),
+    ],
+)
+def test_a_start_of_all_ones(formula, truth, x):
+    y = Curve(formula, truth, "y").predict({"x": x})
+    result = fit_curve(formula, {"x": x, "y": y}, "y", dict.fromkeys(truth, 1))
+    assert result.success
+    assert result.params == pytest.approx(truth, rel=1e-6, abs=0)
+
+
+def test_several_starts_find_the_higher_peak():
+    x = np.linspace(0, 100, 200)
+    data = {"x": x, "y": 4 * np.exp(-((x - 20) ** 2) / 30) + 5 * np.exp(-((x - 70) ** 2) / 30)}
+    arguments = "a*exp(-(x - m)^2/v)", data, "y", {"a": 4, "m": 21, "v": 20}
+    assert fit_curve(*arguments).params["m"] == pytest.approx(20)
+    result = fit_curve(*arguments, starts=8)
+    assert result.params["m"] == pytest.approx(70)
+    assert "another start" in result.message
+
+
+@pytest.mark.parametrize(("rows", "calls"), [(60, 1), (60, 5), (50_000, 4)])
+def test_ctrl_c_carries_a_curve_on_all_the_rows(monkeypatch, rows, calls):
+    products, count = CurveFunction.products, itertools.count(1)
+
+    def interrupting(*arguments):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        return products(*arguments)
+
+    monkeypatch.setattr(CurveFunction, "products", interrupting)
+    data = decay_data(rows)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fit_curve(DECAY, data, "y", FIRST)
+    result = caught.value.result
+    assert result.verdict == "unfinished"
+    assert result.rss == pytest.approx(np.sum((result.predict(data) - data["y"]) ** 2))

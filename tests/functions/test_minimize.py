@@ -279,3 +279,46 @@ def test_a_short_run_does_not_start_numba():
         "sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_one_number_as_the_start():
+    assert minimize(math.cos, 3).x == pytest.approx([math.pi])
+    assert minimize(math.cos, 3, jac=lambda x: -math.sin(x)).x == pytest.approx([math.pi])
+    assert minimize(lambda x: math.cos(x[0]), 3).x == pytest.approx([math.pi])
+
+
+def test_a_function_of_separate_variables_is_explained():
+    with pytest.raises(InputError, match=r"all the variables in one array.*takes \(x, y\)"):
+        minimize(lambda x, y: x**2 + y**2, [3, 4])
+
+
+def test_the_search_backs_out_of_a_distribution_that_refuses_its_parameters():
+    torch = pytest.importorskip("torch")
+    sample = torch.tensor([1.0, 2.0, 4.0], dtype=torch.float64) / 100
+    start = torch.tensor([0.0, 30.0], dtype=torch.float64)
+    result = minimize(lambda p: -torch.distributions.Normal(*p).log_prob(sample).sum(), start)
+    assert result.x == pytest.approx([sample.numpy().mean(), sample.numpy().std()])
+
+
+def test_ctrl_c_before_the_first_gradient_carries_the_start():
+    def fun(x):
+        if x.any():
+            raise KeyboardInterrupt
+        return 0.1
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        minimize(fun, np.zeros((2, 2)))
+    result = caught.value.result
+    assert (result.verdict, result.fun, result.x.tolist()) == ("unfinished", 0.1, [[0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize("method", ["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"])
+def test_a_rule_from_a_start_where_a_variable_has_no_curvature(method):
+    beale = "(1.5 - x + x*y)^2 + (2.25 - x + x*y^2)^2 + (2.625 - x + x*y^3)^2"
+    assert minimize(beale, [1, 1], method).x == pytest.approx([3, 0.5], rel=1e-4)
+
+
+def test_scipy_options_of_other_methods_only_warn():
+    with pytest.warns(optimize.OptimizeWarning, match="maxfun"):
+        result = optimize.minimize(rosen, START, method=steepest.scipy_method, options={"maxfun": 10_000})
+    assert result.success

@@ -266,3 +266,16 @@ def test_the_stable_rate_is_the_true_limit(method):
     limit = diagnose(formula, [0, 0], method=method).max_stable_lr
     verdicts = [minimize(formula, [1, 1], method, share * limit).verdict for share in (0.97, 1.03)]
     assert verdicts == ["minimum", "diverged"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 150])
+@pytest.mark.parametrize("bias", [1e-2, 1e-3])
+def test_a_slightly_wrong_gradient_is_no_success(size, bias):
+    result = minimize(lambda x: np.sum((x - 1) ** 2), np.full(size, 3.0), jac=lambda x: 2 * (x - 1) + bias)
+    assert "gradient from jac does not match" in result.message
+
+
+def test_a_right_gradient_is_not_blamed_for_ripples_far_from_the_origin():
+    for start in np.geomspace(1e9, 1e12, 25):
+        diagnosis = diagnose(lambda x: 1e-11 * x**2 + np.sin(x), start, jac=lambda x: 2e-11 * x + np.cos(x))
+        assert "does not match" not in diagnosis.message

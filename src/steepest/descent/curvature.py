@@ -156,8 +156,10 @@ def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
     return sizes
 
 
-def random_signs(rng: np.random.Generator, size: int) -> Vector:
-    return np.copysign(1.0, rng.random(size) - 0.5)
+def uneven(size: int) -> Vector:
+    """Weights of 1 to 2 with mixed signs and no pattern, so that like terms do not cancel in a sum."""
+    waves = np.sin(np.arange(1.0, size + 1) ** 2 * 2.7)
+    return waves + np.copysign(1.0, waves)
 
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:

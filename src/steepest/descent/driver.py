@@ -58,6 +58,10 @@ class Run:
         if not start.finite:
             part = "gradient" if math.isfinite(start.value) else f"value ({start.value})"
             raise InputError(f"the function's {part} is not finite at the start; choose another start")
+        return cls.at(objective, settings, start)
+
+    @classmethod
+    def at(cls, objective: Objective, settings: Settings, start: Point) -> "Run":
         shown = objective.present(start)
         run = cls(
             objective, settings, start, start, start, shown, Recorder(start.x.size), norm(shown.gradient)
@@ -103,7 +107,7 @@ def descend(objective: Objective, start: Point, settings: Settings, stepper: Ste
 
 def interrupted_at(objective: Objective, point: Point, settings: Settings) -> Result:
     """The result of a run that Ctrl-C stopped at `point`, before its first step."""
-    run = Run.begin(objective, settings, point)
+    run = Run.at(objective, settings, point)
     run.stop = Stop.INTERRUPTED
     return Result.of(run, judge(run))
 

@@ -24,7 +24,8 @@ _LESS_ROUNDING = "Remove any large constant from f, compute it in float64, or su
 def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuck: bool) -> Evidence:
     point = finding.point
     verdict, message, advice = _words(objective, finding, run, stuck)
-    threshold = objective.tolerance.enough(point)
+    # A point that is handed in has no fall behind it to hold the rest against.
+    threshold = objective.tolerance.enough(point) if objective.tolerance.is_run else np.nan
     remaining = np.inf if verdict is Verdict.UNBOUNDED else finding.remaining
     sizes = objective.sizes(point)
     distance = float(np.abs(finding.step / sizes).max()), objective.tolerance.accuracy
@@ -80,6 +81,9 @@ def _on_a_slope(objective: "SmoothObjective", finding: Finding, run: "Run", stuc
     if not stuck or run.settings.textbook:
         return None, "", ""
     size = np.linalg.norm(run.shown.gradient)
+    if objective.precision > EPSILON:
+        message = f"No step helps, though the gradient is {size:.2g}: single precision may hide the way down."
+        return Verdict.STALLED, message, "Compute f in float64, and smooth any kink that it has."
     causes = "a kink or a pole, noise or rounding" + " or a wrong jac" * objective.users_gradient
     message = f"No step helps, though the gradient is {size:.2g}: the cause may be {causes}."
     advice = 'Use method="auto".' if run.settings.rule else "Smooth the function, or try another start."

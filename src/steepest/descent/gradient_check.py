@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.descent.curvature import uneven
 from steepest.descent.objective import Point
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ MOST_NAMED = 100
 def find_gradient_error(objective: "SmoothObjective", point: Point) -> str | None:
     """How the gradient at `point` is wrong, or None unless differences clearly contradict it."""
     sizes = objective.sizes(point)
-    direction = sizes * np.random.default_rng(0).uniform(0.5, 1.0, sizes.size)
-    direction[::2] *= -1.0
+    direction = 0.5 * sizes * uneven(sizes.size)
     if objective.proximal is not None:
         room = np.minimum(objective.proximal.upper - point.x, point.x - objective.proximal.lower)
         direction *= room > 0.1 * sizes
@@ -58,4 +58,11 @@ def _disagreement(
     if not doubt < abs(fine):
         return None
     doubt += 1e-12 * abs(objective.fall(point))
-    return (claimed, float(fine)) if abs(fine - claimed) > TOLERANCE * spread + doubt else None
+    if not abs(fine - claimed) > TOLERANCE * spread + doubt:
+        return None
+    # Far from the origin, a step can span ripples that the gradient sees and the differences average out.
+    for length in step / 3.7 ** np.arange(6):
+        around = sum(objective.evaluate(point.x + t * direction).gradient for t in (length, -length)) / 2
+        if not abs(around @ direction - claimed) < 0.1 * abs(fine - claimed):
+            return None
+    return claimed, float(fine)

@@ -61,17 +61,29 @@ class Factor:
         )
 
     def _decompose(self, unit: Matrix, remeasure: Callable[[Matrix], Matrix] | None) -> None:
-        values, vectors = np.linalg.eigh(np.nan_to_num(unit, posinf=0.0, neginf=0.0))
-        for ceiling in REMEASURED_BELOW if remeasure else ():
+        """Eliminate the variables that are clearly independent, and look closely at the directions left."""
+        triangle, pivots, rank, _ = lapack.dpstrf(unit.T, tol=REMEASURED_BELOW[0], lower=True)
+        clear, rest = pivots[:rank] - 1, pivots[rank:] - 1
+        root, left = np.zeros((len(unit), rank)), np.zeros((len(unit), rest.size))
+        if rank:
+            root[clear] = np.tril(lapack.dtrtri(triangle[:rank, :rank], lower=True)[0]).T
+        left[clear], left[rest] = -root[clear] @ triangle[rank:, :rank].T, np.eye(rest.size)
+        left, values = np.linalg.qr(left)[0], np.zeros(rest.size)
+        for ceiling in REMEASURED_BELOW:
             low = values < ceiling
-            if low.any() and remeasure:
-                values[low], turn = np.linalg.eigh(remeasure(vectors[:, low] * self.scale[:, None]))
-                vectors[:, low] = vectors[:, low] @ turn
-            if not ((values > NULL_IN_ROOT / 100) & low).any():
+            if low.any():
+                basis = left[:, low]
+                small = (
+                    basis.T @ unit @ basis if remeasure is None else remeasure(basis * self.scale[:, None])
+                )
+                values[low], turn = np.linalg.eigh(small)
+                left[:, low] = basis @ turn
+            if remeasure is None or not (values > NULL_IN_ROOT / 100).any():
                 break
         kept = values > (NULL if remeasure is None else NULL_IN_ROOT)
-        vectors *= self.scale[:, None]
-        self.root, self.null = vectors[:, kept] / np.sqrt(values[kept]), vectors[:, ~kept]
+        root, null = np.hstack([root, left[:, kept] / np.sqrt(values[kept])]), left[:, ~kept]
+        root -= null @ (null.T @ root)
+        self.root, self.null = root * self.scale[:, None], null * self.scale[:, None]
 
     def solve(self, right: Vector) -> Vector:
         if self.root is not None:

@@ -41,7 +41,7 @@ class Frame:
 
     The Hessian by `z` has about a unit diagonal and `curvature` as its largest eigenvalue. `row_curvature`
     is the like for the loss of a single row. `reach` is the distance in `z` that the run expects to travel.
-    `harmless_noise` is the share of the value that batches may add without keeping the run from its tolerance.
+    `harmless_noise` is the share of the value that batches may add and still let the run arrive.
     """
 
     scale: Vector

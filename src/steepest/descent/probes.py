@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest.arrays import Mask, Vector
 from steepest.descent.axes import Axes
-from steepest.descent.curvature import random_signs
+from steepest.descent.curvature import uneven
 from steepest.descent.objective import Point
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def find_firm(
     def follows(steps: Vector) -> bool:
         return _follows(objective, point, axes, slopes, steps, noise)
 
-    if usable.all() and follows(lengths * random_signs(np.random.default_rng(0), len(axes))):
+    if usable.all() and follows(lengths * uneven(len(axes))):
         return usable
     if not one_by_one:
         return np.zeros(len(axes), bool)

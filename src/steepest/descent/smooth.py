@@ -215,9 +215,10 @@ class SmoothObjective(Objective):
         if self.dense:
             hessian = self.curvature(point)
             # These units last for the whole run, so they lean on the curvature more than on the start.
-            scale = 1.0 / np.maximum(
+            own = np.maximum(
                 np.abs(hessian.diagonal()) ** 0.5, 1e-3 * natural_scale(hessian, point.gradient, sizes)
             )
+            scale = 1.0 / _covering_couplings(hessian, own, sizes)
             values = np.linalg.eigvalsh(hessian * scale * scale[:, None])
         else:
             scale = measure_diagonal(self, point, np.random.default_rng(0)).sizes ** -0.5
@@ -230,3 +231,10 @@ class SmoothObjective(Objective):
 
     def examine(self, run: Run) -> Evidence:
         return self.examiner.evidence(run)
+
+
+def _covering_couplings(hessian: Matrix, scale: Vector, sizes: Vector) -> Vector:
+    """`scale`, raised for a variable that bends the function less by itself than with a stiffer one."""
+    stiffer = scale * sizes > (scale * sizes)[:, None]
+    covering: Vector = np.maximum(scale, (np.abs(hessian) / scale * stiffer).max(axis=1))
+    return covering

@@ -28,6 +28,7 @@ class TorchFunction(UsersFunction):
 
     def __init__(self, fun: Callable[..., Any], jac: Any, x0: Any) -> None:
         super().__init__(fun, jac, tuple(x0.shape))
+        self.shape, self.is_scalar = tuple(x0.shape), False
         self.torch = sys.modules["torch"]
         self.kind = {"dtype": x0.dtype if x0.is_floating_point() else self.torch.float64, "device": x0.device}
         self.precision = float(self.torch.finfo(self.kind["dtype"]).eps)
@@ -72,12 +73,19 @@ class JaxFunction(UsersFunction):
 
     def __init__(self, fun: Callable[..., Any], jac: Any, x0: Any) -> None:
         super().__init__(fun, jac, tuple(x0.shape))
+        self.shape, self.is_scalar = tuple(x0.shape), False
         self.jax = sys.modules["jax"]
         self.dtype = self.jax.numpy.result_type(x0, float)
         self.precision = float(self.jax.numpy.finfo(self.dtype).eps)
         self.has_gradient, self.users_gradient = True, jac is not None
-        self.plain = self.jax.value_and_grad(lambda x, *rest: self.jax.numpy.reshape(fun(x, *rest), ()))
+        self.plain = self.jax.value_and_grad(self._traced)
         self.compiled = self.jax.jit(self.plain)
+
+    def _traced(self, x: Any, *arguments: Any) -> Any:
+        value = self.fun(x, *arguments)
+        if isinstance(value, tuple) or value is None or np.size(value) != 1:
+            self._number(value if isinstance(value, tuple | None) else np.empty(value.shape))
+        return self.jax.numpy.reshape(value, ())
 
     def value(self, x: Vector, arguments: Arguments) -> float:
         return (

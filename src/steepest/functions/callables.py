@@ -18,6 +18,12 @@ from steepest.functions.users_function import Arguments, UsersFunction
 
 SINGLE_PRECISION = float(np.finfo(np.float32).eps)
 
+_DOMAIN_ERRORS = (
+    *("math domain error", "expected a positive", "expected a nonnegative", "expected a number"),  # math
+    *("must not contain infs or NaNs", "symmetric positive"),  # SciPy
+    "but found invalid values",  # torch.distributions
+)
+
 Answer = TypeVar("Answer")
 
 
@@ -45,13 +51,26 @@ class CallableObjective(SmoothObjective):
     def begin(self) -> Point:
         with np.errstate(all="ignore"):
             self.precision = self.function.precision
-            first = None if self.differences else super().begin()
-            value = self.value(self.start) if first is None else first.value
+            try:
+                first = self._first_call()
+            except TypeError:
+                self.function.check_signature(self.arguments)
+                if not self.function.is_scalar:
+                    raise
+                self.function.shape = ()
+                first = self._first_call()
             self.begun = True
             self.precision = self.function.precision
-            if self.precision == EPSILON and self._is_single(value):
+            if self.precision == EPSILON and self._is_single(self.start_value):
                 self.precision = SINGLE_PRECISION
         return first or super().begin()
+
+    def _first_call(self) -> Point | None:
+        """The start, or only its value where differences must wait until the precision is known."""
+        if self.differences is None:
+            return super().begin()
+        self.start_value = self.value(self.start)
+        return None
 
     def _is_single(self, value: float) -> bool:
         """Whether values fit in single precision although they arrive in double."""
@@ -69,13 +88,15 @@ class CallableObjective(SmoothObjective):
         self.evaluations += 1
         try:
             return method(x, arguments)
-        except (ArithmeticError, ValueError) as error:
-            arithmetic = isinstance(error, ArithmeticError | np.linalg.LinAlgError) or _is_domain_error(error)
+        except (ArithmeticError, ValueError, RuntimeError) as error:
+            arithmetic = _is_domain_error(error)
             if not self.begun and arithmetic:
                 raise InputError(
                     f"the function is not finite at the start ({error}); choose another start"
                 ) from error
-            if isinstance(error, InputError) or not (arithmetic or self.probing):
+            if isinstance(error, InputError) or not (
+                arithmetic or (self.probing and isinstance(error, ValueError))
+            ):
                 raise
         return None
 
@@ -134,10 +155,10 @@ class CallableObjective(SmoothObjective):
 
 
 def _is_domain_error(error: Exception) -> bool:
-    """Whether this is the `math` module's complaint, in the words of Python 3.11 or of 3.14."""
-    return str(error).startswith(
-        ("math domain error", "expected a positive", "expected a nonnegative", "expected a number")
-    )
+    """Whether a numerical library is saying that its argument is outside its domain."""
+    if isinstance(error, ArithmeticError) or type(error).__name__.endswith("LinAlgError"):
+        return True
+    return isinstance(error, ValueError) and any(words in str(error) for words in _DOMAIN_ERRORS)
 
 
 def _rows(column: Any, chosen: Any) -> Any:

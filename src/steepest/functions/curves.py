@@ -1,5 +1,6 @@
 """`fit_curve`: any formula of named columns and parameters, fitted by least squares."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,7 +12,7 @@ from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import make_settings
 from steepest.descent.survey import Terrain
-from steepest.errors import InputError
+from steepest.errors import InputError, check_count
 from steepest.functions.curve import Curve, column_names, read_column, read_columns
 from steepest.functions.curve_search import fit
 from steepest.functions.inputs import listed, read_bounds, read_start
@@ -20,6 +21,9 @@ from steepest.functions.parser import Formula, parse
 from steepest.functions.residuals import CurveFunction, Rows
 
 MOST_PARAMETERS = 500
+
+_OPTIONS = inspect.signature(make_settings).parameters.keys()
+_HINTS = {"sigma": "; pass weights=1/sigma**2", "maxfev": "; pass max_iter"}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -62,6 +66,7 @@ def fit_curve(
     *,
     weights: Any = None,
     bounds: Any = None,
+    starts: int = 1,
     **options: Any,
 ) -> CurveResult:
     """Choose the parameters in `start` so that `formula` is nearest to the column `target`.
@@ -76,9 +81,12 @@ def fit_curve(
         start: A first value for each parameter, by name.
         weights: A column's name or an array: each row's weight in the sum of squares, such as `1 / sigma²`.
         bounds: `(lower, upper)` pairs by name, with None for no limit.
+        starts: How many starts to try, `start` among them. The lowest minimum is returned.
         options: `method`, `lr`, `max_iter` and the other options of `minimize` that steer a run.
     """
-    settings = make_settings(**options)
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise InputError(f"fit_curve does not take {listed(unknown)}" + _HINTS.get(unknown[0], ""))
+    settings, count = make_settings(**options), check_count("starts", starts)
     parsed = parse(formula)
     names, columns = _sort_names(parsed, column_names(data), target, start)
     x0 = read_start("start", start, names)
@@ -89,7 +97,10 @@ def fit_curve(
     function = CurveFunction(parsed, names, columns)
     objective = CurveObjective(function, rows, x0 if box is None else box.clip(x0), settings, box)
     try:
-        return _complete(fit(objective), formula, target)
+        return _complete(fit(objective, count), formula, target)
+    except InputError:
+        _check_start(objective, columns)
+        raise
     except KeyboardInterrupt as interrupt:
         if hasattr(interrupt, "result"):
             interrupt.result = _complete(interrupt.result, formula, target)
@@ -113,7 +124,8 @@ def _sort_names(formula: Formula, present: list[Any], target: str, start: Any) -
     if both := [name for name in formula.variables if name in given and name in present]:
         raise InputError(f"{listed(both)} is both a column of data and a parameter in start; rename one")
     if not isinstance(target, str) or target in formula.variables:
-        raise InputError(f"target must name a column that the formula does not use; got {target!r}")
+        found = repr(target) if isinstance(target, str) else type(target).__name__
+        raise InputError(f"target must name a column that the formula does not use; got {found}")
     return [n for n in formula.variables if n in given], [n for n in formula.variables if n not in given]
 
 
@@ -134,6 +146,19 @@ def _read_rows(data: Any, names: list[str], target: str, weights: Any) -> Rows:
         raise InputError("weights must not be negative, nor all zero")
     rows = Rows(columns, values, np.sqrt(weights))
     return rows if weights.all() else rows[weights > 0]
+
+
+def _check_start(objective: CurveObjective, columns: list[str]) -> None:
+    """Name a row at which the curve is undefined for the start, if there is one."""
+    with np.errstate(all="ignore"):
+        residuals = objective.function.residuals(objective.start, objective.rows)
+    if (undefined := np.flatnonzero(~np.isfinite(residuals))).size:
+        values = zip(columns, objective.rows.columns, strict=True)
+        example = ", ".join(f"{name} = {column[undefined[0]]:g}" for name, column in values)
+        raise InputError(
+            f"the formula is not finite at the start in {undefined.size:,} of {residuals.size:,} rows"
+            f"{example and f', first where {example}'}; choose another start"
+        ) from None
 
 
 def _complete(result: Result, formula: str, target: str) -> CurveResult:

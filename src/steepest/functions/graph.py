@@ -8,6 +8,8 @@ import numpy as np
 from steepest.functions import operations as op
 
 LARGEST_UNROLLED_POWER = 16
+# Added to a power's base in its derivatives, so that a base of 0 needs no second, careful computation.
+NUDGE = float(np.finfo(np.float64).smallest_normal)
 
 
 class Node:
@@ -140,7 +142,7 @@ def _is_larger(a: Node, b: Node) -> Node:
 
 def _power_by_base(base: Node, exponent: Node, power: Node) -> Node:
     # A division is much cheaper than a second power, but at base 0 it is exact only for exponents over 1.
-    lower = power.to(op.CHAIN, 1 / base) if exponent.number is None else base ** (exponent - 1)
+    lower = power.to(op.CHAIN, 1 / (base + NUDGE)) if exponent.number is None else base ** (exponent - 1)
     return exponent.to(op.CHAIN, lower)
 
 
@@ -155,7 +157,7 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.MUL: (lambda a, b, y: b, lambda a, b, y: a),
     op.CHAIN: (lambda a, b, y: b, lambda a, b, y: a),
     op.DIV: (lambda a, b, y: 1 / b, lambda a, b, y: y.to(op.CHAIN, -1 / b)),
-    op.POW: (_power_by_base, lambda a, b, y: y.to(op.CHAIN, a.to(op.LOG))),
+    op.POW: (_power_by_base, lambda a, b, y: y.to(op.CHAIN, (a + NUDGE).to(op.LOG))),
     op.MIN: (lambda a, b, y: _is_larger(b, a), lambda a, b, y: _is_larger(a, b)),
     op.MAX: (lambda a, b, y: _is_larger(a, b), lambda a, b, y: _is_larger(b, a)),
     op.ATAN2: (lambda a, b, y: b / _radius_squared(a, b), lambda a, b, y: -a / _radius_squared(a, b)),

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.driver import Iterate, descend
+from steepest.descent.driver import Iterate, descend, interrupted_at
+from steepest.descent.objective import Point
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
 from steepest.descent.smooth import SmoothObjective
@@ -45,7 +46,7 @@ class Problem:
             if not (jac is None or jac is True or callable(jac)):
                 raise InputError(f"jac must be a function, True or None; got {jac!r}")
             names, start = None, read_start(start_name, x0, None)
-            self.function = _wrap(fun, jac, x0, start.shape or (1,))
+            self.function = _wrap(fun, jac, x0, start.shape)
             self.data = () if data is None else tuple(map(self.function.convert, read_rows(data)))
         else:
             raise InputError(f"fun must be a formula or a callable; got {type(fun).__name__}")
@@ -64,8 +65,12 @@ class Problem:
         try:
             return self._shaped(descend(objective, objective.begin(), settings))
         except KeyboardInterrupt as interrupt:
-            if hasattr(interrupt, "result"):
-                self._shaped(interrupt.result)
+            result = getattr(interrupt, "result", None)
+            if result is None:
+                unmeasured = np.full(objective.start.size, np.nan)
+                first = Point(objective.start, objective.start_value, unmeasured)
+                result = interrupted_at(objective, first, settings)
+            interrupt.result = self._shaped(result)  # type: ignore[attr-defined]
             raise
 
     def _objective(self, start: Vector, settings: Settings) -> SmoothObjective:

@@ -43,6 +43,13 @@ class Rows:
         weighted = self.target if self.root_weights is None else self.target * self.root_weights
         return math.sqrt(_sum_of_squares(weighted) / self.total_weight)
 
+    @property
+    def target_variance(self) -> float:
+        weights = None if self.root_weights is None else self.root_weights**2
+        return float(
+            np.average((self.target - np.average(self.target, weights=weights)) ** 2, weights=weights)
+        )
+
 
 def _sum_of_squares(values: Vector) -> float:
     # In blocks, because BLAS would wake its threads for one long vector, which takes longer than the sum.

@@ -1,6 +1,7 @@
 """`minimize` in the form that `scipy.optimize.minimize` takes as its `method`."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -31,12 +32,14 @@ def scipy_method(
     `options` are those of `steepest.minimize`, and SciPy's `maxiter` and `disp`. `hess` and `hessp` are not
     needed. The `OptimizeResult` also holds `verdict`, `diagnosis` and `history`.
     """
-    from scipy.optimize import OptimizeResult
+    from scipy.optimize import OptimizeResult, OptimizeWarning
 
     if constraints:
         raise InputError("constraints are not supported; only bounds are")
-    if unknown := set(options) - set(inspect.signature(minimize).parameters):
-        raise InputError(f"options has {', '.join(sorted(unknown))}, which minimize does not take")
+    if unknown := sorted(options.keys() - inspect.signature(minimize).parameters.keys()):
+        # SciPy's own methods warn too, and it may pass new arguments to any method.
+        warnings.warn(f"Unknown solver options: {', '.join(unknown)}", OptimizeWarning, stacklevel=3)
+        options = {name: value for name, value in options.items() if name not in unknown}
     options.setdefault("max_iter", maxiter)
     result = minimize(fun, x0, args=args, callback=callback and _as_in_scipy(callback), **options)
     if disp:

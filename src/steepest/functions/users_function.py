@@ -1,5 +1,6 @@
 """Calls to a user's function: it gets arrays of its own, and whatever it returns is checked and copied."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,13 +21,29 @@ class UsersFunction:
     def __init__(self, fun: Callable[..., Any], jac: Any, shape: tuple[int, ...]) -> None:
         self.fun = fun
         self.jac = jac
-        self.shape = shape
+        # As in SciPy, one number is passed as an array of one, unless the function turns out to refuse that.
+        self.shape, self.is_scalar = shape or (1,), not shape
         self.has_gradient = jac is not None
         self.precision = EPSILON
 
     def convert(self, array: Any) -> Any:
         """Rows of data, as the kind of array that the function works on."""
         return array
+
+    def check_signature(self, arguments: Arguments) -> None:
+        """Explain a `TypeError` that came from calling with the wrong number of arguments."""
+        for name, function in ("fun", self.fun), ("jac", self.jac):
+            try:
+                signature = inspect.signature(function)
+            except (TypeError, ValueError):
+                continue
+            try:
+                signature.bind(None, *arguments)
+            except TypeError as error:
+                raise InputError(
+                    f"{name} is called with all the variables in one array, then with {len(arguments)} more "
+                    f"from data and args, but it takes {signature}"
+                ) from error
 
     def value(self, x: Vector, arguments: Arguments) -> float:
         answer = self.fun(self._own(x), *arguments)
@@ -45,7 +62,7 @@ class UsersFunction:
         return self.value_and_gradient(x, arguments)[1]
 
     def _own(self, x: Vector) -> Any:
-        return x.reshape(self.shape).copy()
+        return x.reshape(self.shape).copy() if self.shape else x[0]
 
     def _pair(self, answer: Any) -> Any:
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
@@ -67,6 +84,8 @@ class UsersFunction:
         return math.nan if array.imag.any() else float(array.real.item())
 
     def _vector(self, gradient: Any, size: int) -> Vector:
+        if type(gradient) is np.ndarray and gradient.shape == self.shape and gradient.dtype == np.float64:
+            return gradient.flatten()
         array = np.asarray(gradient)
         fits = array.shape == self.shape or (
             array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2

@@ -1,0 +1,197 @@
+"""Functions and curves: fixed-rate steps on a formula, `minimize` on callables, and `fit_curve`."""
+
+import itertools
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+import steepest
+from benchmarks.function_problems import problems
+from benchmarks.race import ACCURACY, TOLERANCES, Row, once, timed
+
+STEPS = 100_000
+SMALL = 100
+# Where the least value is zero, no accuracy can be relative to it.
+NEAR_ZERO = 1e-10
+
+
+def _adam(name, formula, function, start):
+    import jax
+    import optax
+
+    jax.config.update("jax_enable_x64", True)
+    adam, options = optax.adam(1e-3), {"method": "adam", "lr": 1e-3, "tol": 0, "max_iter": STEPS}
+    # A constant that changes with each call keeps either side from reusing its work.
+    constants = itertools.count()
+
+    def rival():
+        constant = next(constants)
+        gradient = jax.grad(lambda x: function(jax.numpy, *x) + constant)
+
+        def step(carry, _):
+            updates, state = adam.update(gradient(carry[0]), carry[1])
+            return (optax.apply_updates(carry[0], updates), state), None
+
+        run = jax.jit(lambda x: jax.lax.scan(step, (x, adam.init(x)), length=STEPS)[0][0])
+        return np.asarray(run(np.array(start)))
+
+    seconds, result = timed(lambda: steepest.minimize(f"{formula} + {next(constants)}", start, **options))
+    peer_seconds, end = timed(rival)
+    np.testing.assert_allclose(result.x, end, atol=1e-2)
+    return Row(f"{STEPS:,} Adam steps on a new formula, {name}", seconds, "optax", peer_seconds, 5)
+
+
+def adam_on_formulas():
+    return [
+        _adam(
+            "Rosenbrock",
+            "(1 - x)^2 + 100*(y - x^2)^2",
+            lambda _, x, y: (1 - x) ** 2 + 100 * (y - x**2) ** 2,
+            [-1.2, 1.0],
+        ),
+        _adam(
+            "with exp, log and sin",
+            "log(exp(x + 3*y) + exp(x - 3*y) + exp(-x)) + sin(z)^2 + (z - x)^2",
+            lambda m, x, y, z: (
+                m.log(m.exp(x + 3 * y) + m.exp(x - 3 * y) + m.exp(-x)) + m.sin(z) ** 2 + (z - x) ** 2
+            ),
+            [1.0, 1.0, 0.5],
+        ),
+    ]
+
+
+class Heat(NamedTuple):
+    size: int
+    seconds: float
+    evaluations: int
+    evaluations_to_accuracy: int
+    verdict_evaluations: int
+    peer_seconds: float
+    peer_evaluations: int
+
+
+def _seconds(call):
+    """One run is enough for a call that takes long, and there is nothing to warm."""
+    seconds, answer = once(call)
+    return (seconds if seconds > 0.2 else timed(call)[0]), answer
+
+
+def _enough(least):
+    return least + max(ACCURACY * abs(least), NEAR_ZERO)
+
+
+def _lbfgsb(problem, least):
+    """The time and evaluations of L-BFGS-B, stopped at its first iterate that is accurate enough."""
+    enough = _enough(least)
+
+    def stop(intermediate_result):
+        if intermediate_result.fun <= enough:
+            raise StopIteration
+
+    options = {"ftol": 0, "gtol": 0}
+    seconds, result = _seconds(
+        lambda: optimize.minimize(
+            problem.fun, problem.start, jac=True, method="L-BFGS-B", callback=stop, options=options
+        )
+    )
+    if not abs(result.fun - least) <= enough - least:
+        raise AssertionError(f"{problem.name}: we reached {least}, and L-BFGS-B {result.fun}")
+    return seconds, result.nfev
+
+
+def _heat(problem):
+    def ours():
+        values = []
+
+        def fun(x):
+            answer = problem.fun(x)
+            values.append(answer[0])
+            return answer
+
+        return steepest.minimize(fun, problem.start, jac=True), values
+
+    seconds, (result, values) = _seconds(ours)
+    if not result.success:
+        raise AssertionError(f"{problem.name}: {result.message}")
+    counts = result.nfev, 1 + int(np.argmax(np.array(values) <= _enough(result.fun))), result.verdict_nfev
+    return Heat(problem.start.size, seconds, *counts, *_lbfgsb(problem, result.fun))
+
+
+def _total(sizes, heats, target):
+    total = Heat(*map(sum, zip(*heats, strict=True)))
+    note = (
+        f"{total.evaluations_to_accuracy:,} evaluations against {total.peer_evaluations:,} to equal "
+        f"accuracy, where the peer is stopped; we go on to {total.evaluations:,}, and spend "
+        f"{total.verdict_evaluations:,} more on verdicts"
+    )
+    workload = f"minimize, {len(heats)} callables of {sizes} variables, in total"
+    return Row(workload, total.seconds, "SciPy L-BFGS-B", total.peer_seconds, target, note)
+
+
+def callables():
+    heats = [_heat(problem) for problem in problems()]
+    small = [heat for heat in heats if heat.size <= SMALL]
+    return [_total("2 to 1,000,000", heats, 1), _total(f"2 to {SMALL}", small, None)]
+
+
+class Curve(NamedTuple):
+    name: str
+    formula: str
+    function: object
+    truth: dict[str, float]
+    start: list[float]
+    draw: object
+
+
+CURVES = [
+    Curve(
+        "Michaelis-Menten",
+        "V*x / (K + x)",
+        lambda x, V, K: V * x / (K + x),
+        {"V": 200, "K": 0.06},
+        [100, 0.2],
+        lambda rng, rows: rng.uniform(0, 1.1, rows),
+    ),
+    Curve(
+        "dose-response with zero doses",
+        "c + (d - c) / (1 + (x / e)^b)",
+        lambda x, b, c, d, e: c + (d - c) / (1 + (x / e) ** b),
+        {"b": 3, "c": 0.5, "d": 8, "e": 3},
+        [1, 0, 10, 5],
+        lambda rng, rows: rng.choice([0, 0.94, 1.88, 3.75, 7.5, 15, 30], rows),
+    ),
+    Curve(
+        "a peak on a decay",
+        "a*exp(-k*x) + h*exp(-((x - m) / w)^2)",
+        lambda x, a, k, h, m, w: a * np.exp(-k * x) + h * np.exp(-(((x - m) / w) ** 2)),
+        {"a": 100, "k": 0.01, "h": 70, "m": 110, "w": 20},
+        [80, 0.02, 50, 100, 30],
+        lambda rng, rows: rng.uniform(0, 250, rows),
+    ),
+]
+
+
+def _curve(curve, rows, target):
+    rng = np.random.default_rng(0)
+    x = curve.draw(rng, rows)
+    y = curve.function(x, **curve.truth)
+    y += 0.1 * y.std() * rng.standard_normal(rows)
+    start = dict(zip(curve.truth, curve.start, strict=True))
+    seconds, fit = timed(lambda: steepest.fit_curve(curve.formula, {"x": x, "y": y}, "y", start))
+    for tolerance in TOLERANCES:
+        rival = partial(optimize.curve_fit, curve.function, x, y, curve.start, ftol=tolerance)
+        rss = np.sum((curve.function(x, *once(rival)[1][0]) - y) ** 2)
+        if not (fit.success and fit.rss <= rss * (1 + 1e-8)):
+            raise AssertionError(f"{curve.name}: {fit.verdict} at {fit.rss}, and curve_fit reached {rss}")
+        if rss <= fit.rss * (1 + ACCURACY):
+            break
+    return Row(f"fit_curve, {rows:,} rows, {curve.name}", seconds, "SciPy curve_fit", timed(rival)[0], target)
+
+
+def curves():
+    return [*(_curve(curve, 100_000, 3) for curve in CURVES), _curve(CURVES[1], 100, None)]
+
+
+RACES = [adam_on_formulas, callables, curves]
