@@ -24,7 +24,13 @@ def _snapml(X, y, C, dual):
         "n_jobs": 2,
         "max_iter": 300,
     }
-    return lambda tol: snapml.LogisticRegression(dual=dual, tol=tol, **options).fit(X, y)
+
+    def fit(tol):
+        model = snapml.LogisticRegression(dual=dual, tol=tol, **options)
+        model.fit(X, y)
+        return model
+
+    return fit
 
 
 def _skglm(X, y, alpha):

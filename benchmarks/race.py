@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 ACCURACY = 1e-6
-TOLERANCES = [10.0**-power for power in range(1, 13)]
+TOLERANCES = [10.0**-power for power in range(2, 13)]
 # A peer that already takes this many times as long as the best one cannot win at a tighter tolerance.
 HOPELESS = 1.5
 
@@ -26,6 +26,16 @@ class Row:
     @property
     def ratio(self) -> float:
         return self.peer_seconds / self.seconds
+
+
+@dataclass
+class Limit:
+    """A figure that should stay at or under `most`."""
+
+    what: str
+    measured: float
+    most: float
+    unit: str
 
 
 def once(call: Callable):
@@ -58,12 +68,15 @@ def race(
     least = reached = loss(model)
     best = ("none arrived", float("inf"))
     for name, peer in peers.items():
-        once(lambda peer=peer: peer(TOLERANCES[0]))
+        once(lambda peer=peer: peer(1.0))
+        last = None
         for tolerance in TOLERANCES:
             took, fitted = once(lambda peer=peer, tolerance=tolerance: peer(tolerance))
             least = min(least, value := loss(fitted))
-            if took > HOPELESS * best[1]:
+            out_of_steps = value == last and took > 1
+            if took > HOPELESS * best[1] or out_of_steps:
                 break
+            last = value
             if value <= reached * (1 + ACCURACY):
                 took = timed(lambda peer=peer, tolerance=tolerance: peer(tolerance))[0]
                 best = min(best, (name, took), key=lambda entry: entry[1])

@@ -5,6 +5,7 @@ import pytest
 
 # Tests run in parallel, where the spinning threads of several BLAS pools would starve each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

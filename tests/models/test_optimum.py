@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse
 from sklearn import datasets, linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 from steepest import LinearRegression, LogisticRegression, PoissonRegression
 from tests.models.dirty import DIRT, dirty_table
@@ -170,3 +171,9 @@ def test_unbounded_exactly_when_separable():
             verdicts.append(LogisticRegression(np.inf).fit(in_odd_units, y).result_.verdict)
             assert verdicts[-1] == ("unbounded" if is_separable(X, y) else "minimum"), seed
     assert 20 < verdicts.count("unbounded") < 130
+
+
+def test_separable_classes_beyond_a_dense_hessian():
+    X = sparse.random_array((300, 5000), density=0.01, format="csr", rng=np.random.default_rng(0))
+    with pytest.warns(ConvergenceWarning, match="unbounded.*complete separation"):
+        LogisticRegression(np.inf).fit(X, np.arange(300) % 2)

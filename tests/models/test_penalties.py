@@ -146,3 +146,8 @@ def test_cross_validation_on_unscaled_classes(name):
     model = LogisticRegression("cv").fit(X[::2], y[::2])
     assert model.score(X[1::2], y[1::2]) > 0.9
     assert model.coef_ == pytest.approx(LogisticRegression(model.C_).fit(X[::2], y[::2]).coef_, abs=1e-6)
+
+
+def test_l1_on_more_correlated_columns_than_rows_takes_few_passes():
+    X, y, _, _ = dirty_table("logistic", "correlated", rows=200, columns=900)
+    assert LogisticRegression(0.1, l1_ratio=1).fit(X, y).result_.nfev < 80

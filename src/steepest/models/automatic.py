@@ -25,6 +25,7 @@ SMALL_TABLE_ROWS = 20_000
 # A decrement this far below the value leaves the coefficients right to about ten digits.
 NEGLIGIBLE_STEP = 1e-20
 MOST_RESCUES = 4
+MOST_PAIRS = 40
 
 
 class AutoObjective(LinearObjective):
@@ -57,14 +58,16 @@ class AutoObjective(LinearObjective):
         self._follow(point)
         return self.tracker.curvature.metric
 
-    def auto_stepper(self, settings: Settings) -> QuasiNewton | None:
-        if self.problem.loss.convex:
-            return None
-        return QuasiNewton(self, self.metric, AUTO_MEMORY, trusted=partial(neuron.trusted_step, self.problem))
+    def auto_stepper(self, settings: Settings) -> QuasiNewton:
+        problem = self.problem
+        # More pairs pay while they stay small beside the data.
+        memory = min(max(problem.rows.nbytes // (400 * problem.size), AUTO_MEMORY), MOST_PAIRS)
+        trusted = None if problem.loss.convex else partial(neuron.trusted_step, problem)
+        return QuasiNewton(self, self.metric, memory, trusted=trusted)
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
-        return self.tol * point.value + 16 * self.grain**2
+        return self.tol * point.value + self._floor()
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
         self._follow(point)
@@ -96,9 +99,13 @@ class AutoObjective(LinearObjective):
         return self._gap[1]
 
     def at_floor(self, point: Point) -> bool:
-        """Whether the value is zero but for rounding: an exact fit, or every row saturated."""
-        floor = self.tracker.curvature.bend.cutoff * self.per_weight if self.may_separate else 0.0
-        return point.value <= 16 * self.grain**2 or (point.value <= floor and not self.provable)
+        return point.value <= self._floor()
+
+    def _floor(self) -> float:
+        """A value that is zero but for rounding: an exact fit, or every row saturated."""
+        # Where there is a bound, it sees saturation for itself.
+        saturated = self.may_separate and not self.provable
+        return 16 * self.grain**2 + saturated * float(self.tracker.curvature.bend.cutoff) * self.per_weight
 
     @property
     def provable(self) -> bool:

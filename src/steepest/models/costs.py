@@ -36,8 +36,10 @@ class Costs:
         rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
         wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, max(500 * side, 30_000)), 8 * columns, 2000)
         share = wanted / max(rows.n_rows, 1)
-        too_large = share > LARGEST_SAMPLE_SHARE or share * rows.nbytes > rows.sample_bytes
-        if too_large or rows.n_rows < FEWEST_ROWS_TO_SAMPLE:
+        most = rows.sample_bytes / max(rows.nbytes, 1)
+        if share > most and growth == 1 and most * rows.n_rows >= 8 * columns + 1000:
+            share = most
+        if share > min(most, LARGEST_SAMPLE_SHARE) or rows.n_rows < FEWEST_ROWS_TO_SAMPLE:
             share = 1.0
         products = side * (side / 60 + 0.7)
         if rows.sparse and side == columns + 1 and 6 * self.filled <= rows.n_columns:

@@ -77,6 +77,8 @@ def classify(objective: "AutoObjective", point: Point) -> Finding:
         return Verdict.MINIMUM, "", ""
     if problem.shape[1] > problem.totals.counted:
         return Verdict.MINIMUM, "It is not unique: there are more coefficients than rows.", "Add a penalty."
+    if problem.loss.width > 1 and objective.proximal is not None:
+        return Verdict.MINIMUM, "It is not unique: some coefficients can move together at no cost.", ""
     involved = np.linalg.qr(idle * problem.flatten(problem.spread, 0.0)[:, None])[0]
     involved = _by_column(problem, np.linalg.norm(involved, axis=1)) > 1e-6
     constant = involved & (problem.moments.variance == 0)
@@ -119,7 +121,7 @@ def _classify_saturation(objective: "AutoObjective", point: Point, away: Vector)
     if problem.loss.tag == POISSON:
         cause = f"Rows with a count of zero are separable from the rest by {by} (partial separation)"
     elif whole:
-        cause = f"The classes are separable by {by} (complete separation)"
+        cause = f"The classes are separable{', chiefly' * (sizes.size > 1)} by {by} (complete separation)"
     else:
         cause = f"Some rows are separable from the other classes by {by} (partial separation)"
     return Verdict.UNBOUNDED, f"{cause}: the loss keeps falling as the coefficients grow.", advice

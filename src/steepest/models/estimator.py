@@ -1,36 +1,31 @@
-"""What the four estimators share: their parameters, and the road from `fit` to a trained model."""
+"""What the four estimators share: the road from `fit` to a trained model."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
-from steepest.descent.settings import Settings, make_settings
-from steepest.errors import InputError, check_count
-from steepest.functions.inputs import read_bounds
+from steepest.descent.settings import Settings
+from steepest.errors import InputError
 from steepest.models import inputs
 from steepest.models.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.models.named import RuleObjective
+from steepest.models.parameters import Parameters
 from steepest.models.path import (
     PenaltyPath,
-    Split,
     candidate_alphas,
     cross_validate,
-    given_splits,
-    random_splits,
 )
-from steepest.models.penalty import Penalty
 from steepest.models.prediction import predict_rows
 from steepest.models.problem import Problem
 from steepest.models.sources import NO_BATCHES_ON_DASK, local_rows
@@ -42,37 +37,9 @@ from steepest.rows.losses import Loss
 from steepest.rows.source import Rows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
-_DESCENT_OPTIONS = (
-    "method", "lr", "schedule", "batch_size", "shuffle", "max_iter", "tol", "gtol", "ftol", "callback",
-    "random_state", "progress",
-)  # fmt: skip
 
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class LinearModel(BaseEstimator):  # type: ignore[misc]
-    """The base of the estimators. Its parameters are described in docs/models.md."""
-
-    l1_ratio: float = 0.0
-    penalty_weights: Any = None
-    bounds: Any = None
-    fit_intercept: bool = True
-    standard_errors: bool = False
-    warm_start: bool = False
-    cv: Any = 5
-    method: Any = "auto"
-    lr: float | str = "auto"
-    schedule: Any = None
-    batch_size: int | None = None
-    shuffle: bool = True
-    max_iter: int | None = None
-    tol: float | None = None
-    gtol: float | None = None
-    ftol: float | None = None
-    reduction: str = "mean"
-    random_state: Any = None
-    n_jobs: int | None = None
-    callback: Callable[[Any], object] | None = None
-    progress: bool = False
+class LinearModel(Parameters):
+    """The base of the estimators."""
 
     def fit(
         self,
@@ -147,11 +114,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         """Draw the fit on the data that it was trained on, as `Result.plot` does, and return the figure."""
-        return self._result_on(X, y, sample_weight, offset).plot(kind, **options)
+        return self._result_on(X, y, sample_weight, offset).plot(kind, **self._labels_of(y) | options)
 
     def report(self, path: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> Any:
         """Write the fit on the data that it was trained on to one self-contained HTML page."""
-        return self._result_on(X, y, sample_weight, offset).report(path, summary=self.summary_)
+        return self._result_on(X, y, sample_weight, offset).report(
+            path, summary=self.summary_, **self._labels_of(y)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -171,10 +140,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         """`rows` with any weights that the model itself puts on them."""
         return rows
 
-    def _alpha(self, weight: float) -> float | None:
-        """The penalty's strength on rows of this total weight, or None to cross-validate it."""
-        raise NotImplementedError
-
     def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
         """Set the coefficients in scikit-learn's shapes."""
         raise NotImplementedError
@@ -192,9 +157,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             if not hasattr(error, "result"):
                 self.__dict__ = before
             raise
-
-    def _settings(self, **changes: Any) -> Settings:
-        return make_settings(**{name: getattr(self, name) for name in _DESCENT_OPTIONS} | changes)
 
     def _problem(
         self,
@@ -233,54 +195,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if offset is not None and loss.width > 1:
             raise InputError("offset cannot be used with more than two classes")
         return self._weighted(rows), loss
-
-    def _penalty(self, problem: Problem, weight: float | None = None) -> Penalty:
-        count, weights = problem.rows.n_columns, None
-        if self.penalty_weights is not None:
-            listed = inputs.per_column("penalty_weights", self.penalty_weights, problem.names, count, 1.0)
-            weights = inputs.as_numbers("penalty_weights", listed, low=0)
-        ratio = float(inputs.as_numbers("l1_ratio", self.l1_ratio, 0, 1).item())
-        alpha = self._alpha(weight or problem.totals.weight) or 0.0
-        bounds = self.bounds
-        if isinstance(bounds, Mapping):
-            bounds = inputs.per_column("bounds", bounds, problem.names, count, (None, None))
-        box = read_bounds(bounds, count, problem.names)
-        return Penalty(alpha, ratio, weights, None if box is None else (box.lower, box.upper))
-
-    def _gain(self, problem: Problem) -> float:
-        if self.reduction not in ("mean", "sum"):
-            raise InputError(f'reduction must be "mean" or "sum"; got {self.reduction!r}')
-        return problem.totals.weight if self.reduction == "sum" else 1.0
-
-    def _splits(self, problem: Problem, X: Any, y: Any) -> list[Split]:
-        if isinstance(self.cv, Integral):
-            return random_splits(problem, check_count("cv", self.cv, least=2))
-        if inputs.is_lazy(X):
-            raise InputError(
-                "cv must be a number of folds on Dask data, since a splitter would fetch the rows"
-            )
-        from sklearn.model_selection import check_cv
-
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        return given_splits(problem.rows.n_rows, list(splitter.split(X, y)))
-
-    def _start(self, problem: Problem, weights: Any, intercept: Any, warm: bool) -> Vector | None:
-        if warm and hasattr(self, "coef_"):
-            weights = self.coef_ if weights is None else weights
-            intercept = self.intercept_ if intercept is None and problem.fit_intercept else intercept
-        if weights is None and intercept is None:
-            return None
-        if intercept is not None and not problem.fit_intercept:
-            raise InputError("intercept_init cannot be used with fit_intercept=False")
-        width, count = problem.loss.width, problem.rows.n_columns
-        weights = inputs.as_numbers("coef_init", np.zeros((width, count)) if weights is None else weights)
-        intercept = inputs.as_numbers("intercept_init", 0.0 if intercept is None else intercept).ravel()
-        if np.atleast_2d(weights).shape != (width, count) or intercept.size not in (1, width):
-            raise InputError(
-                f"coef_init (or warm_start's coef_) must have shape {(width, count)} "
-                f"and intercept_init {width} value(s); got {weights.shape} and {intercept.size}"
-            )
-        return problem.flatten(weights, intercept)
 
     def _keep(self, run: Callable[[], Result]) -> None:
         """Run a descent and become its model, even if it is interrupted."""
@@ -337,6 +251,13 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             if not objective.evaluate(self.result_.x).finite:
                 problem.refuse_values()
         return replace(self.result_, objective=objective)
+
+    def _labels_of(self, y: Any) -> dict[str, Any]:
+        """What a picture should call the target and its classes."""
+        name = getattr(y, "name", None)
+        return {"classes": getattr(self, "classes_", None)} | (
+            {"target": name} if isinstance(name, str) and name and not inputs.is_lazy(y) else {}
+        )
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "coef_"):

@@ -124,7 +124,9 @@ class RuleObjective(LinearObjective):
             return excess <= self.tol * self.gain
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
-            return excess <= NEGLIGIBLE_EXCESS * point.value + 16 * self.grain**2
+            return (
+                excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._null_value) + 16 * self.grain**2
+            )
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:

@@ -34,7 +34,7 @@ class LinearObjective(Objective):
         self.l2 = penalty.l2(self.problem, self.gain)
         self.proximal = penalty.proximal(self.problem, self.gain)
         self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
-        self.free_columns = np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns])
+        self.free_columns = int(np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns]))
         loss = self.problem.loss
         # If every target is at one end of the range, even the intercept runs off.
         self.may_separate = not loss.quadratic and bool(

@@ -1,5 +1,7 @@
 """Standard errors from the Hessian over all the rows, or the reason why they would mislead."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,15 +18,32 @@ from steepest.models.penalty import Penalty
 from steepest.rows.losses import NEURON, SQUARED
 
 
+@dataclass(frozen=True)
+class _ByClass(Sequence[str]):
+    """A name for each class and column, made only when read: there may be millions."""
+
+    classes: list[Any]
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.classes) * len(self.names)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return [self[each] for each in range(len(self))[place]]
+        label, column = divmod(range(len(self))[place], len(self.names))
+        return f"{self.classes[label]}: {self.names[column]}"
+
+
 def summarise(objective: LinearObjective, result: Result, classes: Any, wanted: bool) -> Summary:
     """The intercept, then the columns. With several classes, each class's difference from the first."""
     problem = objective.problem
     order = np.roll(np.arange(problem.shape[1]), int(problem.fit_intercept))
-    names = ["intercept"] * problem.fit_intercept + list(problem.column_names)
+    names: Sequence[str] = ["intercept"] * problem.fit_intercept + list(problem.column_names)
     estimate = result.x.reshape(problem.shape)[:, order]
     if problem.loss.width > 1:
         estimate = estimate[1:] - estimate[0]
-        names = [f"{label}: {name}" for label in classes[1:] for name in names]
+        names = _ByClass(list(classes[1:]), names)
     estimated_noise = problem.loss.tag in (SQUARED, NEURON)
     freedom = problem.totals.counted - problem.size if estimated_noise else None
     reason = (

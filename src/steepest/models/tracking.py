@@ -19,6 +19,7 @@ FIRST_BUDGET_SWEEPS = 4
 SMALLEST_BUDGET = 2e6
 SMALLEST_WORKING_SET = 64
 FIRST_BLOCK = 128
+PATIENCE = 40
 # Within this share of the value from the optimum, the Hessian has about stopped changing.
 NEAR = 0.01
 FAR = 0.1
@@ -121,6 +122,9 @@ class Tracker:
     def _plan(self, columns: int) -> Plan:
         objective, problem = self.objective, self.objective.problem
         budget = max(self.budget, objective.evaluations * self.costs.sweep)
+        if objective.proximal is not None and problem.loss.width == 1:
+            # Kinks spoil the pairs that make up for a partial metric, unless the columns are all but unrelated.
+            budget = budget if problem.rows.sparse and objective.evaluations < PATIENCE else math.inf
         # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
         widest = max(FIRST_BLOCK, 8 * objective.evaluations)
         plan = self.costs.best_plan(columns, budget, self.growth, widest)
@@ -138,7 +142,9 @@ class Tracker:
         used = ((point.x != 0) | (proximal.l1 == 0)).reshape(problem.shape)[:, :count].any(axis=0)
         eagerness = (np.abs(point.gradient) / proximal.l1).reshape(problem.shape)[:, :count].max(axis=0)
         eagerness[used] = np.inf
-        size = min(max(2 * int(used.sum()), SMALLEST_WORKING_SET), count)
+        # More columns in play than rows make the Hessian singular, and its zeros slow to find.
+        in_use, room = int(used.sum()), (problem.totals.counted - int(used.sum())) // 3
+        size = min(in_use + max(min(in_use, room), SMALLEST_WORKING_SET), count)
         chosen = np.argpartition(-eagerness, size - 1)[:size]
         return np.sort(chosen[eagerness[chosen] > 0.8])
 

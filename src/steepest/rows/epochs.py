@@ -118,8 +118,9 @@ def _fetch_row(X: Array, near: int, far: int) -> None:
     fetch(X, near * X.shape[1], min(X.shape[1], 512))
 
 
-def _fetch_nothing(X: Array, near: int, far: int) -> None:
-    pass
+def _fetch_across(X: Array, near: int, far: int) -> None:
+    for j in range(min(X.shape[1], 256)):
+        fetch(X, j * X.shape[0] + near, 1)
 
 
 def _fetch_sparse(X: Csr, near: int, far: int) -> None:
@@ -132,7 +133,7 @@ def _fetch_sparse(X: Csr, near: int, far: int) -> None:
 
 row_dot = by_layout(_dot_dense, _dot_dense, _dot_sparse)
 row_add = by_layout(_add_dense, _add_dense, _add_sparse)
-fetch_row = by_layout(_fetch_row, _fetch_nothing, _fetch_sparse)
+fetch_row = by_layout(_fetch_row, _fetch_across, _fetch_sparse)
 
 
 @share
