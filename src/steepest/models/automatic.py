@@ -26,6 +26,7 @@ SMALL_TABLE_ROWS = 20_000
 NEGLIGIBLE_STEP = 1e-20
 MOST_RESCUES = 4
 MOST_PAIRS = 40
+DISTRUST = 1e10
 
 
 class AutoObjective(LinearObjective):
@@ -161,8 +162,7 @@ class AutoObjective(LinearObjective):
         if self._caution * tracker.decrement / tracker.curvature.plan.share > 2.5 * threshold:
             return math.inf
         if not self.provable:
-            # The estimate allows for a metric that is ten powers of ten too stiff.
-            return 1e10 * tracker.decrement if tracker.decrement > 16 * self.grain**2 else tracker.decrement
+            return self._estimate_without_bound(point)
         outside = gap_outside(tracker.curvature, point)
         if outside == math.inf and not tracker.curvature.plan.joint:
             tracker.budget = math.inf
@@ -177,6 +177,19 @@ class AutoObjective(LinearObjective):
             expected = max(tracker.decrement / tracker.curvature.plan.share, outside, 1e-300)
             self._caution = min(max(self._caution, 2 * gap / expected), 1e3)
         return gap
+
+    def _estimate_without_bound(self, point: Point) -> float:
+        """The decrement, allowing for a metric that is many powers of ten too stiff."""
+        tracker = self.tracker
+        while True:
+            estimate = tracker.decrement * (DISTRUST if tracker.decrement > 16 * self.grain**2 else 1.0)
+            if (
+                estimate > self.threshold(point)
+                or self.problem.loss.quadratic
+                or tracker.curvature.point is point
+            ):
+                return estimate
+            tracker.measure(point)  # Curvature from before the rows saturated is too stiff by any amount.
 
     def _gap_as_measured(self, point: Point) -> float:
         tracker = self.tracker

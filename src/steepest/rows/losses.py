@@ -88,8 +88,11 @@ def _softmax(y: Vector, scores: Matrix, losses: Vector, residuals: Matrix, share
         for k in range(width):
             shares[i, k] = residuals[i, k] = shares[i, k] * inverse
         residuals[i, label] = -others * inverse
-        log_sum = log1p(others) if own == 1 and others < 1 else log(own + others)
-        losses[i] = (losses[i] - scores[i, label]) + log_sum
+        # The loss is log(1 + others/own). Where `own` underflows it is the distance from the top, kept negated.
+        losses[i] = others / own if own > 1e-300 else scores[i, label] - losses[i] - log(others)
+    for i in range(count):
+        odds = losses[i]
+        losses[i] = -odds if odds < 0 else log1p(odds) if not odds > 1 else log(1.0 + odds)
 
 
 @share

@@ -12,6 +12,7 @@ from steepest.rows import kernels
 
 CHUNK_BYTES = 2**19
 FEWEST_CHUNK_ROWS = 256
+SMALL_PRODUCT = 10**6
 
 
 def frozen(array: Array) -> Array:
@@ -185,21 +186,21 @@ class Dense(Storage):
     def extent(self, centre: Vector) -> Vector:
         return np.asarray(np.maximum(self.data.max(axis=0) - centre, centre - self.data.min(axis=0)))
 
-    def _slices(self) -> Iterator[tuple[slice, Array]]:
-        """Pieces small enough that BLAS, converting or packing them, stays in the cache."""
-        step = max(CHUNK_BYTES // (8 * self.n_columns), FEWEST_CHUNK_ROWS)
+    def _slices(self, width: int) -> Iterator[tuple[slice, Array]]:
+        """Pieces that stay in the cache, and that BLAS multiplies by `width` vectors without packing them."""
+        step = max(min(CHUNK_BYTES // 8, SMALL_PRODUCT // width) // self.n_columns, 96)
         for low in range(0, self.n_rows, step):
             high = min(low + step, self.n_rows)
             yield slice(low, high), self.data[self.start + low : self.start + high]
 
     def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
         by_column = np.ascontiguousarray(weights.T)
-        for rows, piece in self._slices():
+        for rows, piece in self._slices(len(weights)):
             out[rows] += piece @ by_column
 
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
         total = np.zeros((factors.shape[1], self.n_columns))
-        for rows, piece in self._slices():
+        for rows, piece in self._slices(factors.shape[1]):
             total += factors[rows].T @ (np.square(piece - centre) if square else piece)
         return total
 

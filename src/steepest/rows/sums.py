@@ -94,7 +94,7 @@ def _sweep_many(
     X = block.X
     # Sparse rows go in one piece, since each piece costs as much as a dense row per class.
     step = (
-        max(CHUNK_BYTES // (8 * X.n_columns), FEWEST_CHUNK_ROWS)
+        max(2 * CHUNK_BYTES // (8 * (X.n_columns + loss.width)), FEWEST_CHUNK_ROWS)
         if isinstance(X, Dense)
         else 2**22 // loss.width
     )
