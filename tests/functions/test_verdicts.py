@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from scipy import optimize
 from scipy.optimize import rosen, rosen_der
+from scipy.special import expit
 
 from steepest import diagnose, minimize
+from steepest.functions.formulas import FormulaFunction
 from tests.functions.forms import ROSENBROCK, START, in_every_form, minimize_as
 
 SADDLE = "x^2 + (y^2 - 1)^2"
@@ -279,3 +281,57 @@ def test_a_right_gradient_is_not_blamed_for_ripples_far_from_the_origin():
     for start in np.geomspace(1e9, 1e12, 25):
         diagnosis = diagnose(lambda x: 1e-11 * x**2 + np.sin(x), start, jac=lambda x: 2e-11 * x + np.cos(x))
         assert "does not match" not in diagnosis.message
+
+
+@pytest.mark.parametrize(
+    ("formula", "verdict"),
+    [
+        ("(u^2 - 1)^2/1000", "minimum"),
+        ("u^3", "unbounded"),
+        ("-u^4", "unbounded"),
+        ("u/1000", "unbounded"),
+    ],
+)
+def test_one_oblique_way_down_among_many_ill_conditioned_variables(formula, verdict):
+    rng, stiffness = np.random.default_rng(0), np.geomspace(1, 1e3, 300)
+    normal, at = rng.standard_normal(300), FormulaFunction(formula).with_gradient.at
+    normal[0] = 10
+
+    def reflect(x):
+        return x - 2 * normal * (normal @ x) / (normal @ normal)
+
+    def fun(x):
+        z = reflect(x)
+        value, slope = at(z[:1])
+        return value + stiffness[1:] @ z[1:] ** 2, reflect(np.append(slope, 2 * stiffness[1:] * z[1:]))
+
+    result = minimize(fun, reflect(np.append(0, np.ones(299))), jac=True)
+    assert result.verdict == verdict
+    assert result.fun < 1e-12
+    assert result.verdict_nfev < 600
+
+
+@pytest.mark.parametrize(
+    ("loss", "verdict"),
+    [
+        (lambda margins: -np.log(expit(margins) + 1e-15), "unbounded"),
+        (lambda margins: -np.log(np.clip(expit(margins), 1e-15, 1 - 1e-15)), "unbounded"),
+        (lambda margins: np.maximum(1 - margins, 0) ** 2, "minimum"),
+    ],
+)
+def test_separable_classes_under_a_loss_of_ones_own(loss, verdict):
+    X = np.random.default_rng(0).standard_normal((60, 3))
+    signed = X * np.sign(X @ [1, 2, 3])[:, None]
+    assert minimize(lambda w: loss(signed @ w).sum(), np.zeros(3)).verdict == verdict
+
+
+def test_a_network_in_single_precision():
+    jnp = pytest.importorskip("jax.numpy")
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 2), np.float32)
+    y = np.sin(X[:, 0]) + X[:, 1] ** 2 / 3
+
+    def loss(w):
+        return jnp.mean((jnp.tanh(X @ w[:2] + w[2]) @ w[3] - y) ** 2) + 1e-3 * jnp.sum(w**2)
+
+    assert minimize(loss, jnp.array(0.5 * rng.standard_normal((4, 60), np.float32))).success

@@ -98,7 +98,11 @@ class Arrival:
             self.idling.reset()
             return False
         change = abs(float(previous.gradient @ step))
+        # Each survey that has found a way on is a reason to be slower in calling for the next.
+        false_alarms = objective.examiner.escapes if objective.exact_gradient and not self.by_newton else 0
         lost = not self.by_newton and change <= objective.precision * objective.fall(previous)
+        if false_alarms > 1:
+            self.idling.limit, lost = 12 * false_alarms, False
         return lost or self.idling.runs_out(change)
 
     def _crawls(self, step: Vector, gain: float) -> bool:

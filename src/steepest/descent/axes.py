@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.descent.curvature import conjugate_gradients, hessian_times, lanczos, measure_diagonal
+from steepest.descent.curvature import hessian_times, measure_diagonal
+from steepest.descent.krylov import conjugate_gradients, lanczos
 from steepest.descent.objective import Point
 from steepest.descent.scales import typical
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 30
+LONGEST_SEARCH = 300
 FAINT_CURVATURE = 1e-9
 
 
@@ -74,6 +76,13 @@ def product_budget(size: int) -> int:
     return min(max(3_000_000 // size, FEWEST_PRODUCTS), MOST_PRODUCTS, size)
 
 
+def _search_budget(objective: "SmoothObjective") -> int:
+    """Products for finding the flattest direction, which takes about as many as the descent took steps."""
+    size = objective.start.size
+    steps = 2 * objective.arrival.iteration or LONGEST_SEARCH
+    return max(product_budget(size), min(steps, LONGEST_SEARCH, 30_000_000 // size))
+
+
 def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes:
     """Newton's direction, the flattest that Lanczos finds, and that of the variables with no curvature."""
     rng = np.random.default_rng(0)
@@ -92,7 +101,8 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes
     )
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
-    flattest = lanczos(multiply, rng.standard_normal(free.size) * free + 10 * suspect, budget)[1](0)
+    start = rng.standard_normal(free.size) * free + 10 * suspect
+    flattest = lanczos(multiply, start, _search_budget(objective), until_signed=True)[1](0)
     basis: list[Vector] = []
     for vector in suspect, flattest, conjugate_gradients(multiply, downhill, newton_budget):
         before = np.linalg.norm(vector)

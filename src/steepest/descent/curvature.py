@@ -1,7 +1,6 @@
 """Curvature measured from differences of gradients, in steps that suit each variable's own units."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,12 +12,14 @@ from steepest.descent.scales import typical
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
-Product = Callable[[Vector], Vector]
-
 STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e-12, 1e12
 # Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
 SCATTER = 30.0
 PROBES_IN_ROUNDS = 2, 2, 4, 8
+
+_UNEVEN = np.sin(2.7 * np.arange(1.0, 1010.0) ** 2)
+_UNEVEN += np.sign(_UNEVEN)
+_UNEVEN.flags.writeable = False
 
 
 def difference_hessian(objective: "SmoothObjective", point: Point, *, central: bool) -> Matrix:
@@ -158,8 +159,7 @@ def even_sizes(objective: "SmoothObjective", point: Point) -> Vector:
 
 def uneven(size: int) -> Vector:
     """Weights of 1 to 2 with mixed signs and no pattern, so that like terms do not cancel in a sum."""
-    waves = np.sin(np.arange(1.0, size + 1) ** 2 * 2.7)
-    return waves + np.copysign(1.0, waves)
+    return _UNEVEN[:size] if size <= _UNEVEN.size else np.resize(_UNEVEN, size)
 
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:
@@ -176,39 +176,3 @@ def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, le
         change -= objective.evaluate(objective.inside(point.x + (x - wanted))).gradient - point.gradient
     change /= step
     return change if math.isfinite(change.sum()) else np.nan_to_num(change, posinf=0.0, neginf=0.0)
-
-
-def lanczos(multiply: Product, start: Vector, steps: int) -> tuple[Vector, Callable[[int], Vector]]:
-    """Ritz values of a symmetric operator in ascending order, and a function that gives their vectors."""
-    basis = np.empty((steps, start.size), np.float32)
-    triangle = np.zeros((steps + 1, steps + 1))
-    vector, before, link = start / (np.linalg.norm(start) or 1.0), start, 0.0
-    for count in range(1, steps + 1):
-        basis[count - 1] = vector
-        image = multiply(vector) - link * before
-        triangle[count - 1, count - 1] = along = float(image @ vector)
-        image -= along * vector
-        triangle[count, count - 1] = link = float(np.linalg.norm(image))
-        if not link > 1e-5 * np.abs(triangle.diagonal()).max():
-            break
-        vector, before = image / link, vector
-    values, turns = np.linalg.eigh(triangle[:count, :count])
-    return values, lambda which: (turns[:, which].astype(np.float32) @ basis[:count]).astype(np.float64)
-
-
-def conjugate_gradients(multiply: Product, right: Vector, steps: int) -> Vector:
-    """Roughly `A⁻¹ right`, or a direction along which `A` is not positive."""
-    solution, residual, direction = np.zeros(right.size), right.copy(), right
-    first = length = float(right @ right)
-    for _ in range(steps):
-        if not length > 1e-6 * first:
-            break
-        image = multiply(direction)
-        bend = float(direction @ image)
-        if not bend > 0:
-            return solution if solution.any() else direction
-        solution += length / bend * direction
-        residual -= length / bend * image
-        length, before = float(residual @ residual), length
-        direction = residual + length / before * direction
-    return solution

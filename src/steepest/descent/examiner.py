@@ -9,8 +9,8 @@ import numpy as np
 from steepest.descent.findings import describe
 from steepest.descent.gradient_check import find_gradient_error
 from steepest.descent.objective import Point
-from steepest.descent.probes import falls_for_ever
-from steepest.descent.survey import MINIMA, Finding, Terrain, survey
+from steepest.descent.runaways import endless_direction, is_at_pole
+from steepest.descent.survey import Finding, Terrain, survey
 from steepest.descent.verdict import Evidence, Stop
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_ESCAPES = 40
-RAN_OFF = 1e12
-DRIFTED = 1e4
 _AT_POLES = Terrain.SLOPE, Terrain.SADDLE, Terrain.PLATEAU, Terrain.JUMP, Terrain.EDGE
 
 
@@ -79,8 +77,8 @@ class Examiner:
             finding = survey(objective, point, stuck=stuck)
             error = self._error_at_start if objective.users_gradient else None
             if not (error or finding.regular):
-                if self._is_endless(finding):
-                    finding.terrain, finding.lower = Terrain.ENDLESS, None
+                if (direction := endless_direction(objective, finding)) is not None:
+                    finding.terrain, finding.direction, finding.lower = Terrain.ENDLESS, direction, None
                 elif objective.users_gradient:
                     error = find_gradient_error(objective, point)
             if error:
@@ -88,55 +86,10 @@ class Examiner:
         self.last = finding
         return finding
 
-    def _has_run_off(self, finding: Finding) -> bool:
-        """Whether the run has gone so far along an ever fainter slope that rounding now hides the rest."""
-        objective, point = self.objective, finding.point
-        growth = np.abs(point.x) / np.maximum(
-            np.abs(objective.start), np.maximum(objective.scales.measured_size, 1.0)
-        )
-        if growth.max() > RAN_OFF:
-            on_floor = finding.singular and objective.tolerance.negligible(point, finding.step, 0.0)
-            ran_off = on_floor or (finding.lower is None and finding.terrain is not Terrain.SLOPE)
-        else:
-            faint = objective.scales.value_at_doubling - point.value < 1e-6 * objective.fall(point)
-            # Far out, differences are too coarse to follow a narrow valley.
-            coarse = not objective.exact_gradient and finding.terrain is Terrain.BOWL and growth.size > 1
-            faint |= bool(coarse and growth.max() > 100 * DRIFTED)
-            ran_off = growth.max() > DRIFTED and faint and finding.terrain in MINIMA
-        if ran_off:
-            finding.direction = point.x * (growth > DRIFTED)
-        return bool(ran_off)
-
-    def _is_endless(self, finding: Finding) -> bool:
-        objective, point = self.objective, finding.point
-        travelled = point.x - objective.start
-        if self._has_run_off(finding):
-            return True
-        if finding.terrain in MINIMA or (finding.terrain is Terrain.SADDLE and objective.settings.rule):
-            return False
-        if finding.terrain is Terrain.SADDLE and not objective.settings.max_iter:
-            return False
-        outward = travelled * ((travelled * point.x > 0) & (travelled * point.gradient < 0))
-        leading = outward * (np.abs(outward * point.gradient) > 1e-3 * np.abs(outward * point.gradient).max())
-        for direction in leading, travelled * (travelled * point.x > 0):
-            if falls_for_ever(objective, point, direction):
-                finding.direction = direction
-                return True
-        return False
-
     def evidence(self, run: "Run") -> Evidence:
         stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0
         finding = self.last if self.has_settled(run.point) else None
         finding = finding or self._find(run.point, stuck=stuck)
-        if stuck and finding.terrain in _AT_POLES and self._is_at_pole(finding):
+        if stuck and finding.terrain in _AT_POLES and is_at_pole(self.objective, self.start, finding):
             finding.terrain = Terrain.POLE
         return describe(self.objective, finding, run, stuck=stuck)
-
-    def _is_at_pole(self, finding: Finding) -> bool:
-        """Whether the slope has grown without limit and, unlike at a cusp, promises as much as ever."""
-        objective, point = self.objective, finding.point
-        first, last = (
-            np.abs(objective.shown_gradient(p) * objective.sizes(p)).max() for p in (self.start, point)
-        )
-        fall = objective.fall(point)
-        return bool(last > 1e6 * first > 0 and fall > 10 * first and finding.remaining > 1e-3 * fall)

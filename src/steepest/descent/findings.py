@@ -115,6 +115,7 @@ def _why_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -
         return "A minimum: f slopes towards a bound in every variable."
     if finding.regular:
         reason = "the gradient vanishes and f curves upward in every direction"
+        reason += "" if objective.dense else " searched"
     elif finding.terrain is Terrain.POINTED_BOWL:
         reason = f"f rises on every side of a kink along {names}"
     else:

@@ -15,11 +15,11 @@ from steepest.descent.curvature import (
     difference_hessian,
     even_sizes,
     hessian_times,
-    lanczos,
     measure_diagonal,
 )
 from steepest.descent.driver import Run
 from steepest.descent.examiner import Examiner
+from steepest.descent.krylov import lanczos
 from steepest.descent.metric import Metric
 from steepest.descent.objective import Frame, Objective, Point, Stepper
 from steepest.descent.probes import find_firm, measure_noise

@@ -11,7 +11,7 @@ from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import Axes
 from steepest.descent.line_search import search_line
 from steepest.descent.objective import Point
-from steepest.descent.probes import Ending, Walk
+from steepest.descent.walks import Ending, Walk
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective

@@ -61,8 +61,9 @@ class ChunkedSteps(TextbookSteps):
         smoothness = np.array([run.smoothness, run.smoothness_to_best])
         until_record = spacing - iteration % spacing
         table = np.empty((len(rates) // spacing + 1, 4 + run.point.x.size))
+        quick, careful, slots, outputs = self.program.arrays
         passed = take_steps(
-            self.program.arrays,
+            (quick, careful, slots.copy(), outputs),
             (rule.tag, rule.constants, state.first, state.second, state.bias),
             rates,
             (self.bounds[0], self.bounds[1], self.scales.least_step),

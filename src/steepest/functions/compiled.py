@@ -7,7 +7,7 @@ import numpy as np
 from steepest.arrays import Array, Matrix, Vector
 from steepest.descent.rules import Constants, next_bias, update
 from steepest.functions.operations import apply, apply_function, execute
-from steepest.jit import kernel, share
+from steepest.jit import kernel, lean_kernel, share
 
 TINY = 1e-300
 
@@ -42,7 +42,7 @@ def run_rows(
             table[row, column] = slots[outputs[column]]
 
 
-@kernel
+@lean_kernel
 def take_steps(
     program: tuple[Array, Array, Vector, Array],
     rule: tuple[int, Constants, Vector, Vector, Vector],
@@ -63,7 +63,7 @@ def take_steps(
     lower, upper, least_step = limits
     quiet_steps, negligible, tol, gtol, ftol = stops
     until_record, spacing, table = records
-    size, slots, written = len(first), slots.copy(), 0
+    size, written = len(first), 0
     for count in range(len(rates)):
         corrections = next_bias(constants, bias)
         for i in range(size):
