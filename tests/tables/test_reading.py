@@ -115,12 +115,15 @@ def test_a_stray_quote_does_not_swallow_rows(tmp_path):
         (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
         (b"PAR1\x15\x00broken", "Parquet"),
         (b"PK\x03\x04broken", "spreadsheet"),
+        ('[\n {"size": 1, "sold": 2}]', "is JSON"),
+        (CLEAN + CLEAN, "line 6: this row repeats the header. --skip-lines 6"),
+        (b"BZh91AY&SY\xc3\x28", "not text at all"),
         ("1 1:1\n0 99999999999:1\n", "line 2.*past the limit"),
         ("1 1:1\n0 2:x\n", "line 2.*'2:x'"),
         ("1 1:1\n0 2:1 1:3 2:1\n", "line 2.*twice"),
         (",".join(["sold"] + ["x"] * 100_001), "past the limit"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_broken_file_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -137,6 +140,43 @@ def test_parquet_and_sheets_give_the_clean_matrix(tmp_path):
     assert_clean(str(tmp_path / "a.parquet"))
     assert_clean(str(tmp_path / "a.xlsx"))
     assert read_table(str(tmp_path / "a.xlsx"), Request(wanted=("sold",))).lines.tolist() == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("delimiter", " \t,;")
+def test_row_names_from_r_shift_no_column(tmp_path, delimiter):
+    frame = pd.read_csv(io.StringIO(CLEAN)).set_axis(list("1234"))
+    text = frame.to_csv(sep=delimiter, na_rep="NA", quoting=csv.QUOTE_NONNUMERIC)
+    assert_clean(write(tmp_path, text.removeprefix(f'""{delimiter}')))
+
+
+def test_a_header_that_lacks_a_name_is_not_taken_for_row_names(tmp_path):
+    with pytest.raises(InputError, match=r"line 2.*3 fields"):
+        design(write(tmp_path, "size,sold\n1,0,5\n2,1,6\n"))
+
+
+@pytest.mark.parametrize("content", ["size,sold\n1,2,", "size sold\r1 2", 'size sold\n"a" 1 2'])
+def test_a_lone_row_with_no_line_end_helps_to_settle_the_dialect(tmp_path, content):
+    table = read_table(write(tmp_path, content), Request(wanted=("sold",)))
+    assert [table.numbers(name).tolist() for name in ("size", "sold")] == [[1], [2]]
+
+
+def test_rows_of_parquet_can_be_skipped(tmp_path):
+    pd.read_csv(io.StringIO(CLEAN + "9,oak,1,no")).to_parquet(path := tmp_path / "a.parquet")
+    assert_clean(str(path), skip_lines={5})
+
+
+def test_a_far_cell_is_refused_before_its_sheet_is_allocated(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    book, path = openpyxl.Workbook(), str(tmp_path / "a.xlsx")
+    for row in csv.reader(io.StringIO(CLEAN)):
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(path)
+    assert_clean(path)
+    book.active["XFD1048576"] = "oops"
+    book.save(path)
+    with pytest.raises(InputError, match=r"A1 to XFD1048576.*past the limit"):
+        design(path)
 
 
 def test_two_sheets_with_the_table_need_a_choice(tmp_path):

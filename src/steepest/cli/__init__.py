@@ -12,6 +12,7 @@ from steepest.cli.loading import tune_process
 from steepest.cli.minimize import minimize
 from steepest.cli.predict import predict
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
+from steepest.cli.wording import error_in_flags
 from steepest.errors import InputError
 
 
@@ -26,13 +27,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            complain(f"Error: {error}")
+            complain(f"Error: {error_in_flags(str(error))}")
             ctx.exit(BAD_INPUT)
         except MemoryError:
             complain("Error: the data does not fit in memory.")
             ctx.exit(BAD_INPUT)
-        except KeyboardInterrupt:
-            complain("Interrupted before there was a result.")
+        except KeyboardInterrupt as interrupt:
+            complain(str(interrupt) or "Interrupted before there was a result.")
             ctx.exit(NOT_A_MINIMUM)
 
 

@@ -18,6 +18,7 @@ from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.cli.terminal import say, say_json
 from steepest.cli.values import start_point
+from steepest.cli.wording import reword_result
 
 if TYPE_CHECKING:
     from steepest.functions.compare import Comparison
@@ -44,6 +45,8 @@ def compare(formula: str, methods: tuple[str, ...], **flags: Any) -> None:
     names = ",".join(methods).split(",") if methods else DEFAULT_METHODS
     rules = [read_method(name, "--methods") for name in names]
     comparison = _race(formula.strip(), start_point(flags["start"]), rules, formula_arguments(flags))
+    for result in comparison.results.values():
+        reword_result(result)
     with pictures(comparison, flags):
         if flags["as_json"]:
             each = {label: formula_fields(result) for label, result in comparison.results.items()}

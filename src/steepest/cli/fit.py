@@ -10,6 +10,7 @@ from steepest.cli.loading import load_arrow_alone
 from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.errors import InputError
+from steepest.tables.paths import is_named_as_data
 
 _column_flags = together(
     [
@@ -94,13 +95,20 @@ _NOT_FOR_CURVES = (
 )
 @file_flags
 def fit(file: str, **flags: Any) -> None:
-    """Fit a model to FILE: CSV, TSV, Parquet, xlsx or LIBSVM, gzipped or not, or - for standard input.
+    """Fit a model to FILE: CSV, TSV, Parquet, xlsx or LIBSVM, gzipped or not.
+
+    FILE may be a folder, a pattern in quotes, or - for standard input.
 
     \b
     steepest fit passengers.csv --target survived --out model.json
     steepest fit doses.csv --target length --formula "d/(1 + (dose/e)^b)" --start b=1,d=8,e=3
     """
     check_pictures(flags, [file])
+    if flags["out"] is not None and is_named_as_data(flags["out"]):
+        raise InputError(
+            f"--out saves the model as JSON, but {flags['out']} is named as a table. "
+            "Name a .json file; `steepest predict` then writes predictions."
+        )
     load_arrow_alone()
     from steepest.cli.fit_report import report
 

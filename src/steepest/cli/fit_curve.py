@@ -12,8 +12,8 @@ from steepest.cli.outcome import until_interrupted
 from steepest.cli.values import named_numbers
 from steepest.errors import InputError
 from steepest.functions.parser import parse
+from steepest.tables.choices import Choices
 from steepest.tables.dataset import Part, prepare
-from steepest.tables.features import Choices
 from steepest.tables.model import Reading, SavedCurve
 from steepest.tables.names import counted, listing, quoted
 from steepest.tables.quality import measure

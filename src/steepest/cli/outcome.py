@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from steepest.cli.terminal import NOT_A_MINIMUM, say
+from steepest.cli.wording import reword_result
 
 if TYPE_CHECKING:
     from steepest.descent.result import Result
@@ -14,11 +15,12 @@ if TYPE_CHECKING:
 def until_interrupted(descend: Callable[[], Any]) -> Any:
     """What `descend` returns or, after Ctrl-C, its best result so far."""
     try:
-        return descend()
+        result = descend()
     except KeyboardInterrupt as interrupt:
         if not hasattr(interrupt, "result"):
             raise
-        return interrupt.result
+        result = interrupt.result
+    return reword_result(result)
 
 
 def result_fields(result: "Result") -> dict[str, Any]:

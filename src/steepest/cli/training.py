@@ -15,6 +15,7 @@ from steepest.arrays import Array, Matrix, Vector
 from steepest.cli.descent_flags import Flags
 from steepest.cli.outcome import until_interrupted
 from steepest.cli.values import named_bounds, named_numbers, number
+from steepest.cli.wording import reword_summary
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
@@ -57,12 +58,12 @@ def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, f
         start, penalty = _start(problem, plan, flags), _penalty(plan, flags)
         alpha = _alpha(data, problem.totals.weight, flags)
         if alpha is None:
-            alpha = cross_validate(problem, penalty, random_splits(problem, flags["cv"])).best
+            alpha = _cross_validated(problem, penalty, flags["cv"])
         penalty = replace(penalty, alpha=alpha)
         gain = problem.totals.weight if flags["reduction"] == "sum" else 1.0
         # Where there will be standard errors, the coefficients are worth all their digits.
         result = until_interrupted(lambda: train(problem, penalty, settings, gain, start, not alpha))
-        summary = summarise(result.objective, result, data.target.labels, True)
+        summary = reword_summary(summarise(result.objective, result, data.target.labels, True))
         coef, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
     return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
 
@@ -103,6 +104,16 @@ def _alpha(data: Dataset, weight: float, flags: Flags) -> float | None:
     if text is not None or not data.target.classes:
         return as_alpha("--alpha", number("--alpha", text or "0", ["cv"]))
     return as_alpha("--C", number("--C", inverse_text or "1", ["cv"]), weight)
+
+
+def _cross_validated(problem: Problem, penalty: Penalty, folds: int) -> float:
+    try:
+        return cross_validate(problem, penalty, random_splits(problem, folds)).best
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(
+            "Interrupted while cross-validation chose the penalty, so there is no model and nothing was "
+            "written. Fewer folds (--cv 3) or a number for --alpha take less time."
+        ) from None
 
 
 def _penalty(plan: Plan, flags: Flags) -> Penalty:

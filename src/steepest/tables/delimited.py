@@ -12,10 +12,12 @@ import pyarrow.csv
 from steepest.errors import InputError
 from steepest.tables.header import (
     HEADER_WITHIN,
+    Header,
     Row,
     filled,
     find_header,
     find_named_row,
+    name_columns,
     usual_width,
 )
 from steepest.tables.limits import LONGEST_LINE
@@ -67,6 +69,18 @@ def _sample(piece: Piece, delimiter: str, request: Request) -> list[Row]:
     return [(line, cells) for line, _, cells in records if filled(cells) and line not in request.skip_lines]
 
 
+def _has_row_names(piece: Piece, rows: Sequence[Row], header_line: int) -> bool:
+    """R's write.table starts each row with a name of its own, in quotes, that the header has no field for."""
+    widths = [len(cells) for line, cells in rows if line >= header_line]
+    firsts = {line: cells[0] for line, cells in rows if line > header_line}
+    if not header_line or set(widths[1:]) != {widths[0] + 1} or len(set(firsts.values())) < len(firsts):
+        return False
+    if not any(cells[-1].strip() for line, cells in rows if line in firsts):  # That is a spare separator.
+        return False
+    lines = enumerate(islice(piece.lines(), max(firsts)), 1)
+    return all(text.startswith('"') for line, text in lines if line in firsts)
+
+
 def _choose_delimiter(piece: Piece, request: Request) -> str:
     """The delimiter that shows the wanted names, and failing that the one that splits rows most evenly."""
 
@@ -74,7 +88,8 @@ def _choose_delimiter(piece: Piece, request: Request) -> str:
         rows = _sample(piece, delimiter, request)
         named = find_named_row(rows, request.wanted)
         width = len(named[1]) if named else usual_width(rows)
-        even = sum(len(cells) == width for _, cells in rows) if width > 1 else 0
+        widths = (width, width + 1) if named and _has_row_names(piece, rows, named[0]) else (width,)
+        even = sum(len(cells) in widths for _, cells in rows) if width > 1 else 0
         return named is not None and width > 1, 2 * even > len(rows), even
 
     # On a tie the earlier wins: commas inside a semicolon file are decimal marks.
@@ -97,6 +112,10 @@ class _Reader:
         self.delimiter = request.delimiter or _choose_delimiter(first, request)
         rows = _sample(first, self.delimiter, request)
         header = find_header(file.name, rows, request)
+        if _has_row_names(first, rows, header.line):
+            note = "Each row starts with a name that the header has no field for, as R writes them."
+            names = name_columns([*header.names, "rownames"], request)[0]
+            header = Header([names[-1], *names[:-1]], header.line, (*header.notes, note))
         self.names = header.names
         kind = f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
         self.origin = header.origin(file.name, kind, "line", rows, request)
@@ -142,10 +161,8 @@ class _Reader:
         cells = self._parse_as_typed_as_possible(piece)
         if cells is None or len(cells) != len(lines):
             return None
-        if self.skip_lines:
-            kept = ~np.isin(lines, list(self.skip_lines))
-            cells, lines = cells.filter(kept), lines[kept]
-        return Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
+        table = Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
+        return table.without(self.skip_lines)
 
     def _parse_as_typed_as_possible(self, piece: Piece) -> pa.Table | None:
         """A column that turns out not to be plain numbers is text from then on; after a few, all are."""

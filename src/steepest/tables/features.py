@@ -6,8 +6,7 @@ import numpy as np
 
 from steepest.errors import InputError
 from steepest.tables.blocks import Blocks
-from steepest.tables.choices import Choices as Choices
-from steepest.tables.choices import find_listed
+from steepest.tables.choices import Choices, find_listed
 from steepest.tables.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
 from steepest.tables.dataset import Dataset
 from steepest.tables.names import counted, quoted

@@ -8,6 +8,8 @@ MOST_CLASSES = 1_000
 HIGHEST_INDEX = 100_000_000
 MOST_COEFFICIENTS = 50_000_000
 LONGEST_LINE = 2**26
+MOST_SHEET_CELLS = 50_000_000
+LARGEST_WORKBOOK = 2**32
 
 
 def check_limit(what: str, count: int, limit: int, advice: str = "") -> None:

@@ -25,6 +25,9 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
             _is_same_file(target, file) for name in inputs for file in find_files(name)[0]
         ):
             raise InputError(f"{path} is an input, and an output never overwrites one. Choose another name.")
+        # Renaming over a file would get round its own protection.
+        if not os.access(target if target.exists() else target.resolve().parent, os.W_OK):
+            raise InputError(f"cannot write {path}: permission denied")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

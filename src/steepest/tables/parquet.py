@@ -30,7 +30,8 @@ def read_parquet(name: str, stream: BinaryIO, request: Request) -> Iterator[Tabl
         origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes))
         first = 1
         for batch in _batches(file, request.budget.decoding):
-            yield Table(origin, dict(zip(names, batch.columns, strict=True)), np.arange(len(batch)) + first)
+            table = Table(origin, dict(zip(names, batch.columns, strict=True)), np.arange(len(batch)) + first)
+            yield table.without(request.skip_lines)
             first += len(batch)
     except pa.ArrowException as error:
         raise InputError(f"{name} cannot be read as Parquet: {error}") from None

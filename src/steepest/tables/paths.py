@@ -10,6 +10,7 @@ from steepest.errors import InputError
 from steepest.tables.names import listing, natural_order
 
 STANDARD_INPUT = "-"
+SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
 _TABLE_NAME = r"(?i).*\.(csv|tsv|parquet|parq|pq)(\.gz)?"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -19,6 +20,10 @@ def is_collection(path: str) -> bool:
     if path == STANDARD_INPUT or "://" in path:
         return False
     return Path(path).is_dir() or (re.search(r"[*?[]", path) is not None and not os.path.lexists(path))
+
+
+def is_named_as_data(path: str) -> bool:
+    return re.fullmatch(_TABLE_NAME, path) is not None or path.lower().endswith(SPREADSHEET_SUFFIXES)
 
 
 def find_files(path: str) -> tuple[list[str], list[str]]:

@@ -149,8 +149,7 @@ class Profile:
         return few_words and many_numbers
 
     def stray_word(self, advice: str) -> InputError:
-        before, _, after = self.first_word.rpartition("{advice}")
-        return InputError(before + advice + after)
+        return InputError(advice.join(self.first_word.rsplit("{advice}", 1)))
 
     def kind(self, asked_for: bool = False) -> Kind:
         """A column that was `asked_for` by name is never taken for an identifier."""

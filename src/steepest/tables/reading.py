@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from steepest.tables.libsvm import is_libsvm, read_libsvm
 from steepest.tables.paths import STANDARD_INPUT
 from steepest.tables.request import Request
 from steepest.tables.table import Table
-from steepest.tables.text_file import TextFile
+from steepest.tables.text_file import FORMATS, TextFile
 
 LARGEST_COPY_IN_MEMORY = 2**24
 _GZIP, _PARQUET, _SPREADSHEETS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -61,6 +62,8 @@ def _read_stream(
     first = file.read()
     if first is None:
         raise InputError(f"{name} is empty")
+    if re.match(rb'[\s\[]*\{\s*"[^"\n]*"\s*:', first.data):
+        raise InputError(f"{name} is JSON. Rows are read from {FORMATS}.")
     is_sparse = request.delimiter is None and is_libsvm(first)
     return (read_libsvm if is_sparse else read_delimited)(file, first, request)
 

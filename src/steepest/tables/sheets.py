@@ -1,25 +1,66 @@
 """Spreadsheets, read by calamine."""
 
+import re
+import zipfile
 from collections.abc import Iterator
-from typing import BinaryIO
+from functools import reduce
+from operator import itemgetter
+from typing import IO, BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from steepest.errors import InputError
 from steepest.tables.header import Row, filled, find_header, find_named_row
+from steepest.tables.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS, check_limit
 from steepest.tables.names import listing, name_key, quoted
 from steepest.tables.request import Request
 from steepest.tables.table import Table, from_rows
 
+SCANNED_BYTES = 2**20
+LONGEST_TAG = 256
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>')
+
 
 def read_sheet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]:
     try:
+        _check_size(name, stream)
         title, rows = _choose_sheet(name, CalamineWorkbook.from_filelike(stream), request)
-    except CalamineError as error:
-        raise InputError(f"{name} cannot be read as a spreadsheet: {error}") from None
+    except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
+        raise InputError(
+            f"{name} cannot be read as a spreadsheet: {error}. If it is an archive, unpack it first."
+        ) from None
     header = find_header(name, rows, request)
     origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", rows, request)
     yield from_rows(origin, header.names, [row for row in rows if row[0] > header.line])
+
+
+def _check_size(name: str, stream: BinaryIO) -> None:
+    """calamine allocates the whole rectangle around a sheet's cells, however few are filled."""
+    if zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            unpacked = sum(part.file_size for part in archive.infolist())
+            check_limit(f"unpacked bytes in {name}", unpacked, LARGEST_WORKBOOK, "Save it as CSV.")
+            for part in archive.namelist():
+                if re.fullmatch(r"(?i).*worksheets/[^/]*\.xml", part):
+                    with archive.open(part) as sheet:
+                        column, row = _far_corner(sheet)
+                    width = reduce(lambda place, letter: 26 * place + ord(letter) - ord("@"), column, 0)
+                    advice = "Delete any stray cells far from the table, or save it as CSV."
+                    check_limit(
+                        f"cells from A1 to {column}{row} in {name}", width * row, MOST_SHEET_CELLS, advice
+                    )
+    stream.seek(0)
+
+
+def _far_corner(sheet: IO[bytes]) -> tuple[str, int]:
+    """The last column and row that hold anything. A sheet's stated size counts styled blanks too."""
+    column, row, text = b"", 0, b""
+    while more := sheet.read(SCANNED_BYTES):
+        text = text[-LONGEST_TAG:] + more
+        if cells := _FILLED_CELL.findall(text):
+            column = max(column, *set(map(itemgetter(0), cells)), key=lambda letters: (len(letters), letters))
+            row = max(row, *map(int, set(map(itemgetter(1), cells))))
+    return column.decode(), row
 
 
 def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[str, list[Row]]:
@@ -44,7 +85,11 @@ def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[Row]:
     # Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands.
     mark = "," if notation.decimal == "," or notation.thousands == "." else "."
     rows = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
-    texts = ((line, [_as_text(value, mark) for value in cells]) for line, cells in rows)
+    texts = (
+        (line, [_as_text(value, mark) for value in cells])
+        for line, cells in rows
+        if cells.count("") < len(cells)
+    )
     return [(line, cells) for line, cells in texts if any(cells) and line not in request.skip_lines]
 
 

@@ -1,6 +1,6 @@
 """Named columns of cells: a whole file or one block of its rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap
@@ -83,6 +83,14 @@ class Table:
         columns = {name: cells[low:high] for name, cells in self.columns.items()}
         sparse = None if self.sparse is None else self.sparse[low:high]
         return Table(self.origin, columns, self.lines[low:high], sparse)
+
+    def without(self, lines: Collection[int]) -> "Table":
+        """The named columns with these `lines` left out."""
+        if not lines:
+            return self
+        kept = ~np.isin(self.lines, list(lines))
+        columns = {name: cells.filter(kept) for name, cells in self.columns.items()}
+        return Table(self.origin, columns, self.lines[kept])
 
     def cut(self, most: int) -> Iterator["Table"]:
         """Even parts of at most `most` rows."""
@@ -176,11 +184,9 @@ class Table:
 
     def explain_word(self, name: str, row: int, advice: str = "") -> str:
         word = self.text(name)[row].as_py().strip()
-        skip = (
-            ""
-            if self.origin.format in ("table", "Parquet")
-            else f"--skip-lines {self.lines[row]} leaves the row out."
-        )
+        skip = "" if self.origin.format == "table" else f"--skip-lines {self.lines[row]} leaves the row out."
+        if skip and name_key(word) == name_key(name):
+            return f"{self.where(row)}: this row repeats the header. {skip}"
         cause = f"{self.where(row)}: column {quoted(name)} should hold numbers, but has {quoted(word)}."
         return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
 

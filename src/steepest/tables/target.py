@@ -74,6 +74,12 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
             raise InputError(
                 f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes."
             )
+    words = {word.lower() for word in profile.different_words} - {"true", "false"}
+    if model not in (None, "logistic") and words and not profile.numbers and not profile.lookalikes:
+        raise InputError(
+            f"the target {quoted(name)} holds text ({listing(sorted(profile.different_words), 4)}), but "
+            "this fit needs numbers. --model logistic reads its values as classes."
+        )
     if model is None:
         two_values = (_two_values(table.numbers(name), profile) for table in blocks)
         model = "logistic" if profile.words or all(two_values) else "linear"

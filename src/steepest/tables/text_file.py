@@ -12,6 +12,7 @@ from steepest.arrays import Indices
 from steepest.errors import InputError
 from steepest.tables.limits import LONGEST_LINE, check_limit
 
+FORMATS = "CSV, TSV, Parquet, xlsx or LIBSVM"
 PIECE_BYTES = 2**23
 CACHED_BYTES = 2**17
 
@@ -52,10 +53,12 @@ class TextFile:
             check_limit(f"bytes in a line of {self.name}", len(data), LONGEST_LINE)
             # Ending on a newline, as this usually does, saves copying the piece twice.
             raw = self._stream.read(PIECE_BYTES) + self._stream.readline(PIECE_BYTES // 64)
-            data += self._as_utf8(raw)
-            if not raw and not data:
+            ended = len(raw) < PIECE_BYTES
+            data += self._as_utf8(raw, ended)
+            if ended and not data:
                 return None
-            data += b"" if raw or data.endswith(b"\n") else b"\n"
+            if ended and not data.endswith(b"\n"):
+                data += b"\n"
             end = data.rfind(b"\n") + 1
         data, self._unread = data[:end], data[end:]
         return self._piece(data.removeprefix(codecs.BOM_UTF8) if self.next_line == 1 else data)
@@ -65,14 +68,14 @@ class TextFile:
         self.next_line += len(piece.ends)
         return piece
 
-    def _as_utf8(self, raw: bytes) -> bytes:
+    def _as_utf8(self, raw: bytes, ended: bool) -> bytes:
         # UTF-16 without its mark is valid UTF-8, with a NUL beside every letter.
         if self._is_utf8 and self.next_line == 1 and re.match(b"(?s)(?:.\0){3}|(?:\0.){3}", raw):
             raise self._wrong_encoding(1)
         if self._is_utf8 and raw.isascii() and b"\r" not in raw and self._decoder.getstate() == (b"", 0):
             return raw
         try:
-            return self._decoder.decode(raw, final=not raw).encode()
+            return self._decoder.decode(raw, final=ended).encode()
         except UnicodeEncodeError as error:
             raise self._wrong_encoding(self.next_line + error.object.count("\n", 0, error.start)) from None
         except UnicodeError:
@@ -81,7 +84,8 @@ class TextFile:
     def _wrong_encoding(self, line: int) -> InputError:
         return InputError(
             f"{self.name}, line {line}: this is not {self.encoding} text. "
-            "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text."
+            "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text. "
+            f"If the file is not text at all, save it as {FORMATS}."
         )
 
 

@@ -14,6 +14,7 @@ from steepest.errors import InputError
 from steepest.tables.names import PLAIN_NUMBER
 from steepest.tables.notation import Cells, is_numeric, matches, to_numpy
 from steepest.tables.output import write_atomically
+from steepest.tables.paths import SPREADSHEET_SUFFIXES
 
 _FORMULA = r"(?s)\s*[=+@-].+|[\t\r].*"
 _HARMLESS = rf"\s*(?:{PLAIN_NUMBER}|[+-][0-9.,' ]+%?)\s*"
@@ -23,7 +24,7 @@ Columns = Mapping[str, Cells]
 def write_table(path: str, blocks: Iterable[Columns]) -> None:
     """CSV, or as the name ends: `.tsv`, `.gz` or `.parquet`. There must be at least one block."""
     name = Path(path).name.lower()
-    if name.endswith((".xlsx", ".xls", ".ods")):
+    if name.endswith((*SPREADSHEET_SUFFIXES, ".json")):  # A .json file may well be a model.
         raise InputError(
             f"cannot write {path}: name a .csv file, which spreadsheets open, or a .parquet file"
         )

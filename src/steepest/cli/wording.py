@@ -1,0 +1,57 @@
+"""The library's messages name Python's arguments. These name the flags, and leave users' own names alone."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from steepest.descent.inference import Summary
+    from steepest.descent.result import Result
+
+_NAMED_ALIKE = (
+    *("batch_size", "bounds", "cv", "ftol", "gtol", "lr", "max_iter", "method", "n_jobs"),
+    *("schedule", "start", "starts", "tol"),
+)
+_FLAGS = {name: "--" + name.replace("_", "-") for name in _NAMED_ALIKE}
+_FLAGS |= {"random_state": "--seed", "x0": "--start"}
+_PHRASES = {
+    "a finite C": "--alpha above 0",
+    "alpha above 0": "--alpha above 0",
+    "add a schedule": "add a --schedule",
+    "leave method": "leave --method",
+    ' at "auto"': " at auto",
+    ", compute it in float64, or supply jac": "",
+}
+_WITH_VALUE = re.compile(r'\b(lr|method)="?([\w.+-]*\w)"?')
+_BARE = re.compile(r"(?<![\w-])(max_iter|lr|gtol|ftol|tol|batch_size)\b")
+
+
+def _advice_in_flags(advice: str) -> str:
+    """For text that holds none of the user's names."""
+    advice = re.sub("|".join(map(re.escape, _PHRASES)), lambda found: _PHRASES[found[0]], advice)
+    return _BARE.sub(lambda found: _FLAGS[found[0]], _WITH_VALUE.sub(r"--\1 \2", advice))
+
+
+def error_in_flags(message: str) -> str:
+    """An error about an argument begins with that argument's name."""
+    found = re.match(r"(\w+) (?:must|cannot|needs|leaves|has no value|names)\b", message)
+    if found is None or found[1] not in _FLAGS:
+        return message
+    return _FLAGS[found[1]] + message[found.end(1) :].replace(" or a rule such as Adam()", "", 1)
+
+
+def reword_result(result: "Result") -> "Result":
+    """In place, so that pictures and reports say the same as the terminal."""
+    diagnosis = result.diagnosis
+    message = re.sub(
+        r"^(Reached |The [\w ]+ fell below )(max_iter|gtol|ftol)\b",
+        lambda found: found[1] + _FLAGS[found[2]],
+        diagnosis.message,
+    )
+    diagnosis.conclude(diagnosis.verdict, message, _advice_in_flags(diagnosis.advice))
+    return result
+
+
+def reword_summary(summary: "Summary") -> "Summary":
+    reason = summary.withheld
+    return replace(summary, withheld=reason and reason.replace("alpha=0, or C=inf", "--alpha 0"))
