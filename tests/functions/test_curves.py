@@ -172,7 +172,7 @@ def test_bad_input(arguments, cause):
         ("a*exp(b*x)", {"a": 3, "b": 0.05}, np.linspace(0, 100, 50)),
         ("t*x^n/(k^n + x^n)", {"t": 100, "k": 3e-7, "n": 1.5}, np.geomspace(1e-9, 1e-4, 20)),
         ("K/(1 + exp(-r*(x - m)))", {"K": 5e4, "r": 0.15, "m": 1985}, np.arange(1950.0, 2021)),
-        ("a*exp(-(x - m)^2/v) + c", {"a": 40, "m": 520, "v": 300, "c": 3}, np.linspace(400, 700, 150)),
+        ("a*exp(-((x - m)/s)^2) + c", {"a": 40, "m": 520, "s": 17, "c": 3}, np.linspace(400, 700, 150)),
     ],
 )
 def test_a_start_of_all_ones(formula, truth, x):

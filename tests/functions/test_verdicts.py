@@ -334,4 +334,6 @@ def test_a_network_in_single_precision():
     def loss(w):
         return jnp.mean((jnp.tanh(X @ w[:2] + w[2]) @ w[3] - y) ** 2) + 1e-3 * jnp.sum(w**2)
 
-    assert minimize(loss, jnp.array(0.5 * rng.standard_normal((4, 60), np.float32))).success
+    result = minimize(loss, jnp.array(0.5 * rng.standard_normal((4, 60), np.float32)))
+    assert result.success or "rounding" in result.message
+    assert result.diagnosis.remaining < 1e-5 * result.fun

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import Vector
 from steepest.descent.objective import Point
 from steepest.descent.rules import Rule
 from steepest.descent.scales import NEGLIGIBLE_STEP
@@ -60,19 +59,19 @@ class Arrival:
         if previous is None:
             return not self.stochastic and not objective.shown_gradient(point).any()
         self.iteration += 1
-        size, step = np.abs(point.x), point.x - previous.x
+        size = np.abs(point.x)
         grew = point.value <= objective.start_value and objective.scales.cover(size, point.value)
         # Beside a large origin any step looks small, so the value must have settled too.
         gain = previous.value - point.value
         settled = gain <= 1e-6 * abs(objective.fall(point))
         short = settled and not np.count_nonzero(
-            np.abs(step) > self.negligible * size + objective.scales.least_step
+            np.abs(point.x - previous.x) > self.negligible * size + objective.scales.least_step
         )
         if not self.by_rule:
             if grew and size.max() > self.limit:
                 self.limit *= RUNAWAY
                 return True
-            if short or self._idles(previous, step, gain) or self._crawls(step, gain):
+            if short or self._idles(previous, point) or self._crawls(previous, point):
                 return True
         wanted = self.tol > 0 and np.abs(objective.shown_gradient(point)).max() <= self.tol
         if not (short or wanted or self.stochastic) or self.iteration < self.next_check:
@@ -91,13 +90,13 @@ class Arrival:
         step, gain = axes.newton(point.gradient)
         return bool(axes) and objective.tolerance.close(point, step, 2 * gain, axes.scale, strictly=strictly)
 
-    def _idles(self, previous: Point, step: Vector, gain: float) -> bool:
+    def _idles(self, previous: Point, point: Point) -> bool:
         """Whether the value has stopped showing progress, and the gradients have too."""
         objective = self.objective
-        if gain > objective.rounding(previous):
+        if previous.value - point.value > objective.rounding(previous):
             self.idling.reset()
             return False
-        change = abs(float(previous.gradient @ step))
+        change = abs(float(previous.gradient @ (point.x - previous.x)))
         # Each survey that has found a way on is a reason to be slower in calling for the next.
         false_alarms = objective.examiner.escapes if objective.exact_gradient and not self.by_newton else 0
         lost = not self.by_newton and change <= objective.precision * objective.fall(previous)
@@ -105,14 +104,14 @@ class Arrival:
             self.idling.limit, lost = 12 * false_alarms, False
         return lost or self.idling.runs_out(change)
 
-    def _crawls(self, step: Vector, gain: float) -> bool:
+    def _crawls(self, previous: Point, point: Point) -> bool:
         """Whether tiny steps go on and on, as they do along a kink."""
         objective = self.objective
         if (
             self.by_auto
             and objective.dense
-            and not np.count_nonzero(np.abs(step) > CRAWLING_STEP * objective.scales.extent)
+            and not np.count_nonzero(np.abs(point.x - previous.x) > CRAWLING_STEP * objective.scales.extent)
         ):
-            return self.crawling.runs_out(gain)
+            return self.crawling.runs_out(previous.value - point.value)
         self.crawling.reset()
         return False

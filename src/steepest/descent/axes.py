@@ -107,10 +107,10 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes
     for vector in suspect, flattest, conjugate_gradients(multiply, downhill, newton_budget):
         before = np.linalg.norm(vector)
         for other in basis:
-            vector = vector - (vector @ other) * other
-        if np.linalg.norm(vector) > 1e-4 * before:
-            basis.append(vector / np.linalg.norm(vector))
+            vector -= (vector @ other) * other
+        if (length := np.linalg.norm(vector)) > 1e-4 * before:
+            basis.append(vector / length)
     rows = np.array(basis)
-    projected = rows @ np.array([multiply(vector) for vector in basis]).T
+    projected = np.array([rows @ multiply(vector) for vector in basis])
     curvatures, turn = np.linalg.eigh(0.5 * (projected + projected.T))
     return Axes(turn.T @ rows * unit, curvatures, scale)

@@ -63,6 +63,9 @@ def find_firm(
     least = 4 / np.abs(axes.directions / objective.resolution(point)).max(axis=1)
     lengths = np.maximum(np.maximum(lengths, least), 8 * np.abs(slopes) / bends)
     usable: Mask = np.isfinite(lengths) & (reach * lengths < 1e12) & (bends > 0)
+    if not objective.dense:
+        # A curvature this faint may belong to the error in the axis, and not to the function along it.
+        usable &= bends > 1e-6 * bends.max()
 
     def follows(steps: Vector) -> bool:
         return _follows(objective, point, axes, slopes, steps, noise)

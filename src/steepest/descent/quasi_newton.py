@@ -23,10 +23,10 @@ class Pairs:
         self.changes = np.empty((memory, size))
         self.inverse = np.zeros((memory, memory))
         self.products = np.zeros(memory)
-        self.pushed = 0
+        self.pushed = self.held = 0
 
     def __len__(self) -> int:
-        return min(self.pushed, len(self.products))
+        return self.held
 
     def push(self, step: Vector, change: Vector) -> None:
         product = float(step.dot(change))
@@ -35,7 +35,7 @@ class Pairs:
             return
         slot = self.pushed % len(self.products)
         self.pushed += 1
-        held = len(self)
+        self.held = held = min(self.pushed, len(self.products))
         self.steps[slot], self.changes[slot], self.products[slot] = step, change, product
         inverse = self.inverse[:held, :held]
         inverse[slot] = inverse[:, slot] = 0.0
@@ -52,7 +52,7 @@ class Pairs:
 
     def solve(self, gradient: Vector, first_guess: Callable[[Vector], Vector], rescale: bool) -> Vector:
         """The BFGS inverse Hessian times `gradient`, built on the inverse `first_guess`."""
-        held = len(self)
+        held = self.held
         if not held:
             return first_guess(gradient)
         steps, changes, inverse = self.steps[:held], self.changes[:held], self.inverse[:held, :held]

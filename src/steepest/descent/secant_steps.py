@@ -62,7 +62,7 @@ class ReviewedMetric:
 
     def at(self, point: Point) -> Metric:
         if self.objective.dense and self._hessian_would_pay():
-            self.metric = measured_metric(self.objective, point)
+            self.metric = _measured_metric(self.objective, point)
             self.hessian_due = self.next_review = self.iteration + 40 + 4 * self.size
         elif self.metric is None or self.iteration >= self.next_review:
             self.metric = self._review_diagonal(point)
@@ -95,7 +95,7 @@ def _is_parabolic(before: Point, after: Point) -> bool:
     return abs(after.value - before.value - expected) <= -0.003 * expected
 
 
-def measured_metric(objective: "SmoothObjective", point: Point) -> BlockDiagonal:
+def _measured_metric(objective: "SmoothObjective", point: Point) -> BlockDiagonal:
     """The Hessian by differences, made positive and damped so that a step is no larger than the point."""
     for _ in range(4):
         hessian = difference_hessian(objective, point, central=False)

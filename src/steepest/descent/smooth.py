@@ -20,12 +20,11 @@ from steepest.descent.curvature import (
 from steepest.descent.driver import Run
 from steepest.descent.examiner import Examiner
 from steepest.descent.krylov import lanczos
-from steepest.descent.metric import Metric
 from steepest.descent.objective import Frame, Objective, Point, Stepper
 from steepest.descent.probes import find_firm, measure_noise
 from steepest.descent.proximal import Proximal
 from steepest.descent.scales import Scales
-from steepest.descent.secant_steps import SecantSteps, measured_metric
+from steepest.descent.secant_steps import SecantSteps
 from steepest.descent.settings import Settings
 from steepest.descent.tolerance import Tolerance
 from steepest.descent.trust_region import TrustRegion, natural_scale
@@ -70,6 +69,10 @@ class SmoothObjective(Objective):
 
     def value(self, x: Vector) -> float:
         return self.evaluate(x).value
+
+    def values(self, positions: Matrix) -> Vector:
+        with np.errstate(all="ignore"), self.probe():
+            return np.array([self.value(x) for x in np.asarray(positions, np.float64)])
 
     def measure_hessian(self, point: Point) -> Matrix:
         return difference_hessian(self, point, central=True)
@@ -206,9 +209,6 @@ class SmoothObjective(Objective):
 
     def auto_stepper(self, settings: Settings) -> Stepper:
         return TrustRegion(self) if self.has_curvature and self.dense else SecantSteps(self)
-
-    def metric(self, point: Point) -> Metric:
-        return measured_metric(self, point)
 
     def frame(self, point: Point) -> Frame:
         sizes = self.sizes(point)

@@ -74,7 +74,7 @@ class Walk:
                 return Ending.LEVEL
             if self.firm and distance > 1e-8 and np.array_equal(x, wanted):
                 step = here.x - point.x
-            last, step = here, step * (2.0 if 1e-2 < distance < 30 else 10.0)
+            last, step = here, step * _growth(distance)
 
     def _visit(self, x: Vector, distance: float) -> tuple[Ending, Point]:
         """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
@@ -101,8 +101,9 @@ class Walk:
 
     def _look_past_wall(self, step: Vector, distance: float) -> None:
         """A direction found from products is slightly off, which raises a low wall before a faint fall."""
-        while distance < 0.1:
-            step, distance = 10 * step, 10 * distance
+        while distance < 30:
+            growth = _growth(distance)
+            step, distance = growth * step, growth * distance
             self._visit(self.objective.inside(self.point.x + step), distance)
 
     def _look_for_dip(self, level: Vector, wall: Vector, distance: float) -> None:
@@ -113,6 +114,11 @@ class Walk:
             middle = 0.5 * (level + wall)
             ending, here = self._visit(middle, distance)
             level, wall = (here.x, wall) if ending is Ending.LEVEL else (level, middle)
+
+
+def _growth(distance: float) -> float:
+    """Strides are shortest at about the variables' own sizes, where a function has its features."""
+    return 2.0 if 1e-2 < distance < 30 else 10.0
 
 
 def _settle(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Mask, Matrix, Vector
+from steepest.arrays import EPSILON, Mask, Vector
 from steepest.descent.objective import Point
 from steepest.descent.proximal import Proximal
 from steepest.descent.rule_steps import Stride
@@ -103,10 +103,6 @@ class CallableObjective(SmoothObjective):
     def value(self, x: Vector, arguments: Arguments | None = None) -> float:
         value = self._call(self.function.value, x, self.arguments if arguments is None else arguments)
         return math.nan if value is None else value
-
-    def values(self, positions: Matrix) -> Vector:
-        with np.errstate(all="ignore"), self.probe():
-            return np.array([self.value(x) for x in np.asarray(positions, np.float64)])
 
     def evaluate(self, x: Vector) -> Point:
         if self.differences is not None:

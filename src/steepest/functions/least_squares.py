@@ -46,6 +46,7 @@ class CurveObjective(SmoothObjective):
 
     @property
     def enough(self) -> float:
+        """The share of the loss that a fit may leave undone; 0 where it goes on to full precision."""
         return self.tolerance.share_of_value
 
     def anew(self, rows: Rows, settings: Settings, start: Vector | None = None) -> "CurveObjective":
@@ -68,10 +69,6 @@ class CurveObjective(SmoothObjective):
         self.evaluations += 1
         parts = (self.function.residuals(x, block) for block in self.rows.blocks)
         return 0.5 * sum(float(part @ part) for part in parts) / self.rows.total_weight
-
-    def values(self, positions: Matrix) -> Vector:
-        with np.errstate(all="ignore"), self.probe():
-            return np.array([self.value(x) for x in np.asarray(positions, np.float64)])
 
     def curvature(self, point: Point) -> Matrix:
         matrix = (point if isinstance(point, CurvePoint) else self.evaluate(point.x)).gauss_newton
