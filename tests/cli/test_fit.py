@@ -114,6 +114,15 @@ def test_a_curve_is_fitted_saved_and_predicted(ask, run):
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction, [8, 4, np.nan, 2, 0.5])
 
 
+def test_a_formula_may_name_its_target(ask, plants):
+    answer = ask("fit plants.csv --target buds --start a=1 --formula", "Buds = a*light")
+    assert answer["params"]["a"] == pytest.approx(plants.buds @ plants.light / (plants.light @ plants.light))
+
+
+def test_an_empty_name_is_not_the_current_folder(run, plants):
+    assert "name is empty" in run("fit --target grew", "", status=2).stderr
+
+
 def test_names_and_labels_stay_text_in_the_terminal(run):
     Path("d.csv").write_text("[red]x[/red] :smile:,\x1b[2Jk,y\n1,\x1b]0;a\x07,1\n2,b,2\n4,b,2.5\n3,b,7\n")
     printed = run("fit d.csv --target y").stdout
@@ -141,6 +150,7 @@ def test_a_diverged_run_does_not_replace_a_model(run, plants):
         (f"{GREW} --model linear", "'grew' holds text ('no', 'yes')"),
         (f"{GREW} --out predictions.csv", "is named as a table"),
         (f"{GREW} --max-iter -1", "Error: --max-iter must be"),
+        ("fit plants.csv --target buds --formula a --start a=1", "uses no column"),
         (f"{GREW} --seed -1", "Error: --seed must be"),
         (f"{GREW} --method lbfgs --batch-size 5", "Error: --batch-size cannot"),
         ("minimize x+y --start x=1", "Error: --start has no value for 'y'"),

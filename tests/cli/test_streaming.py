@@ -267,3 +267,10 @@ def test_no_temporary_file_is_left(tmp_path, rows, target, number, status):
     assert (done.returncode, list(scratch.iterdir())) == (status, [])
     assert b"Traceback" not in done.stderr
     assert status or json.loads(done.stdout)["verdict"] == "minimum"
+
+
+def test_a_streamed_fit_is_drawn_and_reported(run, plants):
+    pd.concat([plants] * 700).to_csv("many.csv", index=False)
+    run("fit many.csv --target grew --memory 1MB --plot fit.svg --kind fit --report fit.html")
+    assert "<svg" in Path("fit.svg").read_text()
+    assert "140,000 rows" in Path("fit.html").read_text("utf-8")

@@ -160,6 +160,27 @@ def test_a_lone_row_with_no_line_end_helps_to_settle_the_dialect(tmp_path, conte
     assert [table.numbers(name).tolist() for name in ("size", "sold")] == [[1], [2]]
 
 
+@pytest.mark.parametrize(("notation", "size"), [({"thousands": "."}, 1200), ({"decimal": "."}, 1.2)])
+def test_a_point_among_semicolons_is_not_guessed(tmp_path, notation, size):
+    path = write(tmp_path, "size;sold\n950;no\n1.200;yes\n")
+    with pytest.raises(InputError, match=r"line 3.*'1.200'.*--thousands.*--decimal"):
+        design(path)
+    assert design(path, notation=Notation(**notation))[0].tolist() == [[950], [size]]
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_numpy_writes_its_header_as_a_comment(tmp_path, delimiter):
+    path = str(tmp_path / "a.txt")
+    np.savetxt(path, [[1, 2], [3, 4], [5, 7]], delimiter=delimiter, header=f"sold{delimiter}size")
+    matrix, data, _, _ = design(path)
+    assert (matrix.ravel().tolist(), data.training.y.tolist()) == ([2, 4, 7], [1, 3, 5])
+
+
+def test_a_lone_column_keeps_a_missing_last_value_but_not_blank_lines(tmp_path):
+    table = read_table(write(tmp_path, 'size\n1\n\n3\n""\n\n  \n'), Request(wanted=("size",)))
+    np.testing.assert_array_equal(table.numbers("size"), [1, np.nan, 3, np.nan])
+
+
 def test_rows_of_parquet_can_be_skipped(tmp_path):
     pd.read_csv(io.StringIO(CLEAN + "9,oak,1,no")).to_parquet(path := tmp_path / "a.parquet")
     assert_clean(str(path), skip_lines={5})

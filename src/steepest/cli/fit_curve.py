@@ -15,17 +15,19 @@ from steepest.functions.parser import parse
 from steepest.tables.choices import Choices
 from steepest.tables.dataset import Part, prepare
 from steepest.tables.model import Reading, SavedCurve
-from steepest.tables.names import counted, listing, quoted
+from steepest.tables.names import counted, listing, name_key, quoted
 from steepest.tables.quality import measure
 from steepest.tables.table import Table
 
 
 def fit_curve(file: str, flags: Flags) -> Fit:
-    formula, start = flags["formula"], named_numbers("--start", flags["start"])
+    start = named_numbers("--start", flags["start"])
     if flags["target"] is None or not start:
         raise InputError("--formula needs --target, and --start with a value for each parameter")
-    arguments = formula_arguments(flags)
+    formula, arguments = _right_side(flags["formula"], flags["target"]), formula_arguments(flags)
     variables = [name for name in parse(formula).variables if name not in start]
+    if not variables:
+        raise InputError("--formula uses no column: each of its names is a parameter in --start")
     choices = Choices(flags["target"], flags["weight"])
     table = read_file(file, flags, wanted=(*choices.roles, *variables))
     columns = _find_columns(table, variables)
@@ -58,6 +60,12 @@ def fit_curve(file: str, flags: Flags) -> Fit:
         fields={"model": "curve", "formula": formula, "params": result.params, "stderr": result.stderr},
         saved=SavedCurve(result.curve, Reading.of(table)),
     )
+
+
+def _right_side(formula: str, target: str) -> str:
+    """People write `y = a*x` as readily as `a*x`."""
+    left, equals, right = formula.partition("=")
+    return right.strip() if equals and name_key(left.replace("`", "")) == name_key(target) else formula
 
 
 def _find_columns(table: Table, variables: list[str]) -> dict[str, str]:

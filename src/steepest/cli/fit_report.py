@@ -13,6 +13,7 @@ from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.verdict import Stop, Verdict
 from steepest.tables.model import SavedCurve, SavedModel
+from steepest.tables.names import counted
 from steepest.tables.saved import save
 
 MOST_PRINTED = 200
@@ -93,9 +94,12 @@ def _say_fit(fit: Fit) -> None:
     say()
     for part, measures in fit.quality.items():
         figures = ", ".join(
-            f"{_MEASURES[name]} {value:.6g}" for name, value in measures.items() if name != "rows"
+            f"{_MEASURES[name]} {value:.6g}"
+            for name, value in measures.items()
+            if name != "rows" and not math.isnan(value)
         )
-        say(f"On {measures['rows']:,} {'held-out' if part == 'holdout' else part} rows: {figures}")
+        rows = counted(int(measures["rows"]), "held-out row" if part == "holdout" else "training row")
+        say(f"On {rows}: {figures}")
     training = fit.quality["training"]
     exact = 1 - training.get("r2", 0) < 1e-12 and training["rows"] > 10 * len(fit.summary.names)
     if exact and isinstance(fit.saved, SavedModel):

@@ -21,7 +21,8 @@ from steepest.tables.header import (
     usual_width,
 )
 from steepest.tables.limits import LONGEST_LINE
-from steepest.tables.names import PLAIN_NUMBER, counted
+from steepest.tables.names import PLAIN_NUMBER, counted, quoted
+from steepest.tables.notation import may_be_thousands
 from steepest.tables.request import Request
 from steepest.tables.table import Table, from_rows
 from steepest.tables.text_file import Piece, TextFile
@@ -66,7 +67,9 @@ def _sample(piece: Piece, delimiter: str, request: Request) -> list[Row]:
         min(int(np.searchsorted(piece.ends, SAMPLE_BYTES)), SAMPLE_ROWS), 8, (request.header_line or 0) + 8
     )
     records = _split(islice(piece.lines(), count + len(request.skip_lines)), delimiter)
-    return [(line, cells) for line, _, cells in records if filled(cells) and line not in request.skip_lines]
+    rows = [(line, cells) for line, _, cells in records if filled(cells) and line not in request.skip_lines]
+    # NumPy and gnuplot write the header as a comment.
+    return [(line, cells[1:] if delimiter == " " and cells[0] == "#" else cells) for line, cells in rows]
 
 
 def _has_row_names(piece: Piece, rows: Sequence[Row], header_line: int) -> bool:
@@ -124,9 +127,20 @@ class _Reader:
             1 + next(end for line, end, _ in records if line == header.line) if header.line else 1
         )
         data = [cells for line, cells in rows if line > header.line]
+        if self.delimiter == ";" and self.origin.notation.decimal is None:
+            self._refuse_doubtful_points(rows, header.line)
         self.widths = self._allowed_widths(rows, header.line)
         self.nulls = self._null_spellings(data)
         self.types = self._column_types(data, request.as_written)
+
+    def _refuse_doubtful_points(self, rows: Sequence[Row], header_line: int) -> None:
+        """Semicolons are the custom where a point separates thousands."""
+        for line, cells in rows:
+            if line > header_line and (cell := next(filter(may_be_thousands, cells), None)):
+                raise InputError(
+                    f"{self.file.name}, line {line}: no number shows what the point in {quoted(cell)} means. "
+                    "Pass --thousands '.' if it separates thousands, or --decimal '.' if not."
+                )
 
     def _allowed_widths(self, rows: Sequence[Row], header_line: int) -> set[int]:
         """The header's width and, where it or the rows all end in a spare separator, the rows' too."""
@@ -199,13 +213,14 @@ class _Reader:
 
     def read_irregular(self, piece: Piece) -> Table:
         """The piece record by record, reading on for as long as a record runs past a piece's end."""
-        rows, line = [], piece.first
+        rows: list[tuple[int, Sequence[str | None]]] = []
+        line = piece.first
         try:
             for _, end, cells in _split(self._lines_from(piece), self.delimiter, strict=True):
                 # With one column, an empty line is how a missing value is written.
-                if len(cells) in self.widths or (
-                    len(self.names) == 1 and not cells and line not in self.skip_lines
-                ):
+                if len(self.names) == 1 and not cells and line not in self.skip_lines:
+                    rows.append((line, [None]))
+                elif len(cells) in self.widths:
                     rows.append((line, self._fitted(line, cells)))
                 elif filled(cells):
                     raise self._ragged(line, cells)
@@ -222,7 +237,7 @@ class _Reader:
     def _lines_from(self, first: Piece) -> Iterator[str]:
         for piece in chain([first], iter(self.file.read, None)):
             for number, text in enumerate(piece.lines(), piece.first):
-                yield "\n" if number in self.skip_lines else text
+                yield "\n" if number in self.skip_lines or not text.strip(" \n") else text
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         count = len(self.names)

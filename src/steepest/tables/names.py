@@ -22,8 +22,9 @@ def tidy(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
-    """What is left of a column's name without letter case and without the gaps between its words."""
-    return re.sub(r"[\s_\ufeff\u200b]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    """A column's name without letter case, a comment's mark and the gaps between its words."""
+    text = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"^# (?=\w)|[\s_\ufeff\u200b]+|(?<=\w)-(?=\w)", "", text)
 
 
 def label_key(label: str, merge_case: bool = False) -> str:

@@ -152,6 +152,11 @@ def explain_word(word: str) -> str:
     return f"Correct it, or pass --missing {quoted(word)} if it stands for a missing value."
 
 
+def may_be_thousands(cell: str) -> bool:
+    """Whether `cell` is like 1.234."""
+    return re.fullmatch(_GROUPED.format(r"\."), cell.strip(" " + _SIGNS)) is not None
+
+
 def _proves_mark(text: Cells, mark: str, pattern: str) -> bool:
     return bool(np.any(matches(text, pattern) & ~matches(text, _GROUPED.format(re.escape(mark)))))
 

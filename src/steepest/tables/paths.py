@@ -28,6 +28,8 @@ def is_named_as_data(path: str) -> bool:
 
 def find_files(path: str) -> tuple[list[str], list[str]]:
     """The files in natural order, and notes on them."""
+    if not path:
+        raise InputError("the file's name is empty")
     if not is_collection(path):
         return [path], []
     matched = [path] if Path(path).is_dir() else glob.glob(path, recursive=True)  # noqa: PTH207

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from steepest.errors import InputError
 from steepest.tables.names import listing
-from steepest.tables.notation import matches
+from steepest.tables.notation import matches, to_numpy
 from steepest.tables.paths import STANDARD_INPUT, find_files, partition_values
 from steepest.tables.reading import name_of, read_blocks
 from steepest.tables.request import Request
@@ -110,6 +110,9 @@ def _without_blank_end(blocks: Iterable[Table]) -> Iterator[Table]:
 def _used_rows(table: Table) -> int:
     if table.origin.format in ("Parquet", "LIBSVM"):
         return len(table)
+    if len(table.columns) == 1:  # There an empty line is null, and "" is a row with a missing value.
+        (cells,) = table.columns.values()
+        return int(np.flatnonzero(to_numpy(cells.is_valid())).max(initial=-1)) + 1
     used = 0
     for name, cells in table.columns.items():
         if str(cells[-1].as_py() if cells[-1].is_valid else "").strip():

@@ -191,7 +191,9 @@ class Table:
         return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
 
 
-def from_rows(origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str]]]) -> Table:
+def from_rows(
+    origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str | None]]]
+) -> Table:
     """A table from numbered rows of text, each as long as `names`."""
     by_column = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
     columns = {name: pa.array(cells, pa.string()) for name, cells in zip(names, by_column, strict=True)}
