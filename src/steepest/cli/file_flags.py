@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steepest.cli.descent_flags import Flags, together
-from steepest.cli.terminal import reading_progress
+from steepest.cli.terminal import working
 from steepest.cli.values import byte_size
 from steepest.errors import InputError
 
@@ -52,7 +52,7 @@ def read_file(path: str, flags: Flags, **known: Any) -> "Table":
 def read_in_blocks(path: str, flags: Flags, **known: Any) -> "Blocks":
     from steepest.tables.blocks import Blocks
 
-    with reading_progress(path) as progress:
+    with working(f"Reading {path}") as progress:
         return Blocks.read(path, request_from(flags, **known), progress)
 
 

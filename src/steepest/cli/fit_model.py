@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from steepest.cli.descent_flags import Flags, descent_arguments
 from steepest.cli.file_flags import describe_reading, every_name, read_in_blocks
 from steepest.cli.fit_report import Fit
-from steepest.cli.loading import kernels_loading
+from steepest.cli.training import Trained, train_model
 from steepest.descent.inference import Summary
 from steepest.descent.settings import make_settings
 from steepest.errors import InputError
@@ -23,21 +23,15 @@ from steepest.tables.limits import MOST_COEFFICIENTS, check_limit
 from steepest.tables.model import Label, Reading, SavedModel
 from steepest.tables.names import counted, is_number, listing, quoted
 
-if TYPE_CHECKING:
-    from steepest.cli.training import Trained
-
 
 def fit_model(file: str, flags: Flags) -> Fit:
     settings = make_settings(**descent_arguments(flags))
-    with kernels_loading(file):
-        blocks, choices = _read(file, flags)
-        data = prepare(blocks, choices, flags["model"], flags["holdout"], settings.seed)
-        plan, column_notes = learn_plan(data, choices)
-        labels = data.target.labels
-        check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
-        design = lay_out(data, plan)
-    from steepest.cli.training import train_model
-
+    blocks, choices = _read(file, flags)
+    data = prepare(blocks, choices, flags["model"], flags["holdout"], settings.seed)
+    plan, column_notes = learn_plan(data, choices)
+    labels = data.target.labels
+    check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
+    design = lay_out(data, plan)
     trained = train_model(design, data, plan, settings, flags)
     # Standard errors of several classes are for differences from the first, which predict the same.
     against_first = len(labels) > 2 and trained.summary.stderr is not None
@@ -98,7 +92,7 @@ def _with_every_class(summary: Summary, saved: SavedModel, has_intercept: bool) 
     )
 
 
-def _describe(saved: SavedModel, trained: "Trained", flags: Flags) -> str:
+def _describe(saved: SavedModel, trained: Trained, flags: Flags) -> str:
     target = quoted(saved.target or "")
     if len(saved.labels) == 2:
         target += f" being {quoted(saved.labels[1])} and not {quoted(saved.labels[0])}"
@@ -115,7 +109,7 @@ def _describe(saved: SavedModel, trained: "Trained", flags: Flags) -> str:
     return f"Model: {saved.model}, for {target}, from {features}.\nPenalty: {penalty}."
 
 
-def _json_fields(saved: SavedModel, trained: "Trained") -> dict[str, Any]:
+def _json_fields(saved: SavedModel, trained: Trained) -> dict[str, Any]:
     """With more than two classes, each number becomes an object with one for each class."""
 
     def by_class(values: list[float]) -> Any:

@@ -4,13 +4,6 @@ import atexit
 import gc
 import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from pathlib import Path
-
-LARGE_FILE = 2**24
 
 
 def tune_process() -> None:
@@ -39,30 +32,3 @@ def load_arrow_alone() -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
-
-
-@contextmanager
-def kernels_loading(file: str) -> Iterator[None]:
-    """While a large file is read, which mostly leaves the GIL free, Numba starts in another thread."""
-    from steepest.tables.paths import is_collection
-
-    size = 0
-    with suppress(OSError):
-        size = Path(file).stat().st_size
-    if size < LARGE_FILE and not is_collection(file):
-        yield
-        return
-    loader, interval = threading.Thread(target=_start_numba), sys.getswitchinterval()
-    sys.setswitchinterval(interval / 20)  # The reader needs the GIL often, and only for a moment.
-    loader.start()
-    try:
-        yield
-    finally:
-        loader.join()
-        sys.setswitchinterval(interval)
-
-
-def _start_numba() -> None:
-    import_module("scipy.sparse")  # Readers need it too, and two threads must enter SciPy by the same door.
-    import_module("steepest.cli.training")
-    import_module("numba.core.registry").cpu_target.target_context.refresh()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from steepest.cli.descent_flags import Decorator, Flags, together
-from steepest.cli.terminal import NOT_A_MINIMUM, complain, say
+from steepest.cli.terminal import NOT_A_MINIMUM, complain, say, working
 from steepest.errors import InputError
 from steepest.plots.kinds import DATA_KINDS, KINDS, check_report_name, picture_format
 from steepest.tables.output import check_output
@@ -71,10 +71,11 @@ def _write(subject: Any, flags: Flags, summary: "Summary | None", names: dict[st
     if not wanted:
         return []
     try:
-        if flags["plot"] is not None:
-            subject.plot(flags["kind"], path=flags["plot"], **names)
-        if flags["report"] is not None:
-            subject.report(flags["report"], **({"summary": summary} if summary else {}), **names)
+        with working("Drawing"):
+            if flags["plot"] is not None:
+                subject.plot(flags["kind"], path=flags["plot"], **names)
+            if flags["report"] is not None:
+                subject.report(flags["report"], **({"summary": summary} if summary else {}), **names)
     except KeyboardInterrupt:
         complain("Interrupted while drawing.")
         click.get_current_context().exit(NOT_A_MINIMUM)

@@ -12,7 +12,7 @@ import click
 from steepest.cli.descent_flags import Flags, json_flag
 from steepest.cli.file_flags import describe_reading, every_name, file_flags, request_from
 from steepest.cli.loading import load_arrow_alone
-from steepest.cli.terminal import complain, printable, reading_progress, say, say_json
+from steepest.cli.terminal import complain, printable, say, say_json, working
 from steepest.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
     model, extent, gaps = load(model_file), Extent(), Gaps()
     # Progress would be drawn among predictions that go to the terminal.
-    with nullcontext() if out is None and sys.stdout.isatty() else reading_progress(file) as progress:
+    with nullcontext() if out is None and sys.stdout.isatty() else working(f"Reading {file}") as progress:
         blocks = predict_blocks(model, _read_for(model, file, flags, extent, progress), flags["keep"], gaps)
         first = next(blocks)
         (_print_csv if out is None else partial(write_table, out))(chain([first], blocks))

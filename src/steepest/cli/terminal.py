@@ -66,12 +66,12 @@ def _finite(value: Any) -> Any:
 
 
 @contextmanager
-def reading_progress(name: str) -> Iterator[Callable[[int], object] | None]:
-    """Something to tell how many rows have been read, or None if nobody is watching."""
+def working(task: str) -> Iterator[Callable[[int], object] | None]:
+    """Shows `task` on a terminal. Gives something to tell how many rows are done, or None in a pipe."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich.text import Text
 
-    with _console(stderr=True).status(Text(f"Reading {printable(name)}")) as status:
-        yield lambda rows: status.update(Text(f"Reading {printable(name)}: {rows:,} rows"))
+    with _console(stderr=True).status(Text(printable(task))) as status:
+        yield lambda rows: status.update(Text(f"{printable(task)}: {rows:,} rows"))

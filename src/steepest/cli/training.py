@@ -14,6 +14,7 @@ import numpy as np
 from steepest.arrays import Array, Matrix, Vector
 from steepest.cli.descent_flags import Flags
 from steepest.cli.outcome import until_interrupted
+from steepest.cli.terminal import working
 from steepest.cli.values import named_bounds, named_numbers, number
 from steepest.cli.wording import reword_summary
 from steepest.descent.inference import Summary
@@ -108,7 +109,8 @@ def _alpha(data: Dataset, weight: float, flags: Flags) -> float | None:
 
 def _cross_validated(problem: Problem, penalty: Penalty, folds: int) -> float:
     try:
-        return cross_validate(problem, penalty, random_splits(problem, folds)).best
+        with working(f"Choosing the penalty over {folds} folds"):
+            return cross_validate(problem, penalty, random_splits(problem, folds)).best
     except KeyboardInterrupt:
         raise KeyboardInterrupt(
             "Interrupted while cross-validation chose the penalty, so there is no model and nothing was "
