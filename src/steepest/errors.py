@@ -21,6 +21,8 @@ def check_number(name: str, value: object, *, above_zero: bool = False, below: f
 
 def check_count(name: str, value: object, *, least: int = 1) -> int:
     """`value` as a whole number no smaller than `least`."""
-    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
-        return int(value)
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = value if isinstance(value, Integral) else float(value)
+        if number % 1 == 0 and int(number) >= least:
+            return int(number)
     raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}")

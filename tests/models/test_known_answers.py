@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse, special
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from steepest import LinearRegression, LogisticRegression, PoissonRegression, SigmoidNeuron
@@ -179,3 +179,33 @@ def test_a_diverged_run_names_a_rate_that_works():
     smallest, *_, largest = np.linalg.eigvalsh(design.T @ design / len(X))
     assert (diagnosis.min_eigenvalue, diagnosis.max_stable_lr) == pytest.approx((smallest, 2 / largest))
     assert LinearRegression(lr=0.95 * diagnosis.max_stable_lr).fit(X, y).result_.success
+
+
+@pytest.mark.parametrize("method", ["auto", "gd"])
+def test_a_narrow_timestamp_among_many_sparse_columns(method):
+    groups = 5000 if method == "auto" else 1
+    levels, noise = np.arange(20_000) % groups, np.random.default_rng(3).normal(size=(2, 20_000))
+    indicators = sparse.csr_array((np.ones(levels.size), (np.arange(levels.size), levels)))
+    X = sparse.hstack([indicators, 1.7e9 + 60 * noise[0][:, None]], format="csr")
+    assert LinearRegression(method=method).fit(X, noise.sum(axis=0)).coef_[-1] == pytest.approx(
+        1 / 60, rel=0.03
+    )
+
+
+def test_separable_digits_end_early():
+    with pytest.warns(ConvergenceWarning, match="complete separation"):
+        assert LogisticRegression(np.inf).fit(*load_digits(return_X_y=True)).n_iter_ < 100
+
+
+def test_a_penalty_gives_a_minimum_in_any_units():
+    assert LogisticRegression().fit(np.arange(1.0, 7)[:, None] * 1e9, [0, 0, 0, 1, 1, 1]).result_.success
+
+
+def test_eigenvalues_are_those_at_the_end():
+    X, y = small_table("poisson")
+    model, design = PoissonRegression().fit(X, y), np.column_stack([X, np.ones(len(X))])
+    smallest, *_, largest = np.linalg.eigvalsh((design.T * model.predict(X)) @ design / len(X))
+    diagnosis = model.result_.diagnosis
+    assert (diagnosis.min_eigenvalue, diagnosis.max_eigenvalue) == pytest.approx(
+        (smallest, largest), rel=1e-2
+    )

@@ -1,6 +1,7 @@
 """L1, elastic net, bounds, paths and cross-validation, against other libraries' solvers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, sparse
 from sklearn import datasets, linear_model
@@ -151,3 +152,13 @@ def test_cross_validation_on_unscaled_classes(name):
 def test_l1_on_more_correlated_columns_than_rows_takes_few_passes():
     X, y, _, _ = dirty_table("logistic", "correlated", rows=200, columns=900)
     assert LogisticRegression(0.1, l1_ratio=1).fit(X, y).result_.nfev < 80
+
+
+def test_a_series_of_penalty_weights_goes_by_its_labels():
+    X, y = small_table("linear")
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    by_label, in_order = (
+        LinearRegression(1, penalty_weights=each).fit(frame, y)
+        for each in (frame.var()[::-1], X.var(0, ddof=1))
+    )
+    assert by_label.coef_ == pytest.approx(in_order.coef_)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
 
 from steepest import LinearRegression, LogisticRegression
 from tests.models.dirty import dirty_table
@@ -148,3 +149,10 @@ def test_partial_fit_on_pieces_needs_no_tuning(kind, piece):
         for low in range(0, len(y), piece):
             model.partial_fit(X[low : low + piece], y[low : low + piece], **extra)
     assert objective_of(kind, model, X, y) <= 1.02 * MODELS[kind]().fit(X, y).result_.fun
+
+
+def test_partial_fit_one_row_at_a_time():
+    (X, y), model = load_breast_cancer(return_X_y=True), LogisticRegression()
+    for row in range(len(y)):
+        model.partial_fit(X[row : row + 1], y[row : row + 1], classes=[0, 1])
+    assert model.score(X, y) > 0.9

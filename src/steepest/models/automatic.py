@@ -10,10 +10,11 @@ from steepest.descent.metric import Metric
 from steepest.descent.objective import Point
 from steepest.descent.quasi_newton import QuasiNewton
 from steepest.descent.settings import Settings
-from steepest.descent.verdict import Evidence, Verdict
-from steepest.models import degeneracy, neuron
+from steepest.descent.verdict import Evidence, Stop, Verdict
+from steepest.models import degeneracy, neuron, separation
 from steepest.models.bound import duality_gap, gap_outside
 from steepest.models.costs import LARGEST_BLOCK
+from steepest.models.degeneracy import Finding
 from steepest.models.objective import LinearObjective
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
@@ -43,6 +44,9 @@ class AutoObjective(LinearObjective):
         self._lowest = (math.inf, math.inf)
         self._idle = 0
         self._rescues = 0
+        self._separation: Finding | None = None
+        self._before_the_tail: Point | None = None
+        self._look_below = 1e-10
         self._tidied = False
         self.restarts = True
         self.given_start = False
@@ -68,20 +72,16 @@ class AutoObjective(LinearObjective):
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
-        return self.tol * point.value + self._floor()
+        return self.tol * point.value + 16 * self.grain**2
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
         self._follow(point)
         tracker = self.tracker
-        if self._idle >= (6 if tracker.curvature.plan.joint else 40):
+        if self._separates(point) or self._idle >= (6 if tracker.curvature.plan.joint else 40):
             return True
-        if (
-            self.thorough
-            and tracker.curvature.plan.joint
-            and tracker.decrement > NEGLIGIBLE_STEP * point.value
-        ):
+        if self.thorough and tracker.curvature.plan.joint:
             in_the_noise = tracker.last_decrement / 4 < tracker.decrement <= self.rounding(point)
-            if not in_the_noise:
+            if tracker.decrement > NEGLIGIBLE_STEP * point.value and not in_the_noise:
                 return False
         return self.gap(point) <= self.threshold(point)
 
@@ -89,24 +89,13 @@ class AutoObjective(LinearObjective):
         """How far the value may still fall, or inf while that is plainly more than the threshold."""
         if self._gap is None or self._gap[0] is not point:
             self._follow(point)
-            if (
-                self.at_floor(point)
-                and self.tracker.curvature.point is not point
-                and not self.problem.loss.quadratic
-            ):
-                self.tracker.measure(point)  # Only curvature from here tells an exact fit from saturation.
             bound = math.inf if self.at_floor(point) else self._bound(point)
             self._gap = point, point.value if self.at_floor(point) else bound
         return self._gap[1]
 
     def at_floor(self, point: Point) -> bool:
-        return point.value <= self._floor()
-
-    def _floor(self) -> float:
-        """A value that is zero but for rounding: an exact fit, or every row saturated."""
-        # Where there is a bound, it sees saturation for itself.
-        saturated = self.may_separate and not self.provable
-        return 16 * self.grain**2 + saturated * float(self.tracker.curvature.bend.cutoff) * self.per_weight
+        """Whether the value is zero but for rounding."""
+        return point.value <= 16 * self.grain**2
 
     @property
     def provable(self) -> bool:
@@ -114,37 +103,72 @@ class AutoObjective(LinearObjective):
         return self.problem.size <= LARGEST_BLOCK or self.free_columns <= LARGEST_BLOCK // 8
 
     def escape(self, point: Point) -> Point | None:
+        if self._separation:
+            return None
         stuck = not self.gap(point) <= self.threshold(point)
-        if not self.problem.loss.convex and (lower := neuron.way_down(self, point, stuck)):
-            return lower
+        if not self.problem.loss.convex:
+            on_plateau = stuck or self._saturation(point) is not None
+            if lower := neuron.way_down(self, point, on_plateau):
+                return lower
         if stuck:
             return self._rescue(point)
         tidied, self._tidied = self._tidied, True
-        return None if tidied else degeneracy.least_norm(self, point)
+        if tidied or self._saturation(point):
+            return None
+        return degeneracy.least_norm(self.tracker.curvature, point, self.threshold(point))
 
     def examine(self, run: Run) -> Evidence:
         point = run.point
-        gap, threshold = self.gap(point), self.threshold(point)
-        verdict, message, advice = None, "", ""
+        gap, threshold = (math.inf if self._separation else self.gap(point)), self.threshold(point)
+        ended = gap <= threshold or run.stop in (Stop.ARRIVED, Stop.NO_STEP)
+        finding = self._separation or (self._saturation(point) if ended else None)
         proven = math.isfinite(gap) and self.problem.loss.convex and (self.provable or self.at_floor(point))
-        if gap <= threshold:
-            verdict, message, advice = degeneracy.classify(self, point)
-        if verdict is Verdict.MINIMUM and not self.problem.loss.convex:
-            verdict, message, advice = neuron.classify(self, point) or (verdict, message, advice)
-        if verdict is Verdict.MINIMUM:
-            message = f"{describe_gap(gap, point.value, self.tol, proven)} {message}".strip()
+        if finding is None and gap <= threshold and not self.problem.loss.convex:
+            finding = neuron.classify(self, point)
+        if finding is None and gap <= threshold:
+            note, advice = degeneracy.uniqueness(self.tracker.curvature, point)
+            finding = Verdict.MINIMUM, f"{describe_gap(gap, point.value, proven)} {note}".strip(), advice
         estimate = self.estimate(point)
         remaining = gap if math.isfinite(gap) else estimate.remaining
-        return Evidence(verdict, message, advice, remaining, proven, threshold, estimate.spectrum)
+        return Evidence(*finding or (None, "", ""), remaining, proven, threshold, estimate.spectrum)
 
     def estimate(self, point: Point) -> Evidence:
         """What the curvature at `point` suggests, with no attempt at a bound."""
         self._follow(point)
+        stale = (
+            self.tracker.measured_decrement > 1e-6 * point.value and self.tracker.curvature.point is not point
+        )
+        if stale and self.thorough and self.tracker.curvature.plan.joint and not self.problem.loss.quadratic:
+            self.tracker.reweigh(point)
         curvature = self.tracker.curvature
         hessian = None if self.problem.loss.convex else neuron.true_hessian(curvature)
         return Evidence(
             remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian)
         )
+
+    def _separates(self, point: Point) -> bool:
+        """Look for separation as the loss levels off, before its tail is followed down into rounding."""
+        if self.may_separate and not self._separation:
+            if point.value < 1e-5 * self.gain:
+                self._separation = separation.complete(self, point)
+            if not self._separation and self.tracker.decrement < self._look_below * point.value:
+                if not self.gap(point) <= self.threshold(point):
+                    self._look_below /= 1000
+                    self._separation = separation.in_part(
+                        self.tracker.curvature, point, self._earlier(), False
+                    )
+        return self._separation is not None
+
+    def _saturation(self, point: Point) -> Finding | None:
+        """What saturated rows mean at a point where the run ends. A bound on a sound Hessian rules them out."""
+        bounded, curvature = self.gap(point) <= self.threshold(point), self.tracker.curvature
+        sound = curvature.plan.joint and not curvature.core.doubtful and not self.at_floor(point)
+        if not self.may_separate or (bounded and sound):
+            return None
+        return separation.complete(self, point) or separation.in_part(curvature, point, self._earlier(), True)
+
+    def _earlier(self) -> Vector:
+        return self.problem.null_model() if self._before_the_tail is None else self._before_the_tail.x
 
     def _follow(self, point: Point) -> None:
         tracker = self.tracker
@@ -152,7 +176,12 @@ class AutoObjective(LinearObjective):
             return
         tracker.follow(point)
         value, decrement = self._lowest
-        if point.value < value - self.rounding(point) or tracker.decrement < decrement / 2:
+        if self._before_the_tail is None and tracker.decrement < 1e-4 * point.value:
+            self._before_the_tail = point
+        if (
+            point.value < value - max(self.rounding(point), 1e-13 * point.value)
+            or tracker.decrement < decrement / 2
+        ):
             self._lowest, self._idle = (min(point.value, value), min(tracker.decrement, decrement)), 0
         else:
             self._idle += 1
@@ -215,8 +244,8 @@ class AutoObjective(LinearObjective):
         return QuasiNewton(self, self.metric, memory=1).advance(point, 0)
 
 
-def describe_gap(gap: float, value: float, tol: float, proven: bool) -> str:
-    if gap > tol * value or not value:
+def describe_gap(gap: float, value: float, proven: bool) -> str:
+    if gap >= value / 2:
         return "The fit is exact: the loss is as good as zero."
     claim = "proven to be" if proven else "estimated to be"
     return f"The loss is {claim} within {max(gap / value, EPSILON):.1e} (relative) of its minimum."

@@ -33,7 +33,11 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
     if proximal is not None:
         left = proximal.steepest_gradient(target, left)
         free = core.metric.among(proximal.free(target) | (left != 0))
-    allowed = LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + 1e-18 * point.value
+    # What is left of the tail of a separated row is very little indeed.
+    negligible = 1e-18 if objective.may_separate else 1e-13
+    allowed = (
+        LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + negligible * point.value
+    )
     left_over = abs(float(left @ free.solve(left)))
     if not left_over <= allowed:
         return np.inf

@@ -47,11 +47,11 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def predict_log_proba(self, X: Any, offset: Any = None) -> Matrix:
         return self._predict(X, offset, links.log_probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share of rows whose class is predicted."""
         from sklearn.metrics import accuracy_score
 
-        y, predictions, sample_weight = inputs.gathered(y, self.predict(X), sample_weight)
+        y, predictions, sample_weight = inputs.gathered(y, self.predict(X, offset), sample_weight)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     def partial_fit(
@@ -65,7 +65,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
                 raise InputError(
                     f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}"
                 )
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str):
             raise InputError(
                 "partial_fit cannot see the whole data to balance it; give class_weight as a dict"
             )
@@ -82,5 +82,8 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return inputs.as_alpha("C", self.C, weight)
 
     def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
-        self.coef_, self.intercept_ = weights, intercept.copy()
+        self.coef_, self.intercept_ = (
+            weights,
+            intercept - (intercept.mean() if len(weights) > 1 and self.lr == "auto" else 0.0),
+        )
         self.C_ = 1 / (self.alpha_ * problem.totals.weight) if self.alpha_ else np.inf

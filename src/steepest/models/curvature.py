@@ -11,7 +11,7 @@ from steepest.descent.objective import Point
 from steepest.models.costs import Plan
 from steepest.models.metrics import ByScore
 from steepest.models.objective import LinearObjective
-from steepest.models.problem import SPARSE_BLUR
+from steepest.models.problem import BLUR
 from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
@@ -28,14 +28,14 @@ class Core:
     def __init__(
         self,
         objective: LinearObjective,
-        x: Vector,
+        bend: Bend,
         sample: Rows,
         members: Indices,
         gram: Matrix | None = None,
     ) -> None:
         problem = objective.problem
         self.objective = objective
-        self.bend = objective.bend(x)
+        self.bend = bend
         self.columns = Columns.choose(members, problem.origin, problem.fit_intercept)
         (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
         self.index = np.arange(problem.size)
@@ -111,7 +111,7 @@ class Curvature:
 
     @cached_property
     def core(self) -> Core:
-        return Core(self.objective, self.point.x, self.sample, self._members, self._gram)
+        return Core(self.objective, self.bend, self.sample, self._members, self._gram)
 
     @cached_property
     def diagonal(self) -> Vector:
@@ -122,7 +122,7 @@ class Curvature:
 
     def repenalise(self) -> None:
         """Rebuild a joint metric for the objective's new penalty."""
-        self.core = Core(self.objective, self.point.x, self.sample, self._members, self.core.gram)
+        self.core = Core(self.objective, self.bend, self.sample, self._members, self.core.gram)
         self.metric = self.core.metric
 
     def grain(self, x: Vector) -> float:
@@ -175,9 +175,7 @@ class Curvature:
             problem.refuse_values()
         means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
         variances = second - means * first
-        variances[
-            variances <= SPARSE_BLUR * (second + np.outer(total, problem.origin**2) * problem.rows.sparse)
-        ] = 0.0
+        variances[variances <= BLUR * second] = 0.0
         self.diagonal = problem.flatten(variances, total)
         l2 = objective.l2.reshape(problem.shape)[0]
         ridge = l2[: problem.rows.n_columns]

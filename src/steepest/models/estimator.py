@@ -61,6 +61,7 @@ class LinearModel(Parameters):
             settings = self._settings()
             problem = self._problem(X, y, sample_weight, offset, feature_names, settings)
             penalty = self._penalty(problem)
+            self.__dict__.pop("cv_", None)
             if self._alpha(problem.totals.weight) is None:
                 self.cv_ = cross_validate(problem, penalty, self._splits(problem, X, y))
                 penalty = replace(penalty, alpha=self.cv_.best)
@@ -177,7 +178,11 @@ class LinearModel(Parameters):
         if names is not None and len(names) != rows.n_columns:
             raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
         return Problem.survey(
-            rows, loss, bool(self.fit_intercept), None if names is None else list(names), settings.seed
+            rows,
+            loss,
+            bool(self.fit_intercept),
+            None if names is None else list(map(str, names)),
+            settings.seed,
         )
 
     def _rows(

@@ -18,6 +18,7 @@ from steepest.rows.source import add
 
 AUTO_BATCH_SIZE = 32
 STEPS_AT_FULL_RATE = 100
+ROWS_TO_FULL_RATE = 50
 
 
 class Stream:
@@ -27,7 +28,8 @@ class Stream:
         self.state = RuleState.fresh(problem.size)
         self.rng = np.random.default_rng(seed)
         self.origin = problem.origin
-        self.epochs = self.steps = 0
+        self.epochs = self.steps = self.visited = 0
+        self.gradient_scale = np.ones(problem.size)
         self.totals = Totals(0.0, 0, np.zeros(problem.loss.width), 0.0, 0.0)
         self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
         self.pieces: set[int] = set()
@@ -56,14 +58,25 @@ class Stream:
         if schedule := settings.schedule:
             settings = replace(settings, schedule=lambda _: schedule(self.epochs))
         settings = replace(settings, max_iter=1, tol=0.0)
-        moments = Moments.of(*self.column_totals, self.totals.weight, self.origin, problem.rows.sparse)
-        objective = RuleObjective(problem, penalty, gain, settings, seen=(self.totals, moments))
+        moments = Moments.of(*self.column_totals, self.totals.weight, self.origin)
+        objective = RuleObjective(problem, penalty, gain, settings, seen=(self._softened(problem), moments))
         if start is None:
             unsure = settings.textbook or not problem.loss.variance(problem.totals.mean).all()
             start = np.zeros(problem.size) if unsure else problem.null_model()
         point = objective.evaluate(objective.adopt(start))
         stepper = (TextbookSteps if settings.textbook else GuidedSteps)(objective, settings, rule, point)
-        stepper.stride.state, stepper.rng = self.state, self.rng
+        # The coordinates move as more rows are seen, and the rule's memory of gradients must move with them.
+        ratio, self.gradient_scale = (
+            stepper.stride.gradient_scale / self.gradient_scale,
+            stepper.stride.gradient_scale,
+        )
+        stepper.stride.state = RuleState(
+            self.state.first * ratio, self.state.second * ratio**2, self.state.bias
+        )
+        stepper.rng, self.visited = self.rng, self.visited + problem.rows.n_rows
+        if not settings.textbook:
+            # A few rows say little of the columns' scales, so they move the model little.
+            stepper.base_rate *= min(1.0, self.visited / ROWS_TO_FULL_RATE) ** 2
         if not settings.textbook and rule.tag != ADAGRAD:
             # One piece cannot show whether the rate suits the whole stream, so it simply falls.
             stepper.base_rate /= np.sqrt(1 + self.steps / STEPS_AT_FULL_RATE)
@@ -72,3 +85,13 @@ class Stream:
         self.epochs += 1
         self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)
         return result
+
+    def _softened(self, problem: Problem) -> Totals:
+        """The totals with one middling row more, since the rows so far may all be of one class."""
+        totals = self.totals
+        if problem.loss.quadratic:
+            return totals
+        row = totals.weight / totals.counted
+        return totals._replace(
+            weight=totals.weight + row, targets=totals.targets + row / max(problem.loss.width, 2)
+        )

@@ -84,7 +84,9 @@ def _refusing(X: Any) -> Iterator[None]:
         raise InputError("X contains masked values; fill or drop them")
     try:
         yield
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
+        if isinstance(error, TypeError) and type(X) is np.ndarray:
+            raise  # scikit-learn's checks require this for an array of arbitrary objects.
         raise InputError(f"X cannot be used: {_text_column(X) or error}") from error
 
 
@@ -168,15 +170,21 @@ def as_row_numbers(
 
 def as_alpha(name: str, value: Any, weight: float | None = None) -> float | None:
     """A penalty's strength, or None for "cv". With the rows' total `weight`, `value` is scikit-learn's C."""
-    if value == "cv":
+    if isinstance(value, str) and value == "cv":
         return None
     if weight is None:
         return check_number(name, value)
-    return 0.0 if value == np.inf else 1 / (check_number(name, value, above_zero=True) * weight)
+    return (
+        0.0
+        if np.isscalar(value) and value == np.inf
+        else 1 / (check_number(name, value, above_zero=True) * weight)
+    )
 
 
 def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, default: Any) -> list[Any]:
     """A value for each column, from a sequence of them or a mapping by name or position."""
+    if names and hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.to_dict()):
+        values = values.to_dict()  # A series says by its labels which column it means.
     if not isinstance(values, Mapping):
         if not hasattr(values, "__len__") or len(values) != count:
             raise InputError(

@@ -131,7 +131,9 @@ class RuleObjective(LinearObjective):
 
     def examine(self, run: Run) -> Evidence:
         if not self.judged:
-            return Evidence()
+            return Evidence(
+                Verdict.UNFINISHED, "partial_fit takes one epoch at a time, and does not judge where it ends."
+            )
         point, auto = run.point, self._new_auto()
         here = auto.evaluate(auto.adopt(point.x, self.centre))
         if not here.finite:
@@ -152,7 +154,7 @@ class RuleObjective(LinearObjective):
         remaining, threshold = max(point.value - best.value, 0.0) + found.remaining, self._threshold(best)
         evidence = replace(found, remaining=remaining, threshold=threshold, spectrum=local.spectrum)
         if found.verdict is Verdict.MINIMUM and remaining <= threshold:
-            closeness = describe_gap(remaining, point.value, self.tol, found.remaining_is_bound)
+            closeness = describe_gap(remaining, point.value, found.remaining_is_bound)
             return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
         if found.verdict is Verdict.UNBOUNDED and self.problem.loss.convex:
             return evidence

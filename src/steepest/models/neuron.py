@@ -11,7 +11,7 @@ from steepest.descent.objective import Point
 from steepest.descent.settings import make_settings
 from steepest.descent.verdict import Verdict
 from steepest.models.curvature import Curvature
-from steepest.models.degeneracy import Finding, null_space
+from steepest.models.degeneracy import Finding
 from steepest.models.problem import Problem
 from steepest.rows.hessians import count_saturated, neuron_hessian
 
@@ -37,7 +37,7 @@ def true_hessian(curvature: Curvature) -> Matrix:
 
 
 def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | None:
-    """A lower point than a saddle, or than a plateau of saturated rows. `stuck` is short of a tolerance."""
+    """A lower point than a saddle, or than a plateau of saturated rows. `stuck` says that it is no minimum."""
     if point.value <= 1e-12 * objective.gain:
         return None
     lower = _down_the_saddle(objective, point)
@@ -47,7 +47,7 @@ def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | N
     if objective.given_start:
         start = problem.null_model() if stuck or _count_saturated(objective, point) else None
     else:
-        start = point.x / 16 if stuck or null_space(objective, point).saturated.size else None
+        start = point.x / 16 if stuck else None
     if start is None:
         return None
     afresh = type(objective)(problem, objective.penalty, objective.gain, objective.tol, objective.thorough)

@@ -51,8 +51,8 @@ class LinearObjective(Objective):
         """
         problem, totals = self.problem, self.problem.totals
         size = min(totals.mean[0], 1.0) or 1.0 if problem.loss.tag == POISSON else 1.0
-        weight = totals.weight if self.may_separate else totals.weight / totals.counted
-        return Bend(problem.loss, problem.predictor(x, problem.origin), NEGLIGIBLE * size * weight)
+        cutoff = NEGLIGIBLE * size * totals.weight * self.may_separate
+        return Bend(problem.loss, problem.predictor(x, problem.origin), cutoff)
 
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]

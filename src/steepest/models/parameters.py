@@ -87,8 +87,15 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
             )
         from sklearn.model_selection import check_cv
 
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        return given_splits(problem.rows.n_rows, list(splitter.split(X, y)))
+        try:
+            pairs = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
+            splits = given_splits(problem.rows.n_rows, pairs)
+        except (IndexError, TypeError, ValueError) as error:
+            advice = "For groups, pass cv=list(splitter.split(X, y, groups))."
+            raise InputError(f"cv cannot be used: {str(error).rstrip('.')}. {advice}") from error
+        if not splits:
+            raise InputError("cv has no folds")
+        return splits
 
     def _start(self, problem: Problem, weights: Any, intercept: Any, warm: bool) -> Vector | None:
         if warm and hasattr(self, "coef_"):

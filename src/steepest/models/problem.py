@@ -19,8 +19,8 @@ FEWEST_ROWS_TO_SAMPLE = 12_000
 PILOT_SHARE = 1 / 48
 PILOT_BLOCK_BYTES = 2**21
 MEDIAN_ROWS = 15
-# A sparse walk finds a variance as a difference of squares, which rounding blurs by about this much of them.
-SPARSE_BLUR = 1e-14
+# A variance is a difference of squares, which rounding blurs by about this much of them.
+BLUR = 1e-14
 
 
 class Totals(NamedTuple):
@@ -44,11 +44,12 @@ class Moments(NamedTuple):
     variance: Vector
 
     @classmethod
-    def of(cls, first: Vector, second: Vector, weight: float, origin: Vector, sparse: bool) -> "Moments":
+    def of(cls, first: Vector, second: Vector, weight: float, origin: Vector) -> "Moments":
         """From weighted sums about `origin`."""
         variance = second / weight - (first / weight) ** 2
-        blur = SPARSE_BLUR * (second / weight + (origin**2 if sparse else 0.0))
-        return cls(origin + first / weight, np.where(variance > blur, variance, 0.0))
+        if ((second < 1e-290) & (np.abs(first) > 1e-12 * weight * np.abs(origin))).any():
+            raise InputError("X has values so small that their squares underflow; rescale them")
+        return cls(origin + first / weight, np.where(variance > BLUR * second / weight, variance, 0.0))
 
 
 @dataclass(eq=False)
@@ -77,6 +78,8 @@ class Problem:
             raise InputError("sample_weight is zero for every row; at least one weight must be non-zero")
         if not np.isfinite(totals.weight + totals.squares + totals.offset):
             raise InputError("y, sample_weight or offset is so large that its sum overflows; rescale it")
+        if loss.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
+            raise InputError("y has values so small that their squares underflow; rescale them")
         pilot = rows
         if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
             wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), max(200 * rows.n_columns * loss.width, 20_000))
@@ -146,7 +149,7 @@ class Problem:
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.of(*self.column_totals, self.totals.weight, self.origin, self.rows.sparse)
+        return Moments.of(*self.column_totals, self.totals.weight, self.origin)
 
     @cached_property
     def spread(self) -> Vector:
@@ -162,7 +165,7 @@ class Problem:
         A column that never varies in the pilot is rare, and any row where it does vary is very long.
         """
         squares = self.pilot.total(partial(column_sums, centre=self.origin))[1] / self.totals.weight
-        varies = squares > SPARSE_BLUR * self.origin**2 * self.rows.sparse
+        varies = squares > 0
         rare = np.where(self.origin == 0, 1e12, 1e6 / np.where(self.origin == 0, 1.0, self.origin**2))
         return np.where(varies, 1 / np.where(varies, squares * squares.size, 1.0), rare)
 

@@ -28,11 +28,11 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         """The predicted mean for each row."""
         return self._predict(X, offset, partial(means, self._loss.tag))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R², the share of the variance that the model explains."""
         from sklearn.metrics import r2_score
 
-        y, predictions, sample_weight = gathered(y, self.predict(X), sample_weight)
+        y, predictions, sample_weight = gathered(y, self.predict(X, offset), sample_weight)
         return float(r2_score(y, predictions, sample_weight=sample_weight))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:

@@ -81,7 +81,12 @@ def _variances(objective: LinearObjective, x: Vector) -> Vector | None:
     problem = objective.problem
     width, length = problem.shape
     unbounded = AutoObjective(problem, Penalty(0.0), objective.gain, TOLERANCE, thorough=False)
-    core = Core(unbounded, problem.moved(x, problem.origin), problem.rows, np.arange(problem.rows.n_columns))
+    core = Core(
+        unbounded,
+        unbounded.bend(problem.moved(x, problem.origin)),
+        problem.rows,
+        np.arange(problem.rows.n_columns),
+    )
     if core.metric.factor.null.size:
         return None
     inverse = core.metric.factor.inverse().reshape(width, length, width, length) * objective.per_weight

@@ -99,7 +99,7 @@ def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
     """`rows` with each weight times its class's factor: "balanced", or a dict by label."""
     if class_weight is None:
         return rows
-    if class_weight == "balanced":
+    if isinstance(class_weight, str) and class_weight == "balanced":
         totals = rows.total(partial(target_sums, loss=Loss(SOFTMAX, len(labels))))[2]
         factors = totals.mean() / np.where(totals > 0, totals, 1.0)
     elif isinstance(class_weight, Mapping):

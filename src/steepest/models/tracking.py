@@ -42,7 +42,7 @@ class Tracker:
         self.point: Point | None = None
         self._measured_near = False
         self._measured_after = 0
-        self._measured_decrement = math.inf
+        self.measured_decrement = math.inf
         self._draws = 0
         self._drawn: tuple[Point, float, list[Block]] | None = None
         self._share_wanted = self._plan(objective.problem.rows.n_columns).share
@@ -82,7 +82,7 @@ class Tracker:
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
         self._measured_near = self.decrement < NEAR * point.value
-        self._measured_after, self._measured_decrement = objective.evaluations, self.decrement
+        self._measured_after, self.measured_decrement = objective.evaluations, self.decrement
         self._anticipate(point)
 
     def reweigh(self, point: Point) -> None:
@@ -91,7 +91,7 @@ class Tracker:
         self.curvature = Curvature(
             self.objective, point, stale.sample, stale.plan, stale.core.columns.members
         )
-        self.decrement = self.curvature.decrement(point)
+        self.decrement = self.measured_decrement = self.curvature.decrement(point)
         self._anticipate(point)
 
     def _anticipate(self, point: Point) -> None:
@@ -157,7 +157,7 @@ class Tracker:
         if not plan.joint:
             if sweeps < max(2 * self._measured_after, 4 + price):
                 return False
-            pace = (self.decrement / (self._measured_decrement or 1e-300)) ** (1 / sweeps)
+            pace = (self.decrement / (self.measured_decrement or 1e-300)) ** (1 / sweeps)
             return bool(pace > SLOW)
         if not curvature.core.whole and self._others_want_in(point):
             return True

@@ -18,7 +18,7 @@ class Bend(NamedTuple):
 
     loss: Loss
     at: Predictor
-    cutoff: float = NEGLIGIBLE
+    cutoff: float = 0.0
 
 
 def row_curvatures(block: Block, bend: Bend) -> Matrix:
@@ -26,11 +26,12 @@ def row_curvatures(block: Block, bend: Bend) -> Matrix:
     if bend.loss.quadratic:
         return block.row_weights()[:, None].copy()
     _, residuals, curvatures = block.terms(bend.loss, bend.at)
-    cutoff = bend.cutoff * block.boost[:, None] if block.boost.size else bend.cutoff
-    saturated = curvatures < cutoff
-    if saturated.any():
-        misses = np.abs(residuals)
-        curvatures[saturated] = np.where(misses < cutoff, 0.0, curvatures + NEGLIGIBLE * misses)[saturated]
+    misses = np.abs(residuals, out=residuals)
+    np.maximum(curvatures, NEGLIGIBLE * misses, out=curvatures)
+    if bend.cutoff:
+        curvatures *= np.maximum(curvatures, misses) >= (
+            bend.cutoff * block.boost[:, None] if block.boost.size else bend.cutoff
+        )
     return curvatures
 
 
@@ -49,7 +50,7 @@ def _own_curvatures(block: Block, bend: Bend) -> Matrix:
 def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
     """Per score: `Σh`, `Σh·x` and `Σh·x²`, about the centre."""
     h, centre = _own_curvatures(block, bend), bend.at.centre
-    return h.sum(axis=0), block.X.accumulate(h, centre), block.X.accumulate(h, centre, square=True)
+    return h.sum(axis=0), block.X.accumulate(h, centre), block.X.squares(h, centre)
 
 
 def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:

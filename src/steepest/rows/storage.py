@@ -104,16 +104,23 @@ class Storage(ABC):
             self._multiply_many(weights, out)
         return out
 
-    def accumulate(self, factors: Matrix, centre: Vector, square: bool = False) -> Matrix:
-        """`factors.T @ (X − centre)`, or the same with each entry squared."""
-        if factors.shape[1] == 1:
-            out = np.zeros((1, self.n_columns))
-            kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
-        else:
-            out = self._accumulate_many(factors, centre, square)
-        unread = self.unread(centre) if factors.shape[1] == 1 or square else centre
+    def accumulate(self, factors: Matrix, centre: Vector) -> Matrix:
+        """`factors.T @ (X − centre)`."""
+        out = self._accumulate(factors, centre, False)
+        unread = self.unread(centre) if factors.shape[1] == 1 else centre
         if unread is not None:
-            out += np.outer(np.ones(self.n_rows) @ factors, unread**2 if square else -unread)
+            out -= np.outer(np.ones(self.n_rows) @ factors, unread)
+        return out
+
+    def squares(self, factors: Matrix, centre: Vector) -> Matrix:
+        """`factors.T @ (X − centre)²`."""
+        return self._accumulate(factors, centre, True)
+
+    def _accumulate(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
+        if factors.shape[1] > 1:
+            return self._accumulate_many(factors, centre, square)
+        out = np.zeros((1, self.n_columns))
+        kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
         return out
 
     def lengths(self, centre: Vector, precision: Vector) -> Vector:
@@ -250,6 +257,14 @@ class Sparse(Storage):
         total = np.zeros((self.n_columns, factors.shape[1]))
         kernels.accumulate_sparse_many(self.data, self.start, centre, square, factors, total)
         return total.T
+
+    def squares(self, factors: Matrix, centre: Vector) -> Matrix:
+        out, centred = Storage.squares(self, factors, centre), np.flatnonzero(centre)
+        # Squaring before centring would lose a timestamp's variance. Such columns are mostly stored anyway.
+        if centred.size:
+            chunks = self.chunks(Columns.choose(centred, centre, False), np.ones(self.n_rows))
+            out[:, centred] = sum(factors[rows].T @ chunk**2 for rows, chunk in chunks)
+        return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:
         # A scattered update costs about as much as 36 of BLAS's, so a sixth full is dense enough.

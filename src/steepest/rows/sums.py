@@ -36,7 +36,7 @@ def target_sums(block: Block, loss: Loss) -> tuple[float, int, Vector, float, fl
 def column_sums(block: Block, centre: Vector) -> tuple[Vector, Vector]:
     """The weighted sums of each column less `centre`, and of its square."""
     weights = block.row_weights()[:, None].copy()
-    return block.X.accumulate(weights, centre)[0], block.X.accumulate(weights, centre, square=True)[0]
+    return block.X.accumulate(weights, centre)[0], block.X.squares(weights, centre)[0]
 
 
 def loss_sum(block: Block, loss: Loss, predictor: Predictor) -> tuple[float]:
