@@ -21,19 +21,14 @@ RESULTS = Path(__file__).with_name("results.json")
 def run(name):
     group, _, race = name.partition(".")
     answer = getattr(import_module(f"benchmarks.{group}"), race)()
-    return [
-        asdict(row) if is_dataclass(row) else row
-        for row in (answer if isinstance(answer, list) else [answer])
-    ]
+    return [asdict(row) if is_dataclass(row) else row for row in (answer if isinstance(answer, list) else [answer])]
 
 
 def main(wanted):
     # A BLAS that is pinned to an older processor would slow the peers.
     for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(pinned, None)
-    names = [
-        f"{group}.{race.__name__}" for group in GROUPS for race in import_module(f"benchmarks.{group}").RACES
-    ]
+    names = [f"{group}.{race.__name__}" for group in GROUPS for race in import_module(f"benchmarks.{group}").RACES]
     names.append("mgh.rows")
     results = json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
     for name in names:

@@ -15,13 +15,7 @@ def _ours(X, y, **options):
 
 
 def _sgd(workload, X, y):
-    options = {
-        "alpha": 1 / len(y),
-        "learning_rate": "constant",
-        "eta0": 1e-3,
-        "tol": None,
-        "max_iter": EPOCHS,
-    }
+    options = {"alpha": 1 / len(y), "learning_rate": "constant", "eta0": 1e-3, "tol": None, "max_iter": EPOCHS}
     rivals = {"SGDClassifier": lambda: linear_model.SGDClassifier("log_loss", **options).fit(X, y)}
     return Row(f"{EPOCHS} SGD epochs, {workload}", _ours(X, y, method="sgd"), *fastest(rivals), 2)
 

@@ -78,9 +78,7 @@ def log_sum_exp(rows, n):
 
 def denoising(side):
     rng = np.random.default_rng(side)
-    picture = np.kron(rng.random((8, 8)), np.ones((side // 8, side // 8))) + 0.1 * rng.standard_normal(
-        (side, side)
-    )
+    picture = np.kron(rng.random((8, 8)), np.ones((side // 8, side // 8))) + 0.1 * rng.standard_normal((side, side))
 
     def fun(x):
         x = x.reshape(side, side)

@@ -54,9 +54,7 @@ def adam_on_formulas():
         _adam(
             "with exp, log and sin",
             "log(exp(x + 3*y) + exp(x - 3*y) + exp(-x)) + sin(z)^2 + (z - x)^2",
-            lambda m, x, y, z: (
-                m.log(m.exp(x + 3 * y) + m.exp(x - 3 * y) + m.exp(-x)) + m.sin(z) ** 2 + (z - x) ** 2
-            ),
+            lambda m, x, y, z: m.log(m.exp(x + 3 * y) + m.exp(x - 3 * y) + m.exp(-x)) + m.sin(z) ** 2 + (z - x) ** 2,
             [1.0, 1.0, 0.5],
         ),
     ]

@@ -35,9 +35,7 @@ def passes():
         shares = np.array_split(X.ravel("K"), threads)
         with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
             read = timed(lambda pool=pool, shares=shares: list(pool.map(np.dot, shares, shares)))[0]
-            sweep = timed(
-                partial(rows.total, partial(gradient_sums, loss=Loss(LOGISTIC), predictor=predictor))
-            )[0]
+            sweep = timed(partial(rows.total, partial(gradient_sums, loss=Loss(LOGISTIC), predictor=predictor)))[0]
         limits.append(Limit(f"A pass over 500,000 × 100, {layout}", sweep / read, 1.3, "× one read"))
     return limits
 
@@ -57,10 +55,7 @@ def memory():
     inputs["tf-idf CSR"] = data.words()
     return [
         Limit(
-            f"Memory added by a fit, {layout}",
-            100 * _added(X, y) / Block.of(X, y, None, None).X.nbytes,
-            15,
-            "% of X",
+            f"Memory added by a fit, {layout}", 100 * _added(X, y) / Block.of(X, y, None, None).X.nbytes, 15, "% of X"
         )
         for layout, (X, y) in inputs.items()
     ]
@@ -69,25 +64,19 @@ def memory():
 def growth():
     X, scores = data.columns(2_000_000, 30, "correlated")
     y = data.labels(scores)
-    few, many = (
-        timed(partial(steepest.LogisticRegression().fit, X[:n], y[:n]))[0] for n in (200_000, len(y))
-    )
+    few, many = (timed(partial(steepest.LogisticRegression().fit, X[:n], y[:n]))[0] for n in (200_000, len(y)))
     return Limit("Ten times the rows", many / few, 10, "× the time")
 
 
 def start_up():
     with tempfile.TemporaryDirectory() as folder:
         X, scores = data.columns(400, 4, "correlated")
-        pd.DataFrame(X, columns=list("abcd")).assign(y=data.labels(scores)).to_csv(
-            Path(folder, "t.csv"), index=False
-        )
+        pd.DataFrame(X, columns=list("abcd")).assign(y=data.labels(scores)).to_csv(Path(folder, "t.csv"), index=False)
 
         def python(*words):
             environment = os.environ | {"NUMBA_CACHE_DIR": folder}
             command = [sys.executable, *words]
-            return lambda: subprocess.run(
-                command, cwd=folder, env=environment, capture_output=True, check=True
-            )
+            return lambda: subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
 
         fit = python("-m", "steepest", "fit", "t.csv", "--target", "y")
         minimize = python("-m", "steepest", "minimize", "(1-x)^2 + 100*(y-x^2)^2", "--start", "x=-1.2,y=1")

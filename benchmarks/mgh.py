@@ -93,9 +93,7 @@ def rows(units=UNITS):
                 "solver": name,
                 "runs": len(cases),
                 "solved": sum(solved),
-                "false successes": sum(
-                    bool(r.success) and not ok for r, ok in zip(results, solved, strict=True)
-                ),
+                "false successes": sum(bool(r.success) and not ok for r, ok in zip(results, solved, strict=True)),
                 "evaluations": sum(int(result.nfev) for result in results),
                 "verdict evaluations": sum(getattr(result, "verdict_nfev", 0) for result in results),
                 "seconds": round(seconds, 2),

@@ -54,12 +54,7 @@ def powell_singular(n):
     return [
         residual
         for a, b, c, d in ([f"x{i + k}" for k in range(4)] for i in range(1, n, 4))
-        for residual in (
-            f"{a} + 10*{b}",
-            f"sqrt(5)*({c} - {d})",
-            f"({b} - 2*{c})^2",
-            f"sqrt(10)*({a} - {d})^2",
-        )
+        for residual in (f"{a} + 10*{b}", f"sqrt(5)*({c} - {d})", f"({b} - 2*{c})^2", f"sqrt(10)*({a} - {d})^2")
     ]
 
 
@@ -131,10 +126,7 @@ def padded(i, n):
 
 def boundary_value(n):
     h = 1 / (n + 1)
-    return [
-        f"2*x{i} - {padded(i - 1, n)} - {padded(i + 1, n)} + {h * h / 2}*(x{i} + {i * h} + 1)^3"
-        for i in upto(n)
-    ]
+    return [f"2*x{i} - {padded(i - 1, n)} - {padded(i + 1, n)} + {h * h / 2}*(x{i} + {i * h} + 1)^3" for i in upto(n)]
 
 
 def integral_equation(n):
@@ -177,8 +169,7 @@ def chebyquad(n):
         return current
 
     return [
-        f"{total(polynomial(i, f'x{j}') for j in upto(n))}/{n} + {0 if i % 2 else 1 / (i * i - 1)}"
-        for i in upto(n)
+        f"{total(polynomial(i, f'x{j}') for j in upto(n))}/{n} + {0 if i % 2 else 1 / (i * i - 1)}" for i in upto(n)
     ]
 
 
@@ -196,27 +187,16 @@ FUNCTIONS = [
     Function("Brown badly scaled", ["x1 - 1e6", "x2 - 2e-6", "x1*x2 - 2"], [1, 1]),
     Function("Beale", [f"{y} - x1*(1 - x2^{i})" for i, y in numbered("1.5 2.25 2.625")], [1, 1]),
     Function(
-        "Jennrich and Sampson",
-        [f"{2 + 2 * i} - exp({i}*x1) - exp({i}*x2)" for i in upto(10)],
-        [0.3, 0.4],
-        (124.362,),
+        "Jennrich and Sampson", [f"{2 + 2 * i} - exp({i}*x1) - exp({i}*x2)" for i in upto(10)], [0.3, 0.4], (124.362,)
     ),
     Function("Helical valley", helical_valley(), [-1, 0, 0]),
     Function(
-        "Bard",
-        [f"{y} - x1 - {i}/({16 - i}*x2 + {min(i, 16 - i)}*x3)" for i, y in BARD],
-        [1, 1, 1],
-        (8.21487e-3,),
+        "Bard", [f"{y} - x1 - {i}/({16 - i}*x2 + {min(i, 16 - i)}*x3)" for i, y in BARD], [1, 1, 1], (8.21487e-3,)
     ),
     Function(
-        "Gaussian",
-        [f"x1*exp(-x2*({(8 - i) / 2} - x3)^2/2) - {y}" for i, y in GAUSSIAN],
-        [0.4, 1, 0],
-        (1.12793e-8,),
+        "Gaussian", [f"x1*exp(-x2*({(8 - i) / 2} - x3)^2/2) - {y}" for i, y in GAUSSIAN], [0.4, 1, 0], (1.12793e-8,)
     ),
-    Function(
-        "Meyer", [f"x1*exp(x2/({45 + 5 * i} + x3)) - {y}" for i, y in MEYER], [0.02, 4000, 250], (87.9458,)
-    ),
+    Function("Meyer", [f"x1*exp(x2/({45 + 5 * i} + x3)) - {y}" for i, y in MEYER], [0.02, 4000, 250], (87.9458,)),
     Function("Gulf research", [gulf(i / 100) for i in upto(10)], [5, 2.5, 0.15]),
     Function(
         "Box three-dimensional",

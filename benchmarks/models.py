@@ -15,13 +15,9 @@ BADLY_SCALED = ["glum", "newton-cholesky"]
 def _logistic(workload, X, y, names, target, weights=None, **options):
     C, l1_ratio = options.get("C", 1.0), options.get("l1_ratio", 0.0)
     alpha = 1 / (C * (len(y) if weights is None else weights.sum()))
-    loss = peers.loss_function(
-        "logistic", X.to_numpy() if hasattr(X, "to_numpy") else X, y, weights, alpha, l1_ratio
-    )
+    loss = peers.loss_function("logistic", X.to_numpy() if hasattr(X, "to_numpy") else X, y, weights, alpha, l1_ratio)
     rivals = peers.logistic(names, X, y, weights, **options)
-    return race(
-        workload, lambda: steepest.LogisticRegression(**options).fit(X, y, weights), rivals, loss, target
-    )
+    return race(workload, lambda: steepest.LogisticRegression(**options).fit(X, y, weights), rivals, loss, target)
 
 
 def independent():
@@ -36,9 +32,7 @@ def correlated():
 
 def dirty():
     X, scores = data.columns(500_000, 100, "dirty")
-    return _logistic(
-        "The same, with heavy tails and rare columns too", X, data.labels(scores), BADLY_SCALED, 10
-    )
+    return _logistic("The same, with heavy tails and rare columns too", X, data.labels(scores), BADLY_SCALED, 10)
 
 
 def flights():
@@ -70,11 +64,7 @@ def least_squares():
     y = data.noisy(scores)
     loss, rivals = peers.loss_function("linear", X, y), peers.least_squares(X, y)
     return race(
-        "Least squares, 500,000 × 100, correlated",
-        lambda: steepest.LinearRegression().fit(X, y),
-        rivals,
-        loss,
-        3,
+        "Least squares, 500,000 × 100, correlated", lambda: steepest.LinearRegression().fit(X, y), rivals, loss, 3
     )
 
 
@@ -86,9 +76,7 @@ def softmax():
 def many_classes():
     X, _ = data.columns(30_000, 100, "correlated")
     X = (X - X.mean(axis=0)) / X.std(axis=0)
-    return _logistic(
-        "Softmax, 30,000 × 100, correlated, 50 classes", X, data.classes(X, 50), ["newton-cg", "lbfgs"], 3
-    )
+    return _logistic("Softmax, 30,000 × 100, correlated, 50 classes", X, data.classes(X, 50), ["newton-cg", "lbfgs"], 3)
 
 
 def digits():
@@ -109,18 +97,13 @@ def l1_dense():
 
 def l1_text():
     X, y = data.words(50_000, 20_000)
-    return _logistic(
-        "L1 logistic, tf-idf CSR, 50,000 × 20,000", X, y, ["skglm", "liblinear"], 3, l1_ratio=1.0
-    )
+    return _logistic("L1 logistic, tf-idf CSR, 50,000 × 20,000", X, y, ["skglm", "liblinear"], 3, l1_ratio=1.0)
 
 
 def lasso():
     X, _ = data.columns(2000, 10_000)
     y = data.noisy(X[:, :50].sum(axis=1) / 3)
-    loss, model = (
-        peers.loss_function("linear", X, y, None, 0.05, 1.0),
-        steepest.LinearRegression(0.05, l1_ratio=1),
-    )
+    loss, model = (peers.loss_function("linear", X, y, None, 0.05, 1.0), steepest.LinearRegression(0.05, l1_ratio=1))
     return race("Lasso, 2,000 × 10,000", lambda: model.fit(X, y), peers.lasso(X, y, 0.05), loss, 3)
 
 
@@ -131,9 +114,7 @@ def float32():
 
 def small():
     names = ["newton-cholesky", "newton-cg", "glum"]
-    return _logistic(
-        "Logistic, breast cancer, unscaled", *datasets.load_breast_cancer(return_X_y=True), names, 2
-    )
+    return _logistic("Logistic, breast cancer, unscaled", *datasets.load_breast_cancer(return_X_y=True), names, 2)
 
 
 def frame():
@@ -169,9 +150,7 @@ def cross_validated():
     seconds, model = timed(lambda: steepest.LogisticRegression("cv").fit(X, y))
     rival = linear_model.LogisticRegressionCV(scoring="neg_log_loss")
     note = f"{model.cv_.alphas.size} penalties against 10"
-    return Row(
-        'C="cv", 50,000 × 50', seconds, *fastest({"LogisticRegressionCV": lambda: rival.fit(X, y)}), 2, note
-    )
+    return Row('C="cv", 50,000 × 50', seconds, *fastest({"LogisticRegressionCV": lambda: rival.fit(X, y)}), 2, note)
 
 
 def standard_errors():

@@ -9,21 +9,13 @@ MOST_STEPS = 600
 def glum(X, y, weights, **options):
     from glum import GeneralizedLinearRegressor
 
-    return lambda tol: GeneralizedLinearRegressor(gradient_tol=tol, **options).fit(
-        X, y, sample_weight=weights
-    )
+    return lambda tol: GeneralizedLinearRegressor(gradient_tol=tol, **options).fit(X, y, sample_weight=weights)
 
 
 def _snapml(X, y, C, dual):
     import snapml
 
-    options = {
-        "regularizer": 1 / C,
-        "fit_intercept": True,
-        "intercept_scaling": 100.0,
-        "n_jobs": 2,
-        "max_iter": 300,
-    }
+    options = {"regularizer": 1 / C, "fit_intercept": True, "intercept_scaling": 100.0, "n_jobs": 2, "max_iter": 300}
 
     def fit(tol):
         model = snapml.LogisticRegression(dual=dual, tol=tol, **options)
@@ -79,9 +71,7 @@ def lasso(X, y, alpha):
 
     return {
         "skglm": lambda tol: Lasso(alpha, tol=tol).fit(X, y),
-        "scikit-learn": lambda tol: linear_model.Lasso(alpha, tol=tol, precompute=len(y) > X.shape[1]).fit(
-            X, y
-        ),
+        "scikit-learn": lambda tol: linear_model.Lasso(alpha, tol=tol, precompute=len(y) > X.shape[1]).fit(X, y),
     }
 
 

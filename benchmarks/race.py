@@ -60,9 +60,7 @@ def fastest(peers: dict[str, Callable]):
     return min(((name, timed(call)[0]) for name, call in peers.items()), key=lambda entry: entry[1])
 
 
-def race(
-    workload: str, ours: Callable, peers: dict[str, Callable], loss: Callable, target: float | None
-) -> Row:
+def race(workload: str, ours: Callable, peers: dict[str, Callable], loss: Callable, target: float | None) -> Row:
     """Each peer is a function of its tolerance, and runs at the loosest one that comes within `ACCURACY`."""
     seconds, model = timed(ours)
     least = reached = loss(model)

@@ -63,9 +63,7 @@ LogisticRegression().fit(X, y)
 def _process(*words, runs=3):
     """The median seconds of a Python process, its peak memory in MB, and the JSON that it prints."""
     command = [sys.executable, "-c", MEASURE, *map(str, words)]
-    seconds, peaks, answers = zip(
-        *(json.loads(subprocess.check_output(command)) for _ in range(runs)), strict=True
-    )
+    seconds, peaks, answers = zip(*(json.loads(subprocess.check_output(command)) for _ in range(runs)), strict=True)
     return statistics.median(seconds), max(peaks), answers[0]
 
 
@@ -129,11 +127,7 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 40}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         X, scores = data.columns(1_000_000, 50)
-        rows = [
-            _on_cluster(
-                "Two Dask workers, logistic, 1,000,000 × 50", X, data.labels(scores), ["newton", "lbfgs"]
-            )
-        ]
+        rows = [_on_cluster("Two Dask workers, logistic, 1,000,000 × 50", X, data.labels(scores), ["newton", "lbfgs"])]
         X, scores = data.columns(1_000_000, 50, "correlated")
         return [*rows, _on_cluster("The same, correlated and unscaled", X, data.labels(scores), ["newton"])]
 
@@ -173,9 +167,7 @@ def _from_csv(workload, columns, runs=3):
 def numeric_csv():
     X, scores = data.columns(425_000, 50)
     columns = {f"x{place}": column for place, column in enumerate(X.T)}
-    return _from_csv(
-        "A 200 MB CSV of numbers to a model, whole process", columns | {"y": data.labels(scores)}
-    )
+    return _from_csv("A 200 MB CSV of numbers to a model, whole process", columns | {"y": data.labels(scores)})
 
 
 def mixed_csv():

@@ -51,8 +51,6 @@ def test_importing_loads_no_library():
 
 
 def test_the_demo(tmp_path):
-    printed = subprocess.check_output(
-        [sys.executable, ROOT / "examples" / "breast_cancer.py"], cwd=tmp_path, text=True
-    )
+    printed = subprocess.check_output([sys.executable, ROOT / "examples" / "breast_cancer.py"], cwd=tmp_path, text=True)
     assert "minimum" in printed
     assert (tmp_path / "descent.png").stat().st_size > 10_000

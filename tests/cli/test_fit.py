@@ -61,9 +61,7 @@ def test_offsets_and_standard_errors_agree_with_statsmodels(ask, run, plants):
     columns = api.add_constant(encoded(plants))
     expected = api.GLM(plants.buds, columns, api.families.Poisson(), offset=plants.pots).fit(tol=1e-12)
     answer = ask("fit plants.csv --target buds --drop grew --model poisson --offset pots --out m.json")
-    np.testing.assert_allclose(
-        [answer["intercept_stderr"], *answer["stderr"].values()], expected.bse, rtol=1e-5
-    )
+    np.testing.assert_allclose([answer["intercept_stderr"], *answer["stderr"].values()], expected.bse, rtol=1e-5)
     assert answer["deviance"] == pytest.approx(expected.deviance)
     run("predict m.json plants.csv --out p.csv")
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction, expected.mu, rtol=1e-6)
@@ -77,9 +75,7 @@ def test_several_classes_are_given_against_the_first_with_their_errors(ask, run,
     np.testing.assert_allclose(
         list(answer["coefficients"]["water"].values()), [0, *expected.params.loc["water"]], atol=1e-7
     )
-    np.testing.assert_allclose(
-        list(answer["stderr"]["water"].values()), [0, *expected.bse.loc["water"]], atol=1e-7
-    )
+    np.testing.assert_allclose(list(answer["stderr"]["water"].values()), [0, *expected.bse.loc["water"]], atol=1e-7)
     assert "clay: water" in run(command).stdout
 
 

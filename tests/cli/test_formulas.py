@@ -19,9 +19,7 @@ def test_any_other_verdict_is_status_1(run):
 def test_settings_of_rules_and_schedules_are_reachable(ask):
     flags = "--method momentum:momentum=0.5 --lr 0.1 --schedule step:every=1:factor=0.5 --max-iter 2 --tol 0"
     second_step = 0.05 * (0.5 * 2 + 1.6)
-    assert ask(f"minimize x^2 --start x=1 {flags}", status=1)["params"]["x"] == pytest.approx(
-        0.8 - second_step
-    )
+    assert ask(f"minimize x^2 --start x=1 {flags}", status=1)["params"]["x"] == pytest.approx(0.8 - second_step)
 
 
 def test_bounds_and_starts(ask):

@@ -22,9 +22,7 @@ def predicted(result):
 def test_columns_are_matched_by_name_in_any_order_and_case(run, plants, model):
     columns = pd.get_dummies(plants[["water", "light", "soil"]], drop_first=True, dtype=float)
     expected = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(columns, plants.grew)
-    plants[["soil", "pots", "light", "water"]].rename(columns=str.upper).to_csv(
-        "new.csv", sep=";", decimal=","
-    )
+    plants[["soil", "pots", "light", "water"]].rename(columns=str.upper).to_csv("new.csv", sep=";", decimal=",")
     answer = predicted(run("predict m.json new.csv --keep pots"))
     assert list(answer) == ["POTS", "prediction", "probability_no", "probability_yes"]
     assert answer.prediction.tolist() == expected.predict(columns).tolist() == model.predict(plants).tolist()
@@ -49,10 +47,7 @@ def test_every_row_is_answered_and_what_was_unseen_is_counted(run, model):
 
 def test_a_missing_column_is_named_and_the_old_output_stays(run, model):
     Path("p.csv").write_text("old")
-    assert (
-        "no column 'light'"
-        in run("predict m.json - --out p.csv", stdin="water,soil\n1,clay\n", status=2).stderr
-    )
+    assert "no column 'light'" in run("predict m.json - --out p.csv", stdin="water,soil\n1,clay\n", status=2).stderr
     assert Path("p.csv").read_text() == "old"
     assert "never overwrites" in run("predict m.json plants.csv --out m.json", status=2).stderr
 
@@ -69,9 +64,7 @@ def test_text_does_not_become_a_spreadsheet_formula(run):
 def test_a_model_from_a_file_with_no_header_needs_no_flag_to_predict(run, new):
     Path("d.csv").write_text("2,1,a\n4,2,a\n7,3,b\n9,4,b\n")
     run("fit d.csv --no-header --target 1 --out m.json")
-    assert predicted(run("predict m.json -", stdin=new)).prediction.astype(float).tolist() == pytest.approx(
-        [3, 10]
-    )
+    assert predicted(run("predict m.json -", stdin=new)).prediction.astype(float).tolist() == pytest.approx([3, 10])
 
 
 def test_the_training_files_thousands_mark_is_remembered(run):

@@ -31,10 +31,7 @@ def python(folder, *words):
 
 @pytest.mark.parametrize(
     ("command", "unneeded"),
-    [
-        ("--help", {"numpy", "rich"}),
-        ("fit plants.csv --target grew", {"sklearn.base", "pandas.core"}),
-    ],
+    [("--help", {"numpy", "rich"}), ("fit plants.csv --target grew", {"sklearn.base", "pandas.core"})],
 )
 def test_a_command_loads_only_what_it_needs(tmp_path, plants, command, unneeded):
     done = python(tmp_path, "-X", "importtime", "-m", "steepest", *command.split())

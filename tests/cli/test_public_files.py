@@ -41,9 +41,7 @@ def test_libsvm_models_predict_their_test_files(run, shared_data, training, test
 
 @pytest.mark.parametrize("name", ["binary.csv", "binary-cr.csv"])
 def test_admissions_print_the_published_coefficients(run, shared_data, name):
-    printed = run(
-        "fit --target admit --categorical rank --alpha 0", shared_data / "tables" / name
-    ).stdout.split()
+    printed = run("fit --target admit --categorical rank --alpha 0", shared_data / "tables" / name).stdout.split()
     assert {"-3.989979", "0.002264", "0.804038", "-0.675443", "-1.340204", "-1.551464"} <= set(printed)
 
 

@@ -27,19 +27,13 @@ def rows(tmp_path):
     frame = pd.DataFrame(rng.normal(size=(ROWS, 4)).round(5), columns=["a", "b", "c", "noise"])
     frame["soil"] = rng.choice(["clay", "loam", "sand"], ROWS)
     score = frame.a - frame.b / 2 + (frame.soil == "loam")
-    frame["grade"] = np.array(["Mild", "None", "Severe"])[
-        np.digitize(score + rng.logistic(size=ROWS), [-1, 1])
-    ]
+    frame["grade"] = np.array(["Mild", "None", "Severe"])[np.digitize(score + rng.logistic(size=ROWS), [-1, 1])]
     frame["grew"] = np.where(score + rng.logistic(size=ROWS) > 0, "yes", "no")
     frame["buds"] = rng.poisson(np.exp(score / 2))
     frame["share"] = (1 / (1 + np.exp(rng.normal(size=ROWS) - score))).round(5)
     frame["pots"] = rng.integers(1, 4, ROWS)
     frame = frame.sort_values("grade", kind="stable", ignore_index=True)
-    frame.loc[ROWS - 30 :, "soil"], frame.loc[ROWS - 20 :, "c"], frame.loc[[9, 3000], "grew"] = (
-        "peat",
-        None,
-        None,
-    )
+    frame.loc[ROWS - 30 :, "soil"], frame.loc[ROWS - 20 :, "c"], frame.loc[[9, 3000], "grew"] = ("peat", None, None)
     frame.to_csv(tmp_path / "rows.csv", index=False, na_rep="?")
     frame.to_parquet(tmp_path / "rows.parquet")
     return frame
@@ -112,9 +106,7 @@ def test_streamed_predictions_and_quality_agree_with_scikit_learn(run, ask, rows
     in_blocks()
     fit = ask(f"fit rows.csv --target grade --features pots,soil,buds --weight share --out m.json {TINY}")
     rows.assign(soil=rows.soil.replace("peat", "chalk")).to_csv("new.csv", index=False)
-    assert (
-        "30 rows with an unseen category ('chalk')" in ask("predict m.json new.csv --out p.csv")["notes"][1]
-    )
+    assert "30 rows with an unseen category ('chalk')" in ask("predict m.json new.csv --out p.csv")["notes"][1]
     run(f"predict m.json rows.csv --out p.parquet --keep grade {TINY}")
     written = pd.read_parquet("p.parquet")
     chances = written.filter(like="probability").to_numpy()
@@ -147,14 +139,7 @@ def test_kinds_of_columns_come_from_all_the_blocks(ask, rows, in_blocks):
     whole = ask("fit t.csv --target buds --categorical floor")
     in_blocks()
     assert ask(f"fit t.csv --target buds --categorical floor {TINY}")["notes"] == whole["notes"]
-    assert list(whole["coefficients"]) == [
-        "a",
-        "level=low",
-        "level=None",
-        "floor=1",
-        "floor=2",
-        "floor (missing)",
-    ]
+    assert list(whole["coefficients"]) == ["a", "level=low", "level=None", "floor=1", "floor=2", "floor (missing)"]
 
 
 def test_libsvm_streams_too(ask, rows, in_blocks):
@@ -251,9 +236,7 @@ main()
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
-@pytest.mark.parametrize(
-    ("target", "number", "status"), [("grew", 0, 0), ("a", 0, 2), ("grew", 2, 1), ("grew", 9, -9)]
-)
+@pytest.mark.parametrize(("target", "number", "status"), [("grew", 0, 0), ("a", 0, 2), ("grew", 2, 1), ("grew", 9, -9)])
 def test_no_temporary_file_is_left(tmp_path, rows, target, number, status):
     (scratch := tmp_path / "scratch").mkdir()
     words = f"fit rows.csv --target {target} --model logistic --json {TINY} {number}".split()

@@ -51,9 +51,7 @@ def test_meyer_from_far_away():
     assert result.rss == pytest.approx(87.9458, rel=1e-6)
 
 
-@pytest.mark.parametrize(
-    "formula", ["c + (d - c)/(1 + (conc/e)^b)", "c + (d - c)/(1 + exp(b*(log(conc) - log(e))))"]
-)
+@pytest.mark.parametrize("formula", ["c + (d - c)/(1 + (conc/e)^b)", "c + (d - c)/(1 + exp(b*(log(conc) - log(e))))"])
 @pytest.mark.parametrize("slope", [0.5, 1, 3])
 def test_ryegrass_with_its_dose_of_zero(shared_data, formula, slope):
     frame = pd.read_csv(shared_data / "tables" / "ryegrass.csv")

@@ -30,14 +30,8 @@ def test_units_and_offset_change_neither_verdict_nor_answer(form, formula, start
     plain = minimize_as(form, formula, start, **options)
     rng = np.random.default_rng(0)
     for _ in range(5):
-        factor, units, offset = (
-            10 ** rng.uniform(-12, 12),
-            10 ** rng.uniform(-8, 8, 2),
-            rng.choice([0, -7, 1e3]),
-        )
-        rescaled = re.sub(
-            r"[xy]", lambda name, units=units: f"({name[0]}/{units['xy'.index(name[0])]})", formula
-        )
+        factor, units, offset = (10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice([0, -7, 1e3]))
+        rescaled = re.sub(r"[xy]", lambda name, units=units: f"({name[0]}/{units['xy'.index(name[0])]})", formula)
         result = minimize_as(form, f"{factor}*({rescaled} + {offset})", units * start, **options)
         assert result.verdict == plain.verdict
         if plain.success:

@@ -198,9 +198,7 @@ def test_values_for_a_picture(form):
     assert minimize_as(form, ROSENBROCK, START).objective.values(grid).tolist() == [1, 0, 2501]
 
 
-@pytest.mark.parametrize(
-    "options", [{"batch_size": 32}, {"method": "sgd"}, {"method": "momentum", "batch_size": 16}]
-)
+@pytest.mark.parametrize("options", [{"batch_size": 32}, {"method": "sgd"}, {"method": "momentum", "batch_size": 16}])
 def test_stochastic_descent_on_the_users_rows(options):
     rng = np.random.default_rng(0)
     table = rng.standard_normal((300, 3)) * [1, 10, 0.1]

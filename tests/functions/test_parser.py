@@ -82,9 +82,7 @@ def test_any_text_is_read_or_refused(pieces):
         assert formula.output in formula.graph.nodes
 
 
-PLAIN = (
-    "exp expm1 log log2 log10 log1p sqrt abs sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh"
-)
+PLAIN = "exp expm1 log log2 log10 log1p sqrt abs sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh"
 FUNCTIONS = {f"{name}(x*y)": lambda x, y, name=name: getattr(np, name)(x * y) for name in PLAIN.split()} | {
     "acosh(1 + x/y)": lambda x, y: np.arccosh(1 + x / y),
     "atan2(x, y)": np.arctan2,

@@ -27,9 +27,7 @@ def test_rosenbrock(form, factor):
     assert diagnosis.max_stable_lr * factor == pytest.approx(0.0019968, rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("method", "lr"), [("gd", 0.01), ("gd", 0.0021), ("momentum", 0.01), ("nesterov", 0.01)]
-)
+@pytest.mark.parametrize(("method", "lr"), [("gd", 0.01), ("gd", 0.0021), ("momentum", 0.01), ("nesterov", 0.01)])
 def test_an_unstable_rate_is_answered_with_one_that_works(method, lr):
     result = minimize(ROSENBROCK, START, method, lr)
     assert result.verdict == "diverged"
@@ -188,12 +186,7 @@ def test_diagnose_tells_true_successes_of_scipy_from_false():
 @pytest.mark.parametrize("options", [{}, {"lr": 0.1}])
 @pytest.mark.parametrize(
     ("start", "jac"),
-    [
-        (10, lambda x: 2 * (x - 4) + x),
-        (10, lambda x: 8 - 4 * x),
-        (1e4, lambda x: 4 * x - 7.9),
-        (10, np.zeros_like),
-    ],
+    [(10, lambda x: 2 * (x - 4) + x), (10, lambda x: 8 - 4 * x), (1e4, lambda x: 4 * x - 7.9), (10, np.zeros_like)],
 )
 def test_a_wrong_gradient_is_blamed(start, jac, options):
     result = minimize(lambda x: (x - 4) ** 2 + x**2, start, jac=jac, max_iter=500, **options)
@@ -202,14 +195,10 @@ def test_a_wrong_gradient_is_blamed(start, jac, options):
 
 
 @pytest.mark.parametrize("jac", [None, lambda x: rosen_der(x.astype(np.float32))])
-@pytest.mark.parametrize(
-    "finish", [lambda f: f, float, lambda f: 1.1e-9 * float(f), lambda f: f + np.float32(1)]
-)
+@pytest.mark.parametrize("finish", [lambda f: f, float, lambda f: 1.1e-9 * float(f), lambda f: f + np.float32(1)])
 def test_single_precision(finish, jac):
     factor = finish(np.float32(1)) - finish(np.float32(0))
-    result = minimize(
-        lambda x: finish(rosen(x.astype(np.float32))), START, jac=jac and (lambda x: factor * jac(x))
-    )
+    result = minimize(lambda x: finish(rosen(x.astype(np.float32))), START, jac=jac and (lambda x: factor * jac(x)))
     assert result.success
     np.testing.assert_allclose(result.x, 1, atol=2e-3)
 
@@ -285,12 +274,7 @@ def test_a_right_gradient_is_not_blamed_for_ripples_far_from_the_origin():
 
 @pytest.mark.parametrize(
     ("formula", "verdict"),
-    [
-        ("(u^2 - 1)^2/1000", "minimum"),
-        ("u^3", "unbounded"),
-        ("-u^4", "unbounded"),
-        ("u/1000", "unbounded"),
-    ],
+    [("(u^2 - 1)^2/1000", "minimum"), ("u^3", "unbounded"), ("-u^4", "unbounded"), ("u/1000", "unbounded")],
 )
 def test_one_oblique_way_down_among_many_ill_conditioned_variables(formula, verdict):
     rng, stiffness = np.random.default_rng(0), np.geomspace(1, 1e3, 300)

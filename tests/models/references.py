@@ -83,11 +83,7 @@ def draw_targets(kind, scores, rng):
 def small_table(kind, rows=300, columns=5, seed=0, classes=2):
     """Whole-numbered columns, half zeros, so that every storage holds them exactly."""
     rng = np.random.default_rng(seed)
-    X = (
-        rng.integers(-4, 9, (rows, columns)) * (rng.random((rows, columns)) < np.linspace(0.15, 1, columns))
-    ) * 1.0
+    X = (rng.integers(-4, 9, (rows, columns)) * (rng.random((rows, columns)) < np.linspace(0.15, 1, columns))) * 1.0
     if classes > 2:
-        return X, np.argmax(
-            X @ rng.normal(0, 0.2, (columns, classes)) + rng.gumbel(size=(rows, classes)), axis=1
-        )
+        return X, np.argmax(X @ rng.normal(0, 0.2, (columns, classes)) + rng.gumbel(size=(rows, classes)), axis=1)
     return X, draw_targets(kind, X @ rng.normal(0, 0.2, columns), rng)

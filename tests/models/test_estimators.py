@@ -32,9 +32,7 @@ def with_cell(value, rows=300):
 @pytest.mark.parametrize("kind", MODELS)
 def test_scikit_learn_checks(kind):
     outcomes = check_estimator(MODELS[kind](), on_fail=None)
-    failures = {
-        outcome["check_name"]: outcome["exception"] for outcome in outcomes if outcome["status"] == "failed"
-    }
+    failures = {outcome["check_name"]: outcome["exception"] for outcome in outcomes if outcome["status"] == "failed"}
     assert len(outcomes) > 50
     assert not {
         name: error
@@ -57,9 +55,7 @@ def test_frames_and_text_labels(library):
 
 
 def test_grid_search_through_a_pipeline():
-    search = GridSearchCV(
-        make_pipeline(StandardScaler(), LogisticRegression()), {"logisticregression__C": [1e-6, 1]}
-    )
+    search = GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), {"logisticregression__C": [1e-6, 1]})
     assert search.set_params(scoring="neg_log_loss").fit(X, y).best_params_ == {"logisticregression__C": 1}
 
 

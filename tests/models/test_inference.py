@@ -16,10 +16,7 @@ sm = pytest.importorskip("statsmodels.api")
 @pytest.mark.parametrize(("rows", "intercept"), [(200, True), (200, False), (40_000, True)])
 def test_the_table_is_statsmodels(kind, weighted, rows, intercept):
     X, y = small_table(kind, rows)
-    X, weights = (
-        X + 3 * intercept,
-        np.random.default_rng(0).integers(1, 4, rows) if weighted else np.ones(rows),
-    )
+    X, weights = (X + 3 * intercept, np.random.default_rng(0).integers(1, 4, rows) if weighted else np.ones(rows))
     design = sm.add_constant(X) if intercept else X
     options = {"standard_errors": True, "fit_intercept": intercept}
     if kind == "linear":
@@ -46,27 +43,16 @@ def test_the_neuron_is_a_least_squares_curve():
     rng = np.random.default_rng(0)
     x = rng.normal(size=100)
     y = np.clip(special.expit(2 * x - 1) + rng.normal(0, 0.05, 100), 0, 1)
-    expected, covariance = optimize.curve_fit(
-        lambda x, b, w: special.expit(w * x + b), x, y, xtol=1e-14, ftol=1e-14
-    )
+    expected, covariance = optimize.curve_fit(lambda x, b, w: special.expit(w * x + b), x, y, xtol=1e-14, ftol=1e-14)
     summary = SigmoidNeuron(standard_errors=True).fit(x[:, None], y).summary()
     assert summary.estimate == pytest.approx(expected, rel=1e-6)
     assert summary.stderr == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-5)
 
 
 def test_published_admissions_fit(shared_data):
-    table = pd.get_dummies(
-        pd.read_csv(shared_data / "tables" / "binary.csv"), columns=["rank"], drop_first=True
-    )
+    table = pd.get_dummies(pd.read_csv(shared_data / "tables" / "binary.csv"), columns=["rank"], drop_first=True)
     summary = LogisticRegression(np.inf).fit(table.drop(columns="admit"), table["admit"]).summary()
-    assert summary.estimate.round(6).tolist() == [
-        -3.989979,
-        0.002264,
-        0.804038,
-        -0.675443,
-        -1.340204,
-        -1.551464,
-    ]
+    assert summary.estimate.round(6).tolist() == [-3.989979, 0.002264, 0.804038, -0.675443, -1.340204, -1.551464]
     assert list(summary.names) == ["intercept", "gre", "gpa", "rank_2", "rank_3", "rank_4"]
 
 

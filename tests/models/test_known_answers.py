@@ -35,9 +35,7 @@ def test_textbook_neuron(rows, steps, w, b):
 def test_auto_brings_the_neuron_out_of_saturation(start):
     neuron = SigmoidNeuron(reduction="sum")
     neuron.fit(*TWO_ROWS, coef_init=None if start is None else [start], intercept_init=start)
-    assert (neuron.coef_[0], neuron.intercept_) == pytest.approx(
-        (np.log(6), -np.log(4) - np.log(6) / 2), abs=1e-9
-    )
+    assert (neuron.coef_[0], neuron.intercept_) == pytest.approx((np.log(6), -np.log(4) - np.log(6) / 2), abs=1e-9)
     assert neuron.result_.diagnosis.max_stable_lr == pytest.approx(24.87, abs=0.01)
 
 
@@ -67,9 +65,7 @@ def test_timestamps(storage):
     y = np.random.default_rng(1).random(u.size) < special.expit(1.5 * u + v)
     plain, stamped = np.column_stack([u, v]), storage(np.column_stack([1.6e9 + 86400 * u, v]))
     expected = LogisticRegression(C=np.inf).fit(plain, y).predict_proba(plain)
-    assert LogisticRegression(C=np.inf).fit(stamped, y).predict_proba(stamped) == pytest.approx(
-        expected, abs=1e-9
-    )
+    assert LogisticRegression(C=np.inf).fit(stamped, y).predict_proba(stamped) == pytest.approx(expected, abs=1e-9)
 
 
 def test_poisson_on_a_wide_range():
@@ -133,9 +129,7 @@ def test_more_columns_than_rows_gives_the_least_norm(columns):
     X, y = rng.normal(size=(40, columns)) * rng.uniform(1, 100, columns), rng.normal(size=40)
     model = LinearRegression().fit(X, y)
     standard = (X - X.mean(axis=0)) / X.std(axis=0)
-    assert model.coef_ * X.std(axis=0) == pytest.approx(
-        np.linalg.pinv(standard, 1e-10) @ (y - y.mean()), abs=1e-9
-    )
+    assert model.coef_ * X.std(axis=0) == pytest.approx(np.linalg.pinv(standard, 1e-10) @ (y - y.mean()), abs=1e-9)
     assert "not unique" in model.result_.message
 
 
@@ -187,9 +181,7 @@ def test_a_narrow_timestamp_among_many_sparse_columns(method):
     levels, noise = np.arange(20_000) % groups, np.random.default_rng(3).normal(size=(2, 20_000))
     indicators = sparse.csr_array((np.ones(levels.size), (np.arange(levels.size), levels)))
     X = sparse.hstack([indicators, 1.7e9 + 60 * noise[0][:, None]], format="csr")
-    assert LinearRegression(method=method).fit(X, noise.sum(axis=0)).coef_[-1] == pytest.approx(
-        1 / 60, rel=0.03
-    )
+    assert LinearRegression(method=method).fit(X, noise.sum(axis=0)).coef_[-1] == pytest.approx(1 / 60, rel=0.03)
 
 
 def test_separable_digits_end_early():
@@ -206,6 +198,4 @@ def test_eigenvalues_are_those_at_the_end():
     model, design = PoissonRegression().fit(X, y), np.column_stack([X, np.ones(len(X))])
     smallest, *_, largest = np.linalg.eigvalsh((design.T * model.predict(X)) @ design / len(X))
     diagnosis = model.result_.diagnosis
-    assert (diagnosis.min_eigenvalue, diagnosis.max_eigenvalue) == pytest.approx(
-        (smallest, largest), rel=1e-2
-    )
+    assert (diagnosis.min_eigenvalue, diagnosis.max_eigenvalue) == pytest.approx((smallest, largest), rel=1e-2)

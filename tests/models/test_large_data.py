@@ -95,9 +95,7 @@ def test_a_mapped_file_of_any_type_is_never_copied_whole(tmp_path, dtype, order,
     tracemalloc.stop()
     assert peak < 3 * rows.size
     assert_same_loss(model, reference)
-    np.testing.assert_allclose(
-        predicted, np.array(rows, float) @ model.coef_[0] + model.intercept_, atol=1e-9
-    )
+    np.testing.assert_allclose(predicted, np.array(rows, float) @ model.coef_[0] + model.intercept_, atol=1e-9)
 
 
 def test_a_mapped_file_names_its_bad_row(tmp_path):

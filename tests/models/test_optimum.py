@@ -58,9 +58,7 @@ def test_unscaled_tables(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     model = LogisticRegression().fit(X, y)
     tight = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
-    assert_optimal(
-        "logistic", model, X, y, objective("logistic", X, y, tight.coef_, tight.intercept_, model.alpha_)
-    )
+    assert_optimal("logistic", model, X, y, objective("logistic", X, y, tight.coef_, tight.intercept_, model.alpha_))
     assert model.coef_ == pytest.approx(tight.coef_, abs=1e-4 if name == "digits" else 1e-9)
 
 
@@ -73,9 +71,7 @@ def test_libsvm_files(shared_data, name, C, stamped):
     X, labels = datasets.load_svmlight_file(shared_data / "libsvm" / name)
     y = (labels > 0) * 1.0
     if stamped:
-        X = sparse.hstack(
-            [X, 1.6e9 + 86400 * np.random.default_rng(0).normal(size=(len(y), 1))], format="csr"
-        )
+        X = sparse.hstack([X, 1.6e9 + 86400 * np.random.default_rng(0).normal(size=(len(y), 1))], format="csr")
     model = LogisticRegression(C).fit(X, y)
     if X.shape[1] < 1000:
         least = newton_optimum("logistic", X, y, model.alpha_)
@@ -140,9 +136,7 @@ def test_softmax_on_many_rows_and_classes(storage):
     y = np.argmax(X @ rng.normal(size=(40, 12)) + rng.gumbel(size=(20_000, 12)), axis=1)
     model = LogisticRegression().fit(storage(X), y)
     tight = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
-    assert_optimal(
-        "logistic", model, X, y, objective("logistic", X, y, tight.coef_, tight.intercept_, model.alpha_)
-    )
+    assert_optimal("logistic", model, X, y, objective("logistic", X, y, tight.coef_, tight.intercept_, model.alpha_))
 
 
 def test_unpenalised_columns_beyond_a_dense_hessian():

@@ -76,9 +76,7 @@ def test_bounds(rows):
     centred = X - X.mean(axis=0)
     expected = optimize.nnls(centred, y - y.mean())[0]
     model = LinearRegression(bounds=(0, None)).fit(X, y)
-    assert model.result_.fun == pytest.approx(
-        0.5 * np.mean((centred @ expected + y.mean() - y) ** 2), rel=1e-8
-    )
+    assert model.result_.fun == pytest.approx(0.5 * np.mean((centred @ expected + y.mean() - y) ** 2), rel=1e-8)
     assert ((model.coef_ == 0) == (expected == 0)).all()
 
 
@@ -98,20 +96,14 @@ def test_a_penalty_weight_per_column():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_class_weight(class_weight, classes):
     X, y = small_table("logistic", classes=classes)
-    peer = linear_model.LogisticRegression(
-        class_weight=class_weight, solver="newton-cholesky", tol=1e-12
-    ).fit(X, y)
-    assert LogisticRegression(class_weight=class_weight).fit(X, y).coef_ == pytest.approx(
-        peer.coef_, abs=1e-8
-    )
+    peer = linear_model.LogisticRegression(class_weight=class_weight, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert LogisticRegression(class_weight=class_weight).fit(X, y).coef_ == pytest.approx(peer.coef_, abs=1e-8)
 
 
 def test_an_exposure_is_a_weight_on_rates():
     X, y = small_table("poisson")
     exposure = np.random.default_rng(0).uniform(0.1, 50, len(y))
-    peer = linear_model.PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(
-        X, y / exposure, exposure
-    )
+    peer = linear_model.PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y / exposure, exposure)
     model = PoissonRegression().fit(X, y, offset=np.log(exposure))
     assert model.predict(X, offset=np.log(exposure)) == pytest.approx(peer.predict(X) * exposure)
 
@@ -133,8 +125,7 @@ def test_cross_validation_scores_held_out_rows(l1_ratio):
         for alpha in model.cv_.alphas[:9]
     ]
     expected = [
-        -cross_val_score(peer, X, y, cv=KFold(3), scoring="neg_mean_squared_error").mean() / 2
-        for peer in peers
+        -cross_val_score(peer, X, y, cv=KFold(3), scoring="neg_mean_squared_error").mean() / 2 for peer in peers
     ]
     assert model.cv_.losses[:9] == pytest.approx(expected, rel=1e-2)
     assert model.cv_.alphas[-1] < model.alpha_ == model.cv_.best < model.cv_.alphas[0]
@@ -158,7 +149,6 @@ def test_a_series_of_penalty_weights_goes_by_its_labels():
     X, y = small_table("linear")
     frame = pd.DataFrame(X, columns=list("abcde"))
     by_label, in_order = (
-        LinearRegression(1, penalty_weights=each).fit(frame, y)
-        for each in (frame.var()[::-1], X.var(0, ddof=1))
+        LinearRegression(1, penalty_weights=each).fit(frame, y) for each in (frame.var()[::-1], X.var(0, ddof=1))
     )
     assert by_label.coef_ == pytest.approx(in_order.coef_)

@@ -40,12 +40,8 @@ STORAGES = [
 
 def torch_fit(torch, rule, X, y, weights, classes, batch_size, alpha):
     width = classes if classes > 2 else 1
-    w, b = (
-        torch.zeros(shape, dtype=torch.float64, requires_grad=True) for shape in ((width, X.shape[1]), width)
-    )
-    kind = {"adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}.get(
-        rule
-    )
+    w, b = (torch.zeros(shape, dtype=torch.float64, requires_grad=True) for shape in ((width, X.shape[1]), width))
+    kind = {"adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}.get(rule)
     options = {"momentum": 0.9, "nesterov": rule == "nesterov"} if rule in ("momentum", "nesterov") else {}
     optimiser = (kind or torch.optim.SGD)([w, b], lr=0.01, **options)
     X, y, weights = torch.tensor(X), torch.tensor(y), torch.tensor(weights / weights.mean())
@@ -71,9 +67,7 @@ def test_textbook_iterates_are_pytorchs(rule, batch_size, classes):
     X, y = small_table("logistic", rows=100, classes=classes)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     for stored in (X, sparse.csr_array(X)):
-        model = LogisticRegression(
-            0.1, method=rule, lr=0.01, batch_size=batch_size, shuffle=False, tol=0, max_iter=3
-        )
+        model = LogisticRegression(0.1, method=rule, lr=0.01, batch_size=batch_size, shuffle=False, tol=0, max_iter=3)
         model.fit(stored, y, weights)
         coef, intercept = torch_fit(torch, rule, X, y, weights, classes, batch_size, model.alpha_)
         assert model.coef_ == pytest.approx(coef, abs=1e-10)
@@ -85,15 +79,11 @@ def test_textbook_iterates_are_pytorchs(rule, batch_size, classes):
 def test_sparse_sgd_survives_a_decay_that_wipes_the_weights(alpha):
     X, y = small_table("linear", rows=1000)
     model = LinearRegression(alpha, method="sgd", lr=0.01, tol=0, max_iter=1)
-    assert clone(model).fit(sparse.csr_array(X / 9), y).coef_ == pytest.approx(
-        model.fit(X / 9, y).coef_, abs=1e-12
-    )
+    assert clone(model).fit(sparse.csr_array(X / 9), y).coef_ == pytest.approx(model.fit(X / 9, y).coef_, abs=1e-12)
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"method": method} for method in ["auto", "lbfgs", "sgd", *RULES]] + [{"batch_size": 16}],
-    ids=str,
+    "options", [{"method": method} for method in ["auto", "lbfgs", "sgd", *RULES]] + [{"batch_size": 16}], ids=str
 )
 def test_storage_never_changes_the_model(options):
     X, y = small_table("logistic")
@@ -112,9 +102,7 @@ def test_auto_rate_needs_no_scaling(kind, batch_size, rule):
     X = X * [1e-3, 1, 1e4, 30, 86400] + [0, 0, 0, 500, 1.6e9]
     model = MODELS[kind](method=rule, batch_size=batch_size).fit(X, y)
     excess = objective_of(kind, model, X, y) - newton_optimum(kind, X, y, model.alpha_)
-    assert excess <= min(
-        model.result_.diagnosis.remaining + 1e-11, (1e-3 if batch_size else 1e-8) * model.result_.fun
-    )
+    assert excess <= min(model.result_.diagnosis.remaining + 1e-11, (1e-3 if batch_size else 1e-8) * model.result_.fun)
     assert "proven to be within" in model.result_.message
 
 

@@ -36,9 +36,7 @@ def test_awkward_runs_draw(name):
     assert not plt.get_fignums()
 
 
-@pytest.mark.parametrize(
-    ("name", "signature"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")]
-)
+@pytest.mark.parametrize(("name", "signature"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")])
 def test_formats(valley, name, signature):
     valley.plot("loss", path=Path(name))
     assert Path(name).read_bytes().startswith(signature)
@@ -104,9 +102,7 @@ def test_several_classes_show_what_each_is_taken_for():
     y = np.digitize(X[:, 0] + rng.normal(size=90), [-0.5, 0.5])
     model = steepest.LogisticRegression().fit(X, y)
     shares = model.plot(X, y, "fit").axes[0].images[0].get_array()
-    assert np.diagonal(shares).tolist() == pytest.approx(
-        [np.mean(model.predict(X)[y == k] == k) for k in range(3)]
-    )
+    assert np.diagonal(shares).tolist() == pytest.approx([np.mean(model.predict(X)[y == k] == k) for k in range(3)])
 
 
 def test_without_its_objective_a_result_draws_its_history():

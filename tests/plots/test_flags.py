@@ -8,26 +8,20 @@ ROWS = "x,y,kind\n" + "".join(f"{i},{2 * i + i % 3},{'abc'[i * i % 7 % 3]}\n" fo
 
 
 def test_a_run_that_fails_is_still_drawn_and_json_stays_json(run):
-    output = run(
-        "minimize x^2 --start x=1 --lr 2 --max-iter 20 --plot a.png --report a.html --json", status=1
-    )
+    output = run("minimize x^2 --start x=1 --lr 2 --max-iter 20 --plot a.png --report a.html --json", status=1)
     assert json.loads(output.stdout)["verdict"] == "diverged"
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     assert "diverged" in Path("a.html").read_text("utf-8")[:5000]
 
 
 def test_a_race_is_animated(run):
-    assert (
-        "Wrote race.gif"
-        in run("compare x^4 --start x=1 --methods auto,lbfgs --plot race.gif --kind curve").stdout
-    )
+    assert "Wrote race.gif" in run("compare x^4 --start x=1 --methods auto,lbfgs --plot race.gif --kind curve").stdout
     with Image.open("race.gif") as image:
         assert image.n_frames > 2
 
 
 @pytest.mark.parametrize(
-    ("flags", "label"),
-    [("--target kind", "observed class"), ("--target y --formula a*x --start a=1", "y = a*x")],
+    ("flags", "label"), [("--target kind", "observed class"), ("--target y --formula a*x --start a=1", "y = a*x")]
 )
 def test_fit_draws_and_reports(run, flags, label):
     Path("rows.csv").write_text(ROWS)

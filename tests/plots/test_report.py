@@ -8,9 +8,7 @@ import pytest
 import steepest
 
 AWKWARD = "$x$ </script><script>window.broken=1</script>&"
-QUIET = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-)
+QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
 
 @pytest.fixture(scope="module")
@@ -19,9 +17,7 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=[*QUIET.split(), "--disable-sync"]
-        )
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET.split(), "--disable-sync"])
         yield browser
         browser.close()
 

@@ -41,9 +41,7 @@ def test_sums_and_their_derivatives(kind, store):
         return Predictor(x.reshape(-1, 33)[:, :-1].copy(), x.reshape(-1, 33)[:, -1], centre)
 
     def value(x):
-        return weights @ row_losses(
-            kind, y, np.squeeze((X - centre) @ predictor(x).weights.T + predictor(x).intercept)
-        )
+        return weights @ row_losses(kind, y, np.squeeze((X - centre) @ predictor(x).weights.T + predictor(x).intercept))
 
     def gradient(x):
         return np.column_stack(gradient_sums(block, loss, predictor(x))[1:3]).ravel()
@@ -55,9 +53,7 @@ def test_sums_and_their_derivatives(kind, store):
     (gram,) = joint_gram(block, bend, columns)
     extra = neuron_hessian(block, bend, columns)[0] if kind == "neuron" else 0
     assert gram + extra == pytest.approx(differences(gradient, x), abs=1e-4)
-    assert np.column_stack(product_sums(block, bend, predictor(x))[:2]).ravel() == pytest.approx(
-        gram @ x, abs=1e-9
-    )
+    assert np.column_stack(product_sums(block, bend, predictor(x))[:2]).ravel() == pytest.approx(gram @ x, abs=1e-9)
     assert gram_along(block, bend, columns, x[:, None])[0] == pytest.approx(x @ gram @ x)
     total, _, squares = diagonal_sums(block, bend)
     assert np.column_stack([squares, total]).ravel() == pytest.approx(gram.diagonal(), abs=1e-9)
@@ -74,7 +70,9 @@ def test_precision_at_any_score(kind):
 
 
 def test_a_second_process_compiles_nothing():
-    script = "import steepest; steepest.LinearRegression(0.1, l1_ratio=1).fit([[0], [1], [3]], [1, 2, 2]).predict([[1]])"
+    script = (
+        "import steepest; steepest.LinearRegression(0.1, l1_ratio=1).fit([[0], [1], [3]], [1, 2, 2]).predict([[1]])"
+    )
     environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
     for _ in range(2):
         run = subprocess.run(

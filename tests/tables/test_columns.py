@@ -144,9 +144,7 @@ def test_quality_agrees_with_scikit_learn(weighted):
         }
     )
     chances = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
-    assert measure("logistic", scores, y, weights)["log_loss"] == pytest.approx(
-        metrics.log_loss(y, chances, **options)
-    )
+    assert measure("logistic", scores, y, weights)["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **options))
     assert measure("linear", scores, y, weights)["r2"] == pytest.approx(metrics.r2_score(y, score, **options))
     deviance = metrics.mean_poisson_deviance(y, np.exp(score), **options)
     assert measure("poisson", scores, y, weights)["mean_deviance"] == pytest.approx(deviance)

@@ -40,10 +40,7 @@ SAME_AS_CLEAN = {
     "accountants' minus": CLEAN.replace("-3", "(3.00)"),
     "unicode minus": CLEAN.replace("-3", "−3"),
     "gzip": gzip.compress(CLEAN.encode()),
-    **{
-        f"missing as {word}": CLEAN.replace(",,", f",{word},")
-        for word in ("NA", " n/a", "?", "NULL", "nan", "-")
-    },
+    **{f"missing as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", " n/a", "?", "NULL", "nan", "-")},
 }
 
 
@@ -64,11 +61,7 @@ AMBIGUOUS = {
         "line 3.*'unit price'.*'ask'.*--missing",
         {"notation": Notation(missing=("ask",))},
     ),
-    "thousands": (
-        CLEAN.replace("1200", '"1,200"'),
-        "line 5.*--thousands ','",
-        {"notation": Notation(thousands=",")},
-    ),
+    "thousands": (CLEAN.replace("1200", '"1,200"'), "line 5.*--thousands ','", {"notation": Notation(thousands=",")}),
     "thousands among decimal commas": (
         SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
         "line 5.*--thousands '.'",
@@ -222,8 +215,7 @@ def test_a_late_change_of_kind_is_neither_rounded_nor_lost(tmp_path, monkeypatch
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     rows=st.lists(
-        st.lists(st.text('ab,"\né ', max_size=4).map(lambda text: f"t{text}"), min_size=2, max_size=2),
-        min_size=1,
+        st.lists(st.text('ab,"\né ', max_size=4).map(lambda text: f"t{text}"), min_size=2, max_size=2), min_size=1
     ),
     piece=st.integers(8, 60),
     ending=st.sampled_from(["\n", "\r\n"]),

@@ -70,16 +70,11 @@ def test_a_round_trip_changes_no_bit(tmp_path_factory, model):
     loaded = steepest.load(path)
     for name in ("model", "plan", "classes", "labels", "target", "offset", "reading"):
         assert getattr(loaded, name) == getattr(model, name)
-    assert (loaded.coef.tobytes(), loaded.intercept.tobytes()) == (
-        model.coef.tobytes(),
-        model.intercept.tobytes(),
-    )
+    assert (loaded.coef.tobytes(), loaded.intercept.tobytes()) == (model.coef.tobytes(), model.intercept.tobytes())
 
 
 def places(value, path=()):
-    children = (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    )
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     return [path, *(place for key, child in children for place in places(child, (*path, key)))]
 
 

@@ -5,14 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from steepest.cli.descent_flags import (
-    FormulaCommand,
-    bounds_flag,
-    descent_flags,
-    json_flag,
-    read_method,
-    start_flag,
-)
+from steepest.cli.descent_flags import FormulaCommand, bounds_flag, descent_flags, json_flag, read_method, start_flag
 from steepest.cli.minimize import formula_arguments, formula_fields
 from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
@@ -27,9 +20,7 @@ if TYPE_CHECKING:
 @click.command(cls=FormulaCommand, short_help="Race several methods on a formula.")
 @click.argument("formula")
 @start_flag
-@click.option(
-    "--methods", "--method", multiple=True, metavar="A,B,...", help="Such as gd,adam:beta1=0.8,lbfgs."
-)
+@click.option("--methods", "--method", multiple=True, metavar="A,B,...", help="Such as gd,adam:beta1=0.8,lbfgs.")
 @bounds_flag
 @descent_flags
 @json_flag
@@ -67,10 +58,7 @@ def _race(formula: str, start: Any, rules: list[Any], arguments: dict[str, Any])
             ended = compare(formula, start, [rule], **arguments)
         except KeyboardInterrupt as interrupt:
             if hasattr(interrupt, "result"):
-                race.results[str(rule)], race.seconds[str(rule)] = (
-                    interrupt.result,
-                    time.perf_counter() - began,
-                )
+                race.results[str(rule)], race.seconds[str(rule)] = (interrupt.result, time.perf_counter() - began)
             elif not race.results:
                 raise
             break

@@ -35,9 +35,7 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON
 start_flag = click.option(
     "--start", multiple=True, required=True, metavar="x=A,y=B", help="Where to start, by name or in order."
 )
-bounds_flag = click.option(
-    "--bounds", multiple=True, metavar="x=LOW:HIGH,...", help="Limits; either may be left out."
-)
+bounds_flag = click.option("--bounds", multiple=True, metavar="x=LOW:HIGH,...", help="Limits; either may be left out.")
 method_flag = click.option(
     "--method",
     metavar="NAME",
@@ -56,9 +54,7 @@ descent_flags = together(
         click.option("--tol", type=float, help="When to stop; 0 runs exactly --max-iter steps."),
         click.option("--gtol", type=float, help="Stop when the gradient's norm is below this."),
         click.option("--ftol", type=float, help="Stop when the loss changes by less than this."),
-        click.option(
-            "--seed", "--random-state", "random_state", type=int, help="For random choices; 0 by default."
-        ),
+        click.option("--seed", "--random-state", "random_state", type=int, help="For random choices; 0 by default."),
     ]
 )
 _PASSED_ON = ("max_iter", "tol", "gtol", "ftol", "random_state", "batch_size", "shuffle", "starts")

@@ -27,18 +27,12 @@ file_flags = together(
         click.option("--delimiter", metavar="CHAR", help="What separates fields: a character, tab or space."),
         click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
         click.option("--thousands", metavar="CHAR", help="The thousands separator."),
-        click.option(
-            "--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing value."
-        ),
+        click.option("--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing value."),
         click.option("--not-missing", multiple=True, metavar="TEXT", help="A spelling, such as NA, to keep."),
-        click.option(
-            "--encoding", default="utf-8", metavar="NAME", help="The text's encoding; utf-8 by default."
-        ),
+        click.option("--encoding", default="utf-8", metavar="NAME", help="The text's encoding; utf-8 by default."),
         click.option("--sheet", metavar="NAME", help="The sheet of a spreadsheet."),
         click.option(
-            "--memory",
-            metavar="SIZE",
-            help="The most data to hold, as in 300MB; half the machine's by default.",
+            "--memory", metavar="SIZE", help="The most data to hold, as in 300MB; half the machine's by default."
         ),
     ]
 )
@@ -104,10 +98,7 @@ def describe_reading(read: "Extent | Table", flags: Flags) -> list[str]:
     if flags["skip_lines"]:
         of_each = " of each file" if origin.collection else ""
         notes.append(f"Left out {origin.unit} {', '.join(flags['skip_lines'])}{of_each}, as asked.")
-    return [
-        f"Read {counted(extent.rows, 'row')} and {size} from {extent.name} ({', '.join(details)}).",
-        *notes,
-    ]
+    return [f"Read {counted(extent.rows, 'row')} and {size} from {extent.name} ({', '.join(details)}).", *notes]
 
 
 def _character(flag: str, text: str | None, allowed: str) -> str | None:

@@ -16,13 +16,9 @@ _column_flags = together(
     [
         click.option("--features", multiple=True, metavar="A,B,...", help="Use only these columns."),
         click.option("--drop", multiple=True, metavar="A,B,...", help="Leave these columns out."),
+        click.option("--categorical", multiple=True, metavar="A,B,...", help="Read these columns as categories."),
         click.option(
-            "--categorical", multiple=True, metavar="A,B,...", help="Read these columns as categories."
-        ),
-        click.option(
-            "--case",
-            type=click.Choice(["merge", "keep"]),
-            help="Whether Yes and yes are one category or two.",
+            "--case", type=click.Choice(["merge", "keep"]), help="Whether Yes and yes are one category or two."
         ),
         click.option("--weight", metavar="NAME", help="The column of row weights."),
         click.option("--offset", metavar="NAME", help="A column to add to the score, such as log exposure."),
@@ -31,26 +27,18 @@ _column_flags = together(
 _model_flags = together(
     [
         click.option("--alpha", metavar="A", help="The penalty's strength, 0 for none, or cv to choose it."),
-        click.option(
-            "-C", "--C", "inverse_alpha", metavar="C", help="A logistic penalty as in scikit-learn."
-        ),
+        click.option("-C", "--C", "inverse_alpha", metavar="C", help="A logistic penalty as in scikit-learn."),
         click.option(
             "--l1-ratio",
             type=click.FloatRange(0, 1),
             default=0.0,
             help="The L1 share of the penalty: 0 (default) to 1.",
         ),
-        click.option(
-            "--cv", type=click.IntRange(2, 1000), default=5, help="Folds for --alpha cv; 5 by default."
-        ),
-        click.option(
-            "--penalty-weights", multiple=True, metavar="A=0,...", help="Factors on the penalty, by column."
-        ),
+        click.option("--cv", type=click.IntRange(2, 1000), default=5, help="Folds for --alpha cv; 5 by default."),
+        click.option("--penalty-weights", multiple=True, metavar="A=0,...", help="Factors on the penalty, by column."),
         click.option("--class-weight", metavar="A=2,...", help="Weights by class, or balanced."),
         click.option("--no-intercept", is_flag=True, help="Fit no intercept."),
-        click.option(
-            "--reduction", type=click.Choice(["mean", "sum"]), help="How rows' losses are combined."
-        ),
+        click.option("--reduction", type=click.Choice(["mean", "sum"]), help="How rows' losses are combined."),
         click.option("--n-jobs", type=int, help="The number of threads."),
     ]
 )
@@ -90,9 +78,7 @@ _NOT_FOR_CURVES = (
 @method_flag
 @descent_flags
 @click.option("--batch-size", type=int, help="Rows in each step; all by default.")
-@click.option(
-    "--shuffle/--no-shuffle", default=None, help="Whether batches are drawn in a new order each epoch."
-)
+@click.option("--shuffle/--no-shuffle", default=None, help="Whether batches are drawn in a new order each epoch.")
 @file_flags
 def fit(file: str, **flags: Any) -> None:
     """Fit a model to FILE: CSV, TSV, Parquet, xlsx or LIBSVM, gzipped or not.

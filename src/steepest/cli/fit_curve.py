@@ -31,14 +31,10 @@ def fit_curve(file: str, flags: Flags) -> Fit:
     choices = Choices(flags["target"], flags["weight"])
     table = read_file(file, flags, wanted=(*choices.roles, *variables))
     columns = _find_columns(table, variables)
-    data = prepare(
-        table, choices, "linear", flags["holdout"], flags["random_state"] or 0, tuple(columns.values())
-    )
+    data = prepare(table, choices, "linear", flags["holdout"], flags["random_state"] or 0, tuple(columns.values()))
     target, training = data.target.name, data.training
     if target in columns.values():
-        raise InputError(
-            f"--formula uses the target, {quoted(target)}; it should hold only the right-hand side"
-        )
+        raise InputError(f"--formula uses the target, {quoted(target)}; it should hold only the right-hand side")
 
     def values(part: Part) -> dict[str, Vector]:
         return {name: table.numbers(column)[part.rows] for name, column in columns.items()}

@@ -61,9 +61,7 @@ def _read(file: str, flags: Flags) -> tuple[Blocks, Choices]:
     named = {name: flags[name] for name in ("weight", "offset", "features", "drop", "categorical", "case")}
     choices = Choices(flags["target"] or LABEL, **named)
     wanted = tuple(choices.roles) if flags["target"] else ()
-    blocks = read_in_blocks(
-        file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical))
-    )
+    blocks = read_in_blocks(file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical)))
     head = blocks.head
     if head.sparse is None and not flags["target"]:
         raise InputError(f"pass --target with the column to predict: one of {listing(head.columns, 30)}")
@@ -87,9 +85,7 @@ def _with_every_class(summary: Summary, saved: SavedModel, has_intercept: bool) 
         return summary
     names = [*["intercept"] * has_intercept, *saved.plan.features]
     estimate = np.column_stack([saved.intercept, saved.coef])[:, -len(names) :].ravel()
-    return replace(
-        summary, names=[f"{label}: {name}" for label in saved.labels for name in names], estimate=estimate
-    )
+    return replace(summary, names=[f"{label}: {name}" for label in saved.labels for name in names], estimate=estimate)
 
 
 def _describe(saved: SavedModel, trained: Trained, flags: Flags) -> str:

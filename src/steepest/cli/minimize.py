@@ -59,9 +59,7 @@ def _say_result(result: "Result") -> None:
     say()
     found = result.minima if len(result.minima) > 1 else (result,)
     headings = [f"minimum {place}" for place in range(1, len(found) + 1)] if len(found) > 1 else ["value"]
-    rows = [
-        [name, *(f"{each.x[place]:.15g}" for each in found)] for place, name in enumerate(result.names or ())
-    ]
+    rows = [[name, *(f"{each.x[place]:.15g}" for each in found)] for place, name in enumerate(result.names or ())]
     losses = [["(loss)", *(f"{each.fun:.15g}" for each in found)]] if len(found) > 1 else []
     say_table(["", *headings], rows + losses)
     say()

@@ -21,9 +21,7 @@ def picture_flags(*, with_data: bool) -> Decorator:
     kinds = [kind for kind in KINDS if with_data or kind not in DATA_KINDS]
     return together(
         [
-            click.option(
-                "--plot", metavar="FILE", help="Draw the run: .png, .svg, .pdf, or .gif to animate it."
-            ),
+            click.option("--plot", metavar="FILE", help="Draw the run: .png, .svg, .pdf, or .gif to animate it."),
             click.option(
                 "--kind",
                 "--plot-kind",
@@ -31,9 +29,7 @@ def picture_flags(*, with_data: bool) -> Decorator:
                 metavar="KIND",
                 help=f"What --plot draws: {', '.join(kinds)}. The first is the default.",
             ),
-            click.option(
-                "--report", metavar="FILE", help="Write an interactive .html page that works offline."
-            ),
+            click.option("--report", metavar="FILE", help="Write an interactive .html page that works offline."),
         ]
     )
 

@@ -44,9 +44,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], left: int 
 
     table = Table(box=None, pad_edge=False, padding=(0, 1))
     for place, heading in enumerate(headings):
-        table.add_column(
-            Text(printable(heading)), justify="left" if place < left else "right", overflow="fold"
-        )
+        table.add_column(Text(printable(heading)), justify="left" if place < left else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     _console().print(table, soft_wrap=False)

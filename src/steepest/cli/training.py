@@ -152,8 +152,6 @@ def _by_feature(flag: str, given: Mapping[str, Any], plan: Plan, default: Any) -
     for name, value in given.items():
         places = exact.get(name) or loose.get(name_key(name))
         if places is None:
-            raise InputError(
-                f"{flag}: the model has no feature {quoted(name)}. It has {listing(plan.features, 30)}."
-            )
+            raise InputError(f"{flag}: the model has no feature {quoted(name)}. It has {listing(plan.features, 30)}.")
         values[places] = value
     return values

@@ -87,9 +87,7 @@ def with_settings(flag: str, text: str, kinds: Mapping[str, Any]) -> Any:
     kind = kinds.get(name.lower().replace("-", "_"))
     if kind is None:
         raise InputError(f"{flag}: only {', '.join(kinds)} take settings; got {name!r}")
-    settings = {
-        key: int(value) if value.is_integer() else value for key, value in named_numbers(flag, pairs).items()
-    }
+    settings = {key: int(value) if value.is_integer() else value for key, value in named_numbers(flag, pairs).items()}
     try:
         return kind(**settings)
     except TypeError:

@@ -35,9 +35,7 @@ def minimise_quadratic(matrix: Matrix, x: Vector, gradient: Vector, proximal: Pr
             break
         reached, steps_left = False, steps_left - 1
         while not reached and steps_left >= 0 and (free := proximal.free(target)).any():
-            target[free], reached = _face_step(
-                matrix[free][:, free], target[free], slope[free], proximal[free]
-            )
+            target[free], reached = _face_step(matrix[free][:, free], target[free], slope[free], proximal[free])
             slope, steps_left = gradient + matrix @ (target - x), steps_left - (not reached)
         exact_on, sweeps = _pattern(target, proximal), 1
     return target
@@ -65,9 +63,7 @@ def _face_step(matrix: Matrix, x: Vector, slope: Vector, proximal: Proximal) -> 
         return float((target - x) @ (gradient + 0.5 * (matrix @ (target - x))))
 
     # Stopping at the first edge always helps; cutting across may settle many variables at once.
-    across = [
-        np.where(room <= length, edges, x + length * step) for length in room.min() ** np.linspace(1, 0, 5)
-    ]
+    across = [np.where(room <= length, edges, x + length * step) for length in room.min() ** np.linspace(1, 0, 5)]
     return min((*across, _slide(triangle, x, step, lower, upper)), key=change), False
 
 

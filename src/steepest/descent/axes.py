@@ -96,9 +96,7 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes
 
     budget = product_budget(free.size)
     # Plain rules leave their error in the flattest directions, which take the most products to reach.
-    newton_budget = (
-        budget // 3 if objective.settings.rule is None and objective.arrival.iteration else 2 * budget
-    )
+    newton_budget = budget // 3 if objective.settings.rule is None and objective.arrival.iteration else 2 * budget
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
     start = rng.standard_normal(free.size) * free + 10 * suspect

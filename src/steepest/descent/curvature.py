@@ -28,9 +28,7 @@ def difference_hessian(objective: "SmoothObjective", point: Point, *, central: b
     columns = np.zeros((steps.size, steps.size))
     for index in range(steps.size):
         measure = (
-            _central_column
-            if central or (objective.scales.unsized[index] and not point.x[index])
-            else _forward_column
+            _central_column if central or (objective.scales.unsized[index] and not point.x[index]) else _forward_column
         )
         columns[index], steps[index] = measure(objective, point, index, steps[index])
     columns[~np.isfinite(columns)] = 0.0
@@ -51,24 +49,18 @@ def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float
     return (near, taken) if near.finite else (point, 0.0)
 
 
-def _forward_column(
-    objective: "SmoothObjective", point: Point, index: int, step: float
-) -> tuple[Vector, float]:
+def _forward_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
     """One gradient will do, unless rounding swamps its change or the value shows that it changed unevenly."""
     near, taken = _shifted(objective, point, index, step)
     change, slope = near.gradient - point.gradient, point.gradient[index]
     surprise = near.value - point.value - (slope + 0.5 * change[index]) * taken
-    even = abs(surprise) <= 0.1 * (abs(change[index]) + abs(slope)) * abs(taken) + 1e3 * objective.rounding(
-        point
-    )
+    even = abs(surprise) <= 0.1 * (abs(change[index]) + abs(slope)) * abs(taken) + 1e3 * objective.rounding(point)
     if taken and even and abs(change[index]) >= 100 * objective.precision * abs(slope):
         return change / taken, abs(taken)
     return _central_column(objective, point, index, step)
 
 
-def _central_column(
-    objective: "SmoothObjective", point: Point, index: int, step: float
-) -> tuple[Vector, float]:
+def _central_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
     """Try longer and shorter steps until the gradient changes alike on both sides."""
     best = math.inf, np.zeros(point.x.size), step
     for factor in STEP_FACTORS:
@@ -117,9 +109,7 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
             return Diagonal(lengths**-2.0, suspect)
         if _nearly_all(np.abs(energies[0] - energies[1]) <= 0.1 * energy):
             # The variables are not coupled, so each probe has measured the diagonal itself.
-            return Diagonal(
-                np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect
-            )
+            return Diagonal(np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect)
         ordinary = (energy > usual / SCATTER) & (energy < usual * SCATTER)
         settled = _nearly_all(ordinary)
         if settled:
@@ -132,9 +122,7 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
     return Diagonal(sizes, suspect)
 
 
-def _probe_energies(
-    objective: "SmoothObjective", point: Point, lengths: Vector, rng: np.random.Generator
-) -> Vector:
+def _probe_energies(objective: "SmoothObjective", point: Point, lengths: Vector, rng: np.random.Generator) -> Vector:
     """One reading of each variable's curvature times its squared length, blurred by the couplings."""
     # Uneven sizes keep the terms of a regular stencil from cancelling exactly.
     weights = rng.random(lengths.size) - 0.5

@@ -84,11 +84,7 @@ class Diagnosis(Tabulated):
         if self.max_stable_lr is None:
             return None
         # With no positive smallest eigenvalue to balance, that rate would lie on the edge of stability.
-        return (
-            self._rule.best_rate(smallest, largest)
-            if smallest > RESOLUTION * largest
-            else self.max_stable_lr / 2
-        )
+        return self._rule.best_rate(smallest, largest) if smallest > RESOLUTION * largest else self.max_stable_lr / 2
 
     def measures(self) -> list[tuple[str, str, str]]:
         """The rows of the report: a name, its value, and what that is held against."""
@@ -103,11 +99,7 @@ class Diagnosis(Tabulated):
             ("largest eigenvalue", _figure(self.max_eigenvalue), ""),
             ("locally convex", convex, ""),
             ("condition number", _figure(self.condition_number), "plain descent is slow above 1000"),
-            (
-                "smoothness on the path",
-                _figure(self.smoothness or None),
-                "the fastest change of the gradient",
-            ),
+            ("smoothness on the path", _figure(self.smoothness or None), "the fastest change of the gradient"),
             ("largest stable lr", _figure(self.max_stable_lr), f"for {rule}"),
             ("best lr", _figure(self.best_lr), f"for {rule}"),
         ]

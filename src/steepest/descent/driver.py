@@ -63,9 +63,7 @@ class Run:
     @classmethod
     def at(cls, objective: Objective, settings: Settings, start: Point) -> "Run":
         shown = objective.present(start)
-        run = cls(
-            objective, settings, start, start, start, shown, Recorder(start.x.size), norm(shown.gradient)
-        )
+        run = cls(objective, settings, start, start, start, shown, Recorder(start.x.size), norm(shown.gradient))
         run.recorder.add(0, shown, run.gradient_norm, 0.0, math.nan)
         return run
 
@@ -162,11 +160,7 @@ def _reason_to_stop(run: Run) -> Stop | None:
     settings = run.settings
     if settings.gtol is not None and run.gradient_norm <= settings.gtol:
         return Stop.GRADIENT
-    if (
-        settings.ftol is not None
-        and run.previous
-        and abs(run.point.value - run.previous.value) <= settings.ftol
-    ):
+    if settings.ftol is not None and run.previous and abs(run.point.value - run.previous.value) <= settings.ftol:
         return Stop.VALUE
     if settings.tol != 0 and run.objective.arrived(run.previous, run.point):
         return Stop.ARRIVED
@@ -182,9 +176,7 @@ def _callback_stops(run: Run) -> bool:
         return False
     shown = run.shown
     try:
-        answer = run.settings.callback(
-            Iterate(shown.x.copy(), shown.value, shown.gradient.copy(), run.iteration)
-        )
+        answer = run.settings.callback(Iterate(shown.x.copy(), shown.value, shown.gradient.copy(), run.iteration))
     except StopIteration:
         return True
     return isinstance(answer, bool | np.bool_) and bool(answer)

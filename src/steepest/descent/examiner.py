@@ -59,9 +59,7 @@ class Examiner:
         if not objective.change(point, better) < 0:
             return None
         if finding.close or self.escapes >= 3:
-            left = abs(float(objective.shown_gradient(better) @ finding.step)) / (
-                2 * finding.remaining or 1.0
-            )
+            left = abs(float(objective.shown_gradient(better) @ finding.step)) / (2 * finding.remaining or 1.0)
             self.last = replace(finding, point=better, remaining=finding.remaining * min(left, 1.0) ** 2)
         self.escapes += 1
         return better

@@ -29,9 +29,7 @@ def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuc
     remaining = np.inf if verdict is Verdict.UNBOUNDED else finding.remaining
     sizes = objective.sizes(point)
     distance = float(np.abs(finding.step / sizes).max()), objective.tolerance.accuracy
-    return Evidence(
-        verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance
-    )
+    return Evidence(verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance)
 
 
 def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bool) -> Words:
@@ -48,11 +46,7 @@ def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bo
         return Verdict.UNBOUNDED, message, "Keep the variables away from it with bounds, or start elsewhere."
     if terrain is Terrain.KINK:
         message = f"No step helps: f has a kink here, along {names}, which may hide a way down."
-        return (
-            Verdict.STALLED,
-            message,
-            "Smooth the kink, such as abs(u) to sqrt(u^2 + 1e-12), or use bounds.",
-        )
+        return (Verdict.STALLED, message, "Smooth the kink, such as abs(u) to sqrt(u^2 + 1e-12), or use bounds.")
     if terrain is Terrain.JUMP:
         message = f"No step helps: f has a pole or a jump here, along {names}."
         return Verdict.STALLED, message, "Keep the variables away from it with bounds."

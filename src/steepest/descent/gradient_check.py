@@ -31,14 +31,10 @@ def find_gradient_error(objective: "SmoothObjective", point: Point) -> str | Non
         if found := _disagreement(objective, point, alone):
             claimed, measured = (slope / sizes[index] for slope in found)
             return f"for {objective.name(index)} it gives {claimed:.6g}, but differences give {measured:.6g}"
-    return (
-        f"along a random direction it gives a slope of {slopes[0]:.6g}, but differences give {slopes[1]:.6g}"
-    )
+    return f"along a random direction it gives a slope of {slopes[0]:.6g}, but differences give {slopes[1]:.6g}"
 
 
-def _disagreement(
-    objective: "SmoothObjective", point: Point, direction: Vector
-) -> tuple[float, float] | None:
+def _disagreement(objective: "SmoothObjective", point: Point, direction: Vector) -> tuple[float, float] | None:
     """The claimed and the measured slope, if differences agree among themselves and not with the claim."""
     claimed = float(point.gradient @ direction)
     spread = float(np.linalg.norm(point.gradient * direction))

@@ -56,9 +56,7 @@ class Factor:
     def _well_conditioned(self) -> bool:
         pivot = float(self.triangle.diagonal().min()) ** 2
         # Large pivots all but rule out a tiny eigenvalue, and spare the estimate.
-        return pivot > 1e-3 or (
-            pivot > DOUBTFUL and lapack.dpocon(self.triangle, 1.0, "L")[0] > DOUBTFUL / 100
-        )
+        return pivot > 1e-3 or (pivot > DOUBTFUL and lapack.dpocon(self.triangle, 1.0, "L")[0] > DOUBTFUL / 100)
 
     def _decompose(self, unit: Matrix, remeasure: Callable[[Matrix], Matrix] | None) -> None:
         """Eliminate the variables that are clearly independent, and look closely at the directions left."""
@@ -73,9 +71,7 @@ class Factor:
             low = values < ceiling
             if low.any():
                 basis = left[:, low]
-                small = (
-                    basis.T @ unit @ basis if remeasure is None else remeasure(basis * self.scale[:, None])
-                )
+                small = basis.T @ unit @ basis if remeasure is None else remeasure(basis * self.scale[:, None])
                 values[low], turn = np.linalg.eigh(small)
                 left[:, low] = basis @ turn
             if remeasure is None or not (values > NULL_IN_ROOT / 100).any():

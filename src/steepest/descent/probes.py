@@ -50,9 +50,7 @@ def _rightly_level(objective: "SmoothObjective", point: Point, step: Vector) -> 
     return bool(hidden) and not np.array_equal(gradient, point.gradient)
 
 
-def find_firm(
-    objective: "SmoothObjective", point: Point, axes: Axes, noise: float, *, one_by_one: bool
-) -> Mask:
+def find_firm(objective: "SmoothObjective", point: Point, axes: Axes, noise: float, *, one_by_one: bool) -> Mask:
     """The axes along which the function is the parabola that they predict, well beyond its lowest point."""
     slopes, bends = axes.directions @ point.gradient, np.abs(axes.curvatures)
     reach = np.abs(axes.directions / objective.sizes(point)).max(axis=1)

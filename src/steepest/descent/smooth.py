@@ -11,12 +11,7 @@ import numpy as np
 from steepest.arrays import EPSILON, Mask, Matrix, Vector
 from steepest.descent.arrival import Arrival
 from steepest.descent.axes import Axes, dense_axes, product_budget, sampled_axes
-from steepest.descent.curvature import (
-    difference_hessian,
-    even_sizes,
-    hessian_times,
-    measure_diagonal,
-)
+from steepest.descent.curvature import difference_hessian, even_sizes, hessian_times, measure_diagonal
 from steepest.descent.driver import Run
 from steepest.descent.examiner import Examiner
 from steepest.descent.krylov import lanczos
@@ -215,9 +210,7 @@ class SmoothObjective(Objective):
         if self.dense:
             hessian = self.curvature(point)
             # These units last for the whole run, so they lean on the curvature more than on the start.
-            own = np.maximum(
-                np.abs(hessian.diagonal()) ** 0.5, 1e-3 * natural_scale(hessian, point.gradient, sizes)
-            )
+            own = np.maximum(np.abs(hessian.diagonal()) ** 0.5, 1e-3 * natural_scale(hessian, point.gradient, sizes))
             scale = 1.0 / _covering_couplings(hessian, own, sizes)
             values = np.linalg.eigvalsh(hessian * scale * scale[:, None])
         else:

@@ -76,9 +76,7 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
         clear = axes.clear()
         step, remaining = clear.newton(point.gradient)
         close = objective.tolerance.close(point, step, remaining, axes.scale)
-        finding = Finding(
-            point, Terrain.SLOPE, step, remaining, noise, close, singular=len(clear) < len(axes)
-        )
+        finding = Finding(point, Terrain.SLOPE, step, remaining, noise, close, singular=len(clear) < len(axes))
         if not close and remaining > noise:
             if not final:
                 continue

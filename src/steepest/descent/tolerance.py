@@ -61,18 +61,14 @@ class Tolerance:
         accuracy = 10 * NEGLIGIBLE_STEP if strictly else self.accuracy
         return bool((np.abs(step) <= accuracy * size + share * extent * (size < 1e-3 * extent)).all())
 
-    def close(
-        self, point: Point, step: Vector, gain: float, scale: Vector, *, strictly: bool = False
-    ) -> bool:
+    def close(self, point: Point, step: Vector, gain: float, scale: Vector, *, strictly: bool = False) -> bool:
         """Whether Newton's `step`, in which variables weigh as `scale`, shows `point` to be stationary."""
         if gain < self.share_of_value * point.value or (self.stochastic and gain <= self.enough(point)):
             return True
         if not strictly and (not self.is_run or gain <= self.enough(point)):
             # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
             target, length = np.abs(point.x + step), np.abs(step)
-            others = np.fmin(
-                float((scale * target).max()) / scale, math.inf if self.is_run else LARGEST_EXTENT
-            )
+            others = np.fmin(float((scale * target).max()) / scale, math.inf if self.is_run else LARGEST_EXTENT)
             extent = np.maximum(self.objective.scales.extent if self.is_run else 1.0, others)
             vanishing = (target <= 0.1 * length) & (length <= max(1e-6, self.asked) * extent)
             step = np.where(vanishing | (target + length <= 1e-12 * others), 0.0, step)

@@ -106,34 +106,24 @@ def _trouble(run: "Run", rule: Rule) -> str | None:
     if run.settings.schedule is not None:
         return None
     # Plain descent at a stable rate never climbs.
-    climbed = (
-        rule.name == "gd" and run.iteration >= SETTLING_STEPS and value - run.best.value > 1e-9 * fall + blur
-    )
+    climbed = rule.name == "gd" and run.iteration >= SETTLING_STEPS and value - run.best.value > 1e-9 * fall + blur
     step, turn = run.point.x - previous.x, run.point.gradient - previous.gradient
-    swinging = (
-        step @ step > 1e-14 * (run.point.x @ run.point.x) and run.point.gradient @ previous.gradient < 0
-    )
+    swinging = step @ step > 1e-14 * (run.point.x @ run.point.x) and run.point.gradient @ previous.gradient < 0
     unstable = swinging and rate * (turn @ step) >= (1 - 1e-6) * limit * (step @ step)
     return "oscillate" if climbed or (unstable and run.iteration >= SETTLING_STEPS) else None
 
 
-def _explain_divergence(
-    run: "Run", rule: Rule, diagnosis: Diagnosis, trouble: str
-) -> tuple[Verdict, str, str]:
+def _explain_divergence(run: "Run", rule: Rule, diagnosis: Diagnosis, trouble: str) -> tuple[Verdict, str, str]:
     used, limit = run.settings.lr or 1.0, rule.stable_limit()
     message = f"The steps {trouble} at lr={used:g}"
-    largest = max(run.smoothness_to_best, diagnosis.max_eigenvalue)
+    largest = max(run.smoothness_to_best, diagnosis.max_eigenvalue, -diagnosis.min_eigenvalue)
     if limit is None or not 0 < largest < math.inf:
         rate = _rounded_down(used / 10)
         return Verdict.DIVERGED, f"{message}.", f'Try lr={rate:g}, or use lr="auto".'
     # Momentum carries a point to steeper ground than it has seen, and a batch is steeper than the whole.
     margin = 0.5 if rule.name == "gd" else 0.2
     rate = _rounded_down(min(margin * limit / largest, used / (2 if run.settings.batch_size is None else 10)))
-    return (
-        Verdict.DIVERGED,
-        f"{message}; lr={rate:g} would be stable here.",
-        f'Use lr={rate:g}, or lr="auto".',
-    )
+    return (Verdict.DIVERGED, f"{message}; lr={rate:g} would be stable here.", f'Use lr={rate:g}, or lr="auto".')
 
 
 def _rounded_down(rate: float) -> float:
@@ -143,11 +133,7 @@ def _rounded_down(rate: float) -> float:
 
 def _explain_stop(run: "Run", diagnosis: Diagnosis) -> tuple[Verdict, str, str]:
     if run.stop in (Stop.NO_STEP, Stop.ARRIVED, Stop.NOT_FINITE) and not run.settings.textbook:
-        return (
-            Verdict.STALLED,
-            "No step helps, though this is not shown to be a minimum.",
-            "Try another start.",
-        )
+        return (Verdict.STALLED, "No step helps, though this is not shown to be a minimum.", "Try another start.")
     cause, advice = {
         Stop.CALLBACK: ("The callback stopped the run", "Let it run longer."),
         Stop.INTERRUPTED: ("Interrupted", "Start again from this point, the best so far."),

@@ -36,9 +36,7 @@ class Walk:
     how far the floor was actually reached to confirm it.
     """
 
-    def __init__(
-        self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float
-    ) -> None:
+    def __init__(self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float) -> None:
         self.objective, self.point, self.firm, self.noise = objective, point, firm, noise
         self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.scales.extent)
         self.steepness = firm.scale**2 * np.abs(firm.directions).max(axis=0, initial=0.0)
@@ -121,9 +119,7 @@ def _growth(distance: float) -> float:
     return 2.0 if 1e-2 < distance < 30 else 10.0
 
 
-def _settle(
-    objective: "SmoothObjective", here: Point, firm: Axes, level: float, blur: float
-) -> tuple[Point, float]:
+def _settle(objective: "SmoothObjective", here: Point, firm: Axes, level: float, blur: float) -> tuple[Point, float]:
     """Descend along the firm axes. Also returns how much further that might lower the value."""
     for _ in range(8):
         step, slack = firm.newton(here.gradient)

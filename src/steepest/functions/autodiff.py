@@ -37,9 +37,7 @@ class TorchFunction(UsersFunction):
     def convert(self, array: Any) -> Any:
         if not isinstance(array, np.ndarray):
             return array
-        return self.torch.tensor(
-            array, **self.kind if array.dtype.kind == "f" else {"device": self.kind["device"]}
-        )
+        return self.torch.tensor(array, **self.kind if array.dtype.kind == "f" else {"device": self.kind["device"]})
 
     def value_and_gradient(self, x: Vector, arguments: Arguments) -> tuple[float, Vector]:
         if self.users_gradient:
@@ -53,9 +51,7 @@ class TorchFunction(UsersFunction):
         tracked = is_tensor(value) and value.requires_grad
         gradient = self.torch.autograd.grad(value, leaf, allow_unused=True)[0] if tracked else None
         if gradient is None:
-            raise InputError(
-                "fun must compute its value from x with PyTorch operations, or x0 be a NumPy array"
-            )
+            raise InputError("fun must compute its value from x with PyTorch operations, or x0 be a NumPy array")
         return number, self._vector(gradient, x.size)
 
     def _own(self, x: Vector) -> Any:
@@ -88,9 +84,7 @@ class JaxFunction(UsersFunction):
         return self.jax.numpy.reshape(value, ())
 
     def value(self, x: Vector, arguments: Arguments) -> float:
-        return (
-            super().value(x, arguments) if self.users_gradient else self.value_and_gradient(x, arguments)[0]
-        )
+        return super().value(x, arguments) if self.users_gradient else self.value_and_gradient(x, arguments)[0]
 
     def value_and_gradient(self, x: Vector, arguments: Arguments) -> tuple[float, Vector]:
         if self.users_gradient:

@@ -81,9 +81,7 @@ class CallableObjective(SmoothObjective):
             near = self.value(self.inside(self.start + sizes * (math.pi * 1e-3)))
         return near != value and math.isfinite(near) and float(np.float32(near)) == near
 
-    def _call(
-        self, method: Callable[[Vector, Arguments], Answer], x: Vector, arguments: Arguments
-    ) -> Answer | None:
+    def _call(self, method: Callable[[Vector, Arguments], Answer], x: Vector, arguments: Arguments) -> Answer | None:
         """The method's answer, or None where Python's arithmetic refuses what NumPy's would call NaN."""
         self.evaluations += 1
         try:
@@ -91,12 +89,8 @@ class CallableObjective(SmoothObjective):
         except (ArithmeticError, ValueError, RuntimeError) as error:
             arithmetic = _is_domain_error(error)
             if not self.begun and arithmetic:
-                raise InputError(
-                    f"the function is not finite at the start ({error}); choose another start"
-                ) from error
-            if isinstance(error, InputError) or not (
-                arithmetic or (self.probing and isinstance(error, ValueError))
-            ):
+                raise InputError(f"the function is not finite at the start ({error}); choose another start") from error
+            if isinstance(error, InputError) or not (arithmetic or (self.probing and isinstance(error, ValueError))):
                 raise
         return None
 

@@ -47,17 +47,13 @@ class ChunkedSteps(TextbookSteps):
         if self.settings.schedule is not None:
             # Rates beyond the step that ends a chunk are wasted, and near the end chunks are short.
             count = min(count, 64 + iteration // 2)
-        return self._chunk(
-            iteration, self.base_rate * factors(self.settings.schedule, iteration, count), spacing
-        )
+        return self._chunk(iteration, self.base_rate * factors(self.settings.schedule, iteration, count), spacing)
 
     def _chunk(self, iteration: int, rates: Vector, spacing: int) -> Point:
         from steepest.functions.compiled import take_steps
 
         run, rule, state = self.run, self.stride.rule, self.stride.state
-        points = np.array(
-            [np.concatenate([[p.value], p.gradient, p.x]) for p in (run.point, run.best, run.point)]
-        )
+        points = np.array([np.concatenate([[p.value], p.gradient, p.x]) for p in (run.point, run.best, run.point)])
         smoothness = np.array([run.smoothness, run.smoothness_to_best])
         until_record = spacing - iteration % spacing
         table = np.empty((len(rates) // spacing + 1, 4 + run.point.x.size))

@@ -55,10 +55,7 @@ class Comparison(Drawable):
 
     def __repr__(self) -> str:
         rows, formats = self.rows(), {"loss": ".6g", "gradient": ".2g", "seconds": ".3f"}
-        cells = [
-            list(rows[0]),
-            *([format(value, formats.get(key, "")) for key, value in row.items()] for row in rows),
-        ]
+        cells = [list(rows[0]), *([format(value, formats.get(key, "")) for key, value in row.items()] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         layout = "  ".join(f"{{:{'<' if place < 2 else '>'}{width}}}" for place, width in enumerate(widths))
         return "\n".join(layout.format(*line) for line in cells)

@@ -30,9 +30,7 @@ def _compute(quick: Array, careful: Array, slots: Vector, outputs: Array) -> flo
 
 
 @kernel
-def run_rows(
-    quick: Array, careful: Array, slots: Vector, outputs: Array, inputs: Matrix, table: Matrix
-) -> None:
+def run_rows(quick: Array, careful: Array, slots: Vector, outputs: Array, inputs: Matrix, table: Matrix) -> None:
     slots = slots.copy()
     for row in range(len(inputs)):
         for column in range(inputs.shape[1]):

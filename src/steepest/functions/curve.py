@@ -56,9 +56,7 @@ def column_names(data: Any) -> list[Any]:
         if names is None:
             names = data.keys() if hasattr(data, "keys") else getattr(data, "columns", None)
     if names is None or not len(names):
-        raise InputError(
-            f"data must be a frame or a dict of arrays, with named columns; got {type(data).__name__}"
-        )
+        raise InputError(f"data must be a frame or a dict of arrays, with named columns; got {type(data).__name__}")
     return list(names)
 
 
@@ -69,9 +67,7 @@ def read_columns(data: Any, names: Sequence[str]) -> list[Vector]:
         raise InputError(f"data has no column {listed(missing)}; its columns are {listed(present)}")
     columns = [read_column(f"column {name!r}", data[name]) for name in names]
     if len({len(column) for column in columns}) > 1:
-        lengths = ", ".join(
-            f"{name!r} has {len(column)}" for name, column in zip(names, columns, strict=True)
-        )
+        lengths = ", ".join(f"{name!r} has {len(column)}" for name, column in zip(names, columns, strict=True))
         raise InputError(f"the columns of data must have the same number of rows; {lengths}")
     return columns
 

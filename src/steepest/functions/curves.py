@@ -135,13 +135,9 @@ def _read_rows(data: Any, names: list[str], target: str, weights: Any) -> Rows:
         raise InputError("data has no rows")
     if weights is None:
         return Rows(columns, values, None)
-    weights = (
-        read_columns(data, [weights])[0] if isinstance(weights, str) else read_column("weights", weights)
-    )
+    weights = read_columns(data, [weights])[0] if isinstance(weights, str) else read_column("weights", weights)
     if len(weights) != len(values):
-        raise InputError(
-            f"weights must have one value for each of the {len(values)} rows; got {len(weights)}"
-        )
+        raise InputError(f"weights must have one value for each of the {len(values)} rows; got {len(weights)}")
     if weights.min() < 0 or not weights.any():
         raise InputError("weights must not be negative, nor all zero")
     rows = Rows(columns, values, np.sqrt(weights))

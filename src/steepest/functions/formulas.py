@@ -28,9 +28,7 @@ class FormulaFunction:
         self.names = tuple(self.formula.variables)
         self.inputs = list(self.formula.variables.values())
         if not self.names:
-            raise InputError(
-                f"formula has no variables to change: it is the constant {self.formula.output.number:g}"
-            )
+            raise InputError(f"formula has no variables to change: it is the constant {self.formula.output.number:g}")
         self.gradient = self.formula.graph.gradient(self.formula.output, self.inputs)
         self.with_gradient = Program(self.inputs, [self.formula.output, *self.gradient])
 
@@ -50,9 +48,7 @@ class FormulaFunction:
 class FormulaObjective(SmoothObjective):
     has_curvature = True
 
-    def __init__(
-        self, function: FormulaFunction, start: Vector, settings: Settings, bounds: Proximal | None
-    ) -> None:
+    def __init__(self, function: FormulaFunction, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         super().__init__(start, settings, bounds)
         self.function = function
         self.names = function.names
@@ -69,10 +65,7 @@ class FormulaObjective(SmoothObjective):
     def values(self, positions: Matrix) -> Vector:
         rows, program = np.asarray(positions, np.float64), self.function.value
         with np.errstate(all="ignore"):
-            blocks = [
-                program.over(np.empty(0), block)
-                for block in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)
-            ]
+            blocks = [program.over(np.empty(0), block) for block in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)]
         return np.concatenate(blocks)[:, 0]
 
     def measure_hessian(self, point: Point) -> Matrix:

@@ -22,9 +22,7 @@ def as_numbers(name: str, values: Any) -> Array:
     """`values` as float64, which may share their memory."""
     try:
         array = to_numpy(values)
-        if array.dtype.kind in "biuf" or (
-            array.dtype.kind == "O" and not any(isinstance(v, str) for v in array.flat)
-        ):
+        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and not any(isinstance(v, str) for v in array.flat)):
             return np.asarray(array, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold real numbers in a regular shape: {error}") from error
@@ -82,15 +80,11 @@ def read_bounds(bounds: Any, size: int, names: Sequence[str] | None) -> Proximal
                 raise ValueError(f"got {len(lower)}")
         box = Proximal.box(_side(lower, size, -np.inf), _side(upper, size, np.inf))
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"bounds must be a (lower, upper) pair for each of {size} variables: {error}"
-        ) from error
+        raise InputError(f"bounds must be a (lower, upper) pair for each of {size} variables: {error}") from error
     if (wrong := ~(box.lower <= box.upper) | (box.lower == np.inf) | (box.upper == -np.inf)).any():
         index = int(wrong.argmax())
         where = f"x[{index}]" if names is None else names[index]
-        raise InputError(
-            f"bounds for {where} allow no value: lower {box.lower[index]}, upper {box.upper[index]}"
-        )
+        raise InputError(f"bounds for {where} allow no value: lower {box.lower[index]}, upper {box.upper[index]}")
     return box if np.isfinite(box.lower).any() or np.isfinite(box.upper).any() else None
 
 

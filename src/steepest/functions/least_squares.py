@@ -51,9 +51,7 @@ class CurveObjective(SmoothObjective):
 
     def anew(self, rows: Rows, settings: Settings, start: Vector | None = None) -> "CurveObjective":
         """The objective for another run."""
-        other = CurveObjective(
-            self.function, rows, self.start if start is None else start, settings, self.proximal
-        )
+        other = CurveObjective(self.function, rows, self.start if start is None else start, settings, self.proximal)
         other.tolerance.share_of_value = self.enough
         return other
 
@@ -61,9 +59,7 @@ class CurveObjective(SmoothObjective):
         self.evaluations += 1
         products = self.function.products(x, self.rows) / self.rows.total_weight
         finite = math.isfinite(products.trace())
-        return CurvePoint(
-            x, 0.5 * float(products[0, 0]) if finite else math.nan, products[0, 1:], products[1:, 1:]
-        )
+        return CurvePoint(x, 0.5 * float(products[0, 0]) if finite else math.nan, products[0, 1:], products[1:, 1:])
 
     def value(self, x: Vector) -> float:
         self.evaluations += 1
@@ -110,17 +106,12 @@ class CurveObjective(SmoothObjective):
         if super().arrived(previous, point):
             return True
         # A trust region only crawls along curvatures that it cannot see.
-        if (
-            self.settings.rule is None
-            and self.arrival.iteration % FAINT_STEP_INTERVAL == FAINT_STEP_INTERVAL - 1
-        ):
+        if self.settings.rule is None and self.arrival.iteration % FAINT_STEP_INTERVAL == FAINT_STEP_INTERVAL - 1:
             return self._along_faint_axes(point) is not None
         if not self.enough or not (free := self.free(point)).any():
             return False
         slopes = point.gradient[free]
-        return bool(
-            slopes @ Factor(self.curvature(point)[free][:, free]).solve(slopes) < self.enough * point.value
-        )
+        return bool(slopes @ Factor(self.curvature(point)[free][:, free]).solve(slopes) < self.enough * point.value)
 
     def escape(self, point: Point) -> Point | None:
         if self.function.twins and not self.examiner.has_settled(point):
@@ -150,18 +141,10 @@ class CurveObjective(SmoothObjective):
 
     def examine(self, run: Run) -> Evidence:
         evidence, finding = super().examine(run), self.examiner.last
-        if (
-            evidence.verdict is Verdict.MINIMUM
-            and finding
-            and finding.singular
-            and not self.tolerance.stochastic
-        ):
+        if evidence.verdict is Verdict.MINIMUM and finding and finding.singular and not self.tolerance.stochastic:
             with self.probe():
                 lower = self._along_faint_axes(run.point)
-            if (
-                lower
-                and run.point.value - lower.value > max(self.tolerance.asked, BLURRED_SHARE) * lower.value
-            ):
+            if lower and run.point.value - lower.value > max(self.tolerance.asked, BLURRED_SHARE) * lower.value:
                 return replace(evidence, verdict=None, remaining=run.point.value - lower.value)
         return evidence
 

@@ -36,9 +36,7 @@ class Problem:
             jac = None
         if isinstance(fun, str):
             if jac is not None or self.args or data is not None:
-                raise InputError(
-                    "jac, args and data go with a callable; to fit a formula to data, use fit_curve"
-                )
+                raise InputError("jac, args and data go with a callable; to fit a formula to data, use fit_curve")
             self.function = FormulaFunction(fun)
             names = self.function.names
             start = read_start(start_name, x0, names)

@@ -46,9 +46,7 @@ class Rows:
     @property
     def target_variance(self) -> float:
         weights = None if self.root_weights is None else self.root_weights**2
-        return float(
-            np.average((self.target - np.average(self.target, weights=weights)) ** 2, weights=weights)
-        )
+        return float(np.average((self.target - np.average(self.target, weights=weights)) ** 2, weights=weights))
 
 
 def _sum_of_squares(values: Vector) -> float:

@@ -56,9 +56,7 @@ def _gather(results: list[Result]) -> Result:
     if best.success and not lower.success and not _same_minimum(best, lower):
         note = f" Another start ended lower, at f = {lower.fun:.6g}, as {lower.verdict}."
         best.diagnosis.message += note
-    total, for_verdicts = (
-        sum(getattr(result, name) for result in results) for name in ("nfev", "verdict_nfev")
-    )
+    total, for_verdicts = (sum(getattr(result, name) for result in results) for name in ("nfev", "verdict_nfev"))
     return replace(best, minima=tuple(minima), nfev=total, verdict_nfev=for_verdicts)
 
 

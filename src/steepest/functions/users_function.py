@@ -87,9 +87,7 @@ class UsersFunction:
         if type(gradient) is np.ndarray and gradient.shape == self.shape and gradient.dtype == np.float64:
             return gradient.flatten()
         array = np.asarray(gradient)
-        fits = array.shape == self.shape or (
-            array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2
-        )
+        fits = array.shape == self.shape or (array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2)
         if not fits or array.dtype.kind not in "fiuc":
             found = f"shape {array.shape}" if array.dtype.kind in "fiuc" else repr(gradient)
             raise InputError(f"jac must give numbers in the shape of x0, {self.shape}; got {found}")

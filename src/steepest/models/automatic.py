@@ -130,14 +130,13 @@ class AutoObjective(LinearObjective):
             finding = Verdict.MINIMUM, f"{describe_gap(gap, point.value, proven)} {note}".strip(), advice
         estimate = self.estimate(point)
         remaining = gap if math.isfinite(gap) else estimate.remaining
-        return Evidence(*finding or (None, "", ""), remaining, proven, threshold, estimate.spectrum)
+        verdict, message, advice = finding or (None, "", "")
+        return Evidence(verdict, message, advice, remaining, proven, threshold, estimate.spectrum)
 
     def estimate(self, point: Point) -> Evidence:
         """What the curvature at `point` suggests, with no attempt at a bound."""
         self._follow(point)
-        stale = (
-            self.tracker.measured_decrement > 1e-6 * point.value and self.tracker.curvature.point is not point
-        )
+        stale = self.tracker.measured_decrement > 1e-6 * point.value and self.tracker.curvature.point is not point
         if stale and self.thorough and self.tracker.curvature.plan.joint and not self.problem.loss.quadratic:
             self.tracker.reweigh(point)
         curvature = self.tracker.curvature
@@ -148,15 +147,14 @@ class AutoObjective(LinearObjective):
 
     def _separates(self, point: Point) -> bool:
         """Look for separation as the loss levels off, before its tail is followed down into rounding."""
-        if self.may_separate and not self._separation:
-            if point.value < 1e-5 * self.gain:
-                self._separation = separation.complete(self, point)
-            if not self._separation and self.tracker.decrement < self._look_below * point.value:
-                if not self.gap(point) <= self.threshold(point):
-                    self._look_below /= 1000
-                    self._separation = separation.in_part(
-                        self.tracker.curvature, point, self._earlier(), False
-                    )
+        if self._separation or not self.may_separate:
+            return self._separation is not None
+        if point.value < 1e-5 * self.gain:
+            self._separation = separation.complete(self, point)
+        level = not self._separation and self.tracker.decrement < self._look_below * point.value
+        if level and not self.gap(point) <= self.threshold(point):
+            self._look_below /= 1000
+            self._separation = separation.in_part(self.tracker.curvature, point, self._earlier(), settled=False)
         return self._separation is not None
 
     def _saturation(self, point: Point) -> Finding | None:
@@ -178,10 +176,7 @@ class AutoObjective(LinearObjective):
         value, decrement = self._lowest
         if self._before_the_tail is None and tracker.decrement < 1e-4 * point.value:
             self._before_the_tail = point
-        if (
-            point.value < value - max(self.rounding(point), 1e-13 * point.value)
-            or tracker.decrement < decrement / 2
-        ):
+        if point.value < value - max(self.rounding(point), 1e-13 * point.value) or tracker.decrement < decrement / 2:
             self._lowest, self._idle = (min(point.value, value), min(tracker.decrement, decrement)), 0
         else:
             self._idle += 1
@@ -212,11 +207,7 @@ class AutoObjective(LinearObjective):
         tracker = self.tracker
         while True:
             estimate = tracker.decrement * (DISTRUST if tracker.decrement > 16 * self.grain**2 else 1.0)
-            if (
-                estimate > self.threshold(point)
-                or self.problem.loss.quadratic
-                or tracker.curvature.point is point
-            ):
+            if estimate > self.threshold(point) or self.problem.loss.quadratic or tracker.curvature.point is point:
                 return estimate
             tracker.measure(point)  # Curvature from before the rows saturated is too stiff by any amount.
 
@@ -225,9 +216,7 @@ class AutoObjective(LinearObjective):
         if not self.problem.loss.quadratic and tracker.curvature.core.doubtful:
             # Saturated rows have no curvature: a sample misses them, and an older point may have had others.
             tracker.growth = math.inf if self.may_separate else tracker.growth
-            if tracker.curvature.point is not point or (
-                self.may_separate and tracker.curvature.plan.share < 1
-            ):
+            if tracker.curvature.point is not point or (self.may_separate and tracker.curvature.plan.share < 1):
                 tracker.measure(point)
         return duality_gap(tracker.curvature, point)
 

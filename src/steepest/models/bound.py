@@ -35,9 +35,7 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
         free = core.metric.among(proximal.free(target) | (left != 0))
     # What is left of the tail of a separated row is very little indeed.
     negligible = 1e-18 if objective.may_separate else 1e-13
-    allowed = (
-        LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + negligible * point.value
-    )
+    allowed = LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + negligible * point.value
     left_over = abs(float(left @ free.solve(left)))
     if not left_over <= allowed:
         return np.inf
@@ -73,9 +71,7 @@ def _best_response(curvature: Curvature, point: Point, slope: Vector) -> Vector:
     excess[curvature.core.index] = 0.0
     target = proximal.clip(np.fmin(np.fmax(np.where(excess == 0, 0.0, excess / l2), -radius), radius))
     # Those that run to the limit share it, so the most eager takes all.
-    racing = np.flatnonzero(
-        (np.abs(target) == radius) & (l2 == 0) & (proximal.lower <= 0) & (proximal.upper >= 0)
-    )
+    racing = np.flatnonzero((np.abs(target) == radius) & (l2 == 0) & (proximal.lower <= 0) & (proximal.upper >= 0))
     if racing.size and np.isfinite(radius[racing]).all():
         target[np.delete(racing, np.argmax(np.abs(excess[racing]) * radius[racing]))] = 0.0
     return target

@@ -54,21 +54,15 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         y, predictions, sample_weight = inputs.gathered(y, self.predict(X, offset), sample_weight)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """One more epoch, on these rows. The first call needs `classes` if its `y` lacks any of them."""
         known = getattr(self, "classes_", None)
         if classes is not None:
             classes = find_classes(np.asarray(classes))
             if known is not None and not np.array_equal(classes, known):
-                raise InputError(
-                    f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}"
-                )
+                raise InputError(f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}")
         if isinstance(self.class_weight, str):
-            raise InputError(
-                "partial_fit cannot see the whole data to balance it; give class_weight as a dict"
-            )
+            raise InputError("partial_fit cannot see the whole data to balance it; give class_weight as a dict")
         return self._partial_fit(X, y, sample_weight, offset, known if classes is None else classes)
 
     def _coding(self, classes: Array | None, find: Callable[[], Array]) -> Coding:

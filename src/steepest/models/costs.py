@@ -56,8 +56,6 @@ class Costs:
         if (columns + 1) * self.width <= LARGEST_BLOCK and whole.cost <= budget:
             return whole
         count = columns if self.width > 1 else min(columns, widest)
-        while count and (
-            self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2
-        ):
+        while count and (self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2):
             count = min(count // 2, widest) if count > 16 else 0
         return self.plan(count, False, growth)

@@ -26,12 +26,7 @@ class Core:
     """
 
     def __init__(
-        self,
-        objective: LinearObjective,
-        bend: Bend,
-        sample: Rows,
-        members: Indices,
-        gram: Matrix | None = None,
+        self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, gram: Matrix | None = None
     ) -> None:
         problem = objective.problem
         self.objective = objective
@@ -42,10 +37,7 @@ class Core:
         if not self.whole:
             self.index = (length * np.arange(width)[:, None] + _with_intercept(objective, members)).ravel()
         if gram is None:
-            gram = (
-                sample.total(partial(joint_gram, bend=self.bend, columns=self.columns))[0]
-                * objective.per_weight
-            )
+            gram = sample.total(partial(joint_gram, bend=self.bend, columns=self.columns))[0] * objective.per_weight
         self.gram = gram
         self.l2 = objective.l2[self.index]
         block = gram.copy()
@@ -98,9 +90,7 @@ class Curvature:
     with the most curvature, and the rest get their diagonal.
     """
 
-    def __init__(
-        self, objective: LinearObjective, point: Point, sample: Rows, plan: Plan, members: Indices
-    ) -> None:
+    def __init__(self, objective: LinearObjective, point: Point, sample: Rows, plan: Plan, members: Indices) -> None:
         self.objective = objective
         self.point = point
         self.sample = sample
@@ -140,9 +130,7 @@ class Curvature:
         # The least is the rounding of the targets, or of the link.
         if problem.loss.quadratic:
             least = math.sqrt(totals.squares * objective.per_weight)
-            spread = math.sqrt(
-                objective.gain * max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0)
-            )
+            spread = math.sqrt(objective.gain * max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0))
         else:
             spread = math.sqrt(objective.gain * problem.loss.variance(totals.mean).sum())
             least = float(roots[:, -1].sum()) if problem.fit_intercept else 0.0
@@ -153,9 +141,7 @@ class Curvature:
         proximal = self.objective.proximal
         if proximal is None:
             return float(point.gradient @ self.metric.solve(point.gradient))
-        return max(
-            -self.objective.slope(point, self.metric.proximal_step(point.x, point.gradient, proximal)), 0.0
-        )
+        return max(-self.objective.slope(point, self.metric.proximal_step(point.x, point.gradient, proximal)), 0.0)
 
     def multiply(self, step: Vector, now: Vector | None = None) -> tuple[Vector, float]:
         """The sample's Hessian times `step`; with `now`, also the duality gap that this shift costs there."""
@@ -163,9 +149,7 @@ class Curvature:
         there = None if now is None else self.bend.at if now is self.point.x else objective.predictor(now)
         task = partial(product_sums, bend=self.bend, step=objective.predictor(step), now=there)
         by_weights, by_intercept, cost = self.sample.total(task)
-        return objective.problem.flatten(
-            by_weights, by_intercept
-        ) * objective.per_weight, cost * objective.per_weight
+        return objective.problem.flatten(by_weights, by_intercept) * objective.per_weight, cost * objective.per_weight
 
     def _by_score(self) -> ByScore:
         objective, problem = self.objective, self.objective.problem
@@ -188,16 +172,12 @@ class Curvature:
             level = np.minimum(stiffness, np.partition(stiffness, -count)[-count]).sum() / count / len(total)
             variances = np.maximum(variances, level * ridge)
         columns = Columns.choose(members, problem.origin, problem.fit_intercept)
-        grams = (
-            self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0]
-            * objective.per_weight
-        )
+        grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
         self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
         index = _with_intercept(objective, members)
         diagonals = problem.flatten(variances, total).reshape(problem.shape) + l2
         parts = [
-            BlockDiagonal(own, index, gram + np.diag(l2[index]))
-            for own, gram in zip(diagonals, grams, strict=True)
+            BlockDiagonal(own, index, gram + np.diag(l2[index])) for own, gram in zip(diagonals, grams, strict=True)
         ]
         means[:, members] = 0.0
         shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None

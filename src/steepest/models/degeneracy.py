@@ -57,11 +57,7 @@ def uniqueness(curvature: Curvature, point: Point) -> tuple[str, str]:
         for columns, kind in ((involved & ~constant, "collinear"), (constant, "constant"))
         if columns.any()
     ]
-    blur = (
-        " Any difference between them past the eleventh digit was ignored."
-        if (involved & ~constant).any()
-        else ""
-    )
+    blur = " Any difference between them past the eleventh digit was ignored." if (involved & ~constant).any() else ""
     advice = "Drop the redundant columns, or add an L2 penalty, if the coefficients matter."
     return f"It is not unique: {', and '.join(causes)}.{blur}", advice
 

@@ -53,9 +53,7 @@ def _stepping(objective: LinearObjective, stride: Stride) -> tuple[Vector, Stepp
     kinks = 3 * [np.empty(0)] if proximal is None else [proximal.l1, proximal.lower, proximal.upper]
     flat = stride.gradient_scale, stride.step_scale, state.first, state.second, objective.l2, *kinks
     tables = [vector.reshape(width, vector.size // width) for vector in flat]
-    return objective.centre, Stepping(
-        stride.rule.tag, stride.rule.constants, float(stride.rate), state.bias, *tables
-    )
+    return objective.centre, Stepping(stride.rule.tag, stride.rule.constants, float(stride.rate), state.bias, *tables)
 
 
 def _groups(objective: LinearObjective, stride: Stride) -> tuple[Groups]:
@@ -67,6 +65,4 @@ def _groups(objective: LinearObjective, stride: Stride) -> tuple[Groups]:
     centred = np.flatnonzero(centres).astype(np.uint64)
     multipliers, pushes = np.ones((2, kinds.size))
     rates, decays = kinds.real.copy(), kinds.imag.copy()
-    return (
-        Groups(member_of.astype(np.uint32), rates, decays, centred, centres[centred], multipliers, pushes),
-    )
+    return (Groups(member_of.astype(np.uint32), rates, decays, centred, centres[centred], multipliers, pushes),)

@@ -21,11 +21,7 @@ from steepest.models import inputs
 from steepest.models.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.models.named import RuleObjective
 from steepest.models.parameters import Parameters
-from steepest.models.path import (
-    PenaltyPath,
-    candidate_alphas,
-    cross_validate,
-)
+from steepest.models.path import PenaltyPath, candidate_alphas, cross_validate
 from steepest.models.prediction import predict_rows
 from steepest.models.problem import Problem
 from steepest.models.sources import NO_BATCHES_ON_DASK, local_rows
@@ -67,16 +63,12 @@ class LinearModel(Parameters):
                 penalty = replace(penalty, alpha=self.cv_.best)
             start = self._start(problem, coef_init, intercept_init, self.warm_start)
             self.__dict__.pop("_stream", None)
-            self._keep(
-                partial(train, problem, penalty, settings, self._gain(problem), start, self.standard_errors)
-            )
+            self._keep(partial(train, problem, penalty, settings, self._gain(problem), start, self.standard_errors))
         if not self.result_.success:
             warnings.warn(f"{self.result_.verdict}: {self.result_.message}", ConvergenceWarning, stacklevel=2)
         return self
 
-    def path(
-        self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None
-    ) -> PenaltyPath:
+    def path(self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None) -> PenaltyPath:
         """Fit at each of `alphas`, or at a range chosen from the data. The estimator does not change."""
         model, fits = clone(self).set_params(standard_errors=False), []
         with model._transaction():
@@ -89,9 +81,7 @@ class LinearModel(Parameters):
             for alpha in alphas:
                 start = model._start(problem, None, None, warm=True)
                 model._keep(
-                    partial(
-                        train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), start
-                    )
+                    partial(train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), start)
                 )
                 fits.append((model.coef_, model.intercept_, model.result_.verdict))
         if not fits:
@@ -105,23 +95,14 @@ class LinearModel(Parameters):
         return replace(self.summary_, level=level)
 
     def plot(
-        self,
-        X: Any,
-        y: Any,
-        kind: str | None = None,
-        *,
-        sample_weight: Any = None,
-        offset: Any = None,
-        **options: Any,
+        self, X: Any, y: Any, kind: str | None = None, *, sample_weight: Any = None, offset: Any = None, **options: Any
     ) -> Any:
         """Draw the fit on the data that it was trained on, as `Result.plot` does, and return the figure."""
         return self._result_on(X, y, sample_weight, offset).plot(kind, **self._labels_of(y) | options)
 
     def report(self, path: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> Any:
         """Write the fit on the data that it was trained on to one self-contained HTML page."""
-        return self._result_on(X, y, sample_weight, offset).report(
-            path, summary=self.summary_, **self._labels_of(y)
-        )
+        return self._result_on(X, y, sample_weight, offset).report(path, summary=self.summary_, **self._labels_of(y))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -178,16 +159,10 @@ class LinearModel(Parameters):
         if names is not None and len(names) != rows.n_columns:
             raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
         return Problem.survey(
-            rows,
-            loss,
-            bool(self.fit_intercept),
-            None if names is None else list(map(str, names)),
-            settings.seed,
+            rows, loss, bool(self.fit_intercept), None if names is None else list(map(str, names)), settings.seed
         )
 
-    def _rows(
-        self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
-    ) -> tuple[Rows, Loss]:
+    def _rows(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool) -> tuple[Rows, Loss]:
         X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
         rows: Rows
@@ -273,9 +248,7 @@ class LinearModel(Parameters):
         self._check_fitted()
         X = inputs.as_matrix(self, X, reset=False)
         weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
-        predictor = Predictor(
-            weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1])
-        )
+        predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
         if inputs.is_lazy(X):
             from steepest.models.on_dask import predict_lazily
 

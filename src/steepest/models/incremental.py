@@ -40,9 +40,7 @@ class Stream:
         first, second = problem.column_totals
         if not np.isfinite(second.sum()):
             problem.refuse_values()
-        piece = hash(
-            (*problem.totals.targets, problem.totals.weight, float(first.sum()), float(second.sum()))
-        )
+        piece = hash((*problem.totals.targets, problem.totals.weight, float(first.sum()), float(second.sum())))
         if piece not in self.pieces:
             self.pieces.add(piece)
             self.totals = Totals(*add(self.totals, problem.totals))
@@ -70,9 +68,7 @@ class Stream:
             stepper.stride.gradient_scale / self.gradient_scale,
             stepper.stride.gradient_scale,
         )
-        stepper.stride.state = RuleState(
-            self.state.first * ratio, self.state.second * ratio**2, self.state.bias
-        )
+        stepper.stride.state = RuleState(self.state.first * ratio, self.state.second * ratio**2, self.state.bias)
         stepper.rng, self.visited = self.rng, self.visited + problem.rows.n_rows
         if not settings.textbook:
             # A few rows say little of the columns' scales, so they move the model little.
@@ -92,6 +88,4 @@ class Stream:
         if problem.loss.quadratic:
             return totals
         row = totals.weight / totals.counted
-        return totals._replace(
-            weight=totals.weight + row, targets=totals.targets + row / max(problem.loss.width, 2)
-        )
+        return totals._replace(weight=totals.weight + row, targets=totals.targets + row / max(problem.loss.width, 2))

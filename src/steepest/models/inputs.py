@@ -158,9 +158,7 @@ def as_numbers(
     raise InputError(f"{name} must {allowed}{why}; got {value:g} at position {position}")
 
 
-def as_row_numbers(
-    name: str, values: Any, n_rows: int, low: float = -np.inf, first_row: int = 0
-) -> Vector | None:
+def as_row_numbers(name: str, values: Any, n_rows: int, low: float = -np.inf, first_row: int = 0) -> Vector | None:
     """An optional number for each row; one number stands for all of them."""
     if values is None:
         return None
@@ -174,11 +172,7 @@ def as_alpha(name: str, value: Any, weight: float | None = None) -> float | None
         return None
     if weight is None:
         return check_number(name, value)
-    return (
-        0.0
-        if np.isscalar(value) and value == np.inf
-        else 1 / (check_number(name, value, above_zero=True) * weight)
-    )
+    return 0.0 if np.isscalar(value) and value == np.inf else 1 / (check_number(name, value, above_zero=True) * weight)
 
 
 def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, default: Any) -> list[Any]:
@@ -187,9 +181,7 @@ def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, 
         values = values.to_dict()  # A series says by its labels which column it means.
     if not isinstance(values, Mapping):
         if not hasattr(values, "__len__") or len(values) != count:
-            raise InputError(
-                f"{name} must have one entry for each of the {count} columns, or be a dict by column"
-            )
+            raise InputError(f"{name} must have one entry for each of the {count} columns, or be a dict by column")
         return list(values)
     places: dict[Any, int] = {key: j for keys in (range(count), names or ()) for j, key in enumerate(keys)}
     filled = [default] * count

@@ -71,9 +71,7 @@ class ModelGround:
         return penalties
 
 
-def _plane_sums(
-    block: Block, loss: Loss, predictors: list[Predictor], mixes: Matrix
-) -> tuple[Vector, Vector]:
+def _plane_sums(block: Block, loss: Loss, predictors: list[Predictor], mixes: Matrix) -> tuple[Vector, Vector]:
     """The loss at each mix of the predictors; then the loss at the first, and its slope by the others."""
     sums, tangent = np.zeros(len(mixes)), np.zeros(len(predictors))
     step = max(SCORES_AT_ONCE // loss.width, 1)
@@ -86,9 +84,7 @@ def _plane_sums(
             losses = np.empty(part.n_rows)
             for place, mix in enumerate(mixes):
                 np.dot(mix, layers, out=scores.ravel())
-                sums[place] += apply_loss(
-                    loss.tag, part.y, part.weights, scores, losses, residuals, curvatures
-                )
+                sums[place] += apply_loss(loss.tag, part.y, part.weights, scores, losses, residuals, curvatures)
             total, residuals, _ = part.terms(loss, predictors[0])
             tangent += [total, *(layers[1:] @ residuals.ravel())]
     return sums, tangent

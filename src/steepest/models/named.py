@@ -79,14 +79,10 @@ class RuleObjective(LinearObjective):
         rounded = 2.0 ** np.floor(np.log2(scale) + 0.4871)
         scale = np.where(problem.flatten(self.centre == 0, 0.0) > 0, rounded, scale)
         travel = (
-            np.sqrt(max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0))
-            if problem.loss.quadratic
-            else 2
+            np.sqrt(max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0)) if problem.loss.quadratic else 2
         )
         reach = float(np.sqrt(bends.sum()) * (travel or abs(totals.mean[0]) or 1.0))
-        return Frame(
-            scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2), self.tol / 3
-        )
+        return Frame(scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2), self.tol / 3)
 
     def _largest_curvature(self, scale: Vector, bends: Vector) -> float:
         """Of the score with the most, as if every row bent alike."""
@@ -101,9 +97,7 @@ class RuleObjective(LinearObjective):
             return own * single.flatten(by_weights, by_intercept) / problem.totals.weight
 
         coupling = 1 if problem.loss.width == 1 else 2
-        return max(
-            coupling * float(bends.max()) * largest_eigenvalue(multiply, 1 + np.cos(np.arange(own.size))), 1.0
-        )
+        return max(coupling * float(bends.max()) * largest_eigenvalue(multiply, 1 + np.cos(np.arange(own.size))), 1.0)
 
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-self.problem.rows.n_rows // batch_size)
@@ -124,9 +118,7 @@ class RuleObjective(LinearObjective):
             return excess <= self.tol * self.gain
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
-            return (
-                excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._null_value) + 16 * self.grain**2
-            )
+            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._null_value) + 16 * self.grain**2
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:
@@ -143,11 +135,7 @@ class RuleObjective(LinearObjective):
         finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
         if self.reference is None:
             # A large fit that is plainly short of the minimum needs no closer look.
-            if (
-                not (self.small or finding)
-                and local.remaining > 2 * self.tol * point.value
-                and run.iteration < 50
-            ):
+            if not (self.small or finding) and local.remaining > 2 * self.tol * point.value and run.iteration < 50:
                 return replace(local, threshold=self.tol * point.value)
             self.reference = self._find_reference(auto, here)
         best, found = self.reference
@@ -176,9 +164,7 @@ class RuleObjective(LinearObjective):
         self.grain = auto.grain
         x = self.adopt(run.point.x, auto.centre)
         # Only a small table is followed to where the gradient must tell two values apart.
-        return Reference(
-            self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence
-        )
+        return Reference(self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence)
 
     def _threshold(self, best: Point) -> float:
         # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.

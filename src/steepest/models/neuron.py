@@ -68,22 +68,14 @@ def _count_saturated(objective: "AutoObjective", point: Point) -> int:
 def classify(objective: "AutoObjective", point: Point) -> Finding | None:
     if _down_the_saddle(objective, point) is None:
         return None
-    return (
-        Verdict.SADDLE,
-        "The gradient vanishes, but the loss curves down.",
-        'Leave method and lr at "auto".',
-    )
+    return (Verdict.SADDLE, "The gradient vanishes, but the loss curves down.", 'Leave method and lr at "auto".')
 
 
 def explain_standstill(objective: "AutoObjective", point: Point) -> Finding | None:
     """Why a named rule has all but stopped away from a minimum, if the neuron's shape is the cause."""
     if _count_saturated(objective, point) == objective.problem.totals.counted:
         message = "The sigmoid is saturated on every row, so the loss has almost no slope."
-        return (
-            Verdict.FLAT,
-            message,
-            'Start nearer zero, scale the columns, or leave method and lr at "auto".',
-        )
+        return (Verdict.FLAT, message, 'Start nearer zero, scale the columns, or leave method and lr at "auto".')
     return classify(objective, point) if objective.tracker.decrement <= objective.threshold(point) else None
 
 

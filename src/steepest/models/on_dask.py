@@ -65,8 +65,7 @@ def predict_lazily(X: Any, offset: Any, predictor: Predictor, finish: Callable[[
     like = finish(np.zeros((1, len(predictor.weights))))[:0]
     starts = np.cumsum([0, *lengths[:-1]])
     places = (
-        (0, f", in partition {place}") if np.isnan(start) else (int(start), "")
-        for place, start in enumerate(starts)
+        (0, f", in partition {place}") if np.isnan(start) else (int(start), "") for place, start in enumerate(starts)
     )
     answers = partitions.map(partial(_predict, predictor, finish, like, *place) for place in places)
     return answers.as_array((lengths, *((width,) for width in like.shape[1:])), like)

@@ -13,11 +13,7 @@ from steepest.descent.settings import Settings, make_settings
 from steepest.errors import InputError, check_count
 from steepest.functions.inputs import read_bounds
 from steepest.models import inputs
-from steepest.models.path import (
-    Split,
-    given_splits,
-    random_splits,
-)
+from steepest.models.path import Split, given_splits, random_splits
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
 
@@ -82,9 +78,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         if isinstance(self.cv, Integral):
             return random_splits(problem, check_count("cv", self.cv, least=2))
         if inputs.is_lazy(X):
-            raise InputError(
-                "cv must be a number of folds on Dask data, since a splitter would fetch the rows"
-            )
+            raise InputError("cv must be a number of folds on Dask data, since a splitter would fetch the rows")
         from sklearn.model_selection import check_cv
 
         try:

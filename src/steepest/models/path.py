@@ -61,27 +61,18 @@ def candidate_alphas(problem: Problem, penalty: Penalty) -> Vector:
     if penalty.l1_ratio < 1:
         curvatures = bend * spread**2 / weights / (1 - penalty.l1_ratio)
         ends.append(
-            (
-                30 * curvatures.max(),
-                1e-3 * np.quantile(curvatures, 0.02) * min(1, 100 / problem.totals.counted) ** 0.5,
-            )
+            (30 * curvatures.max(), 1e-3 * np.quantile(curvatures, 0.02) * min(1, 100 / problem.totals.counted) ** 0.5)
         )
     if penalty.l1_ratio > 0:
-        null = AutoObjective(problem, Penalty(0.0), 1.0, FOLD_TOLERANCE, False).sweep(
-            problem.null_model(), None
-        )[0]
+        null = AutoObjective(problem, Penalty(0.0), 1.0, FOLD_TOLERANCE, False).sweep(problem.null_model(), None)[0]
         if not null.finite:
             problem.refuse_values()
         slopes = np.abs(problem.predictor(null.gradient, problem.origin).weights).max(axis=0)[penalised]
         strongest = float((slopes / weights).max()) / penalty.l1_ratio or 1.0
         noise = np.sqrt(2 * null.value * bend / problem.totals.counted) * np.quantile(spread / weights, 0.02)
-        ends.append(
-            (strongest * (1 + 1e-9), min(0.01 * noise / penalty.l1_ratio or np.inf, 1e-3 * strongest))
-        )
+        ends.append((strongest * (1 + 1e-9), min(0.01 * noise / penalty.l1_ratio or np.inf, 1e-3 * strongest)))
     strongest, weakest = np.min(ends, axis=0)
-    return np.geomspace(
-        strongest, weakest, min(int(STEPS_PER_DECADE * np.log10(strongest / weakest)) + 2, 100)
-    )
+    return np.geomspace(strongest, weakest, min(int(STEPS_PER_DECADE * np.log10(strongest / weakest)) + 2, 100))
 
 
 def cross_validate(problem: Problem, penalty: Penalty, splits: Sequence[Split]) -> CrossValidation:
@@ -100,15 +91,11 @@ def cross_validate(problem: Problem, penalty: Penalty, splits: Sequence[Split]) 
     return CrossValidation(alphas[: len(losses)], np.array(losses))
 
 
-def _held_out_losses(
-    problem: Problem, penalty: Penalty, alphas: Vector, split: Split
-) -> Iterator[tuple[float, float]]:
+def _held_out_losses(problem: Problem, penalty: Penalty, alphas: Vector, split: Split) -> Iterator[tuple[float, float]]:
     training = problem.on(problem.rows.changed(split[0]), problem.pilot)
     held_out = problem.on(problem.rows.changed(split[1]))
     if not (training.totals.weight > 0 and held_out.totals.weight > 0):
-        raise InputError(
-            f"cv leaves a fold with no rows to train or test on; there are {problem.totals.counted}"
-        )
+        raise InputError(f"cv leaves a fold with no rows to train or test on; there are {problem.totals.counted}")
     settings = make_settings(max_iter=FOLD_STEPS)
     objective = RoughObjective(training, replace(penalty, alpha=alphas[0]), 1.0, FOLD_TOLERANCE, False)
     point = objective.evaluate(objective.adopt(training.null_model(), objective.centre))
@@ -125,9 +112,7 @@ def _held_out_losses(
 def random_splits(problem: Problem, count: int) -> list[Split]:
     """`count` folds of shuffled rows, with each class spread evenly among them."""
     deal = partial(_dealt, count=count, seed=problem.seed, by_class=problem.loss.tag in (LOGISTIC, SOFTMAX))
-    return [
-        (partial(deal, fold=fold, held=False), partial(deal, fold=fold, held=True)) for fold in range(count)
-    ]
+    return [(partial(deal, fold=fold, held=False), partial(deal, fold=fold, held=True)) for fold in range(count)]
 
 
 def given_splits(n_rows: int, pairs: Sequence[tuple[Array, Array]]) -> list[Split]:

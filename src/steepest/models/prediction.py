@@ -31,9 +31,7 @@ def predict_rows(
     with np.errstate(all="ignore"), single_threaded_blas():
         parts, total = rows.total(task)
         if not np.isfinite(total):
-            check_values(
-                rows.changed(lambda block: block._replace(first_row=first_row + block.first_row)), None
-            )
+            check_values(rows.changed(lambda block: block._replace(first_row=first_row + block.first_row)), None)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

@@ -70,9 +70,7 @@ class Problem:
     pilot: Rows
 
     @classmethod
-    def survey(
-        cls, rows: Rows, loss: Loss, fit_intercept: bool, names: Sequence[str] | None, seed: int
-    ) -> "Problem":
+    def survey(cls, rows: Rows, loss: Loss, fit_intercept: bool, names: Sequence[str] | None, seed: int) -> "Problem":
         totals = Totals(*rows.total(partial(target_sums, loss=loss)))
         if not totals.weight > 0:
             raise InputError("sample_weight is zero for every row; at least one weight must be non-zero")
@@ -98,9 +96,7 @@ class Problem:
     def on(self, rows: Rows, pilot: Rows | None = None) -> "Problem":
         """The same model on other rows like these."""
         totals = Totals(*rows.total(partial(target_sums, loss=self.loss)))
-        return Problem(
-            rows, self.loss, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows
-        )
+        return Problem(rows, self.loss, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -171,18 +167,13 @@ class Problem:
 
     def refuse_values(self) -> NoReturn:
         check_values(self.rows, self.names)
-        raise InputError(
-            "X, y or the starting coefficients are so large that the loss overflows; rescale them"
-        )
+        raise InputError("X, y or the starting coefficients are so large that the loss overflows; rescale them")
 
 
 def check_values(rows: Rows, names: Sequence[str] | None) -> None:
     """Raise if X holds NaN or inf. It is called only once a sum has come out so, which spares a pass."""
     for row, column, value in rows.total(first_not_finite)[0]:
-        kind, label = (
-            "NaN" if np.isnan(value) else "infinity",
-            column if names is None else repr(names[column]),
-        )
+        kind, label = ("NaN" if np.isnan(value) else "infinity", column if names is None else repr(names[column]))
         raise InputError(f"X contains {kind} at row {row}, column {label}; fill or drop such values")
 
 

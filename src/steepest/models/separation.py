@@ -41,7 +41,7 @@ def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) 
     # A column that is non-zero on saturated rows alone is the commonest case, and needs no dense Hessian.
     spread = problem.flatten(problem.spread, 1.0)
     lone = curvature.diagonal < bend.cutoff * objective.per_weight * problem.totals.counted * spread**2
-    lone &= problem.flatten(problem.moments.variance > 0, 1.0) > 0
+    lone &= problem.flatten(problem.moments.variance, 1.0) > 0
     candidates = [point.x * lone * objective.unpenalised]
     loose = None
     if curvature.plan.joint:
@@ -55,7 +55,9 @@ def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) 
             return _unbounded(objective, away, "partial")
     if not settled or not any(_may_follow(objective, point, away) for away in candidates):
         return None
-    message = f"Some rows are saturated and may be separable by {_named(objective, candidates[0])}: no minimum is shown."
+    message = (
+        f"Some rows are saturated and may be separable by {_named(objective, candidates[0])}: no minimum is shown."
+    )
     return Verdict.FLAT, message, _advice(objective)
 
 
@@ -88,11 +90,7 @@ def _unbounded(objective: LinearObjective, away: Vector, extent: str) -> Finding
     if objective.problem.loss.tag == POISSON:
         rows = "Rows with a count of zero are separable from the rest"
     else:
-        rows = (
-            "The classes are separable"
-            if extent == "complete"
-            else "Some rows are separable from the other classes"
-        )
+        rows = "The classes are separable" if extent == "complete" else "Some rows are separable from the other classes"
     chiefly = ", chiefly" if extent == "complete" and objective.problem.rows.n_columns > 1 else ""
     cause = f"{rows}{chiefly} by {_named(objective, away)} ({extent} separation)"
     return Verdict.UNBOUNDED, f"{cause}: the loss keeps falling as the coefficients grow.", _advice(objective)
@@ -108,4 +106,5 @@ def _advice(objective: LinearObjective) -> str:
     loss = objective.problem.loss
     if not loss.variance(objective.problem.totals.mean).all():
         return "Every target that has any weight is at one end of its range, so there is nothing to fit."
-    return f"Add a penalty ({'alpha above 0' if loss.tag in (POISSON, NEURON) else 'a finite C'}), or drop the columns named."
+    penalty = "alpha above 0" if loss.tag in (POISSON, NEURON) else "a finite C"
+    return f"Add a penalty ({penalty}), or drop the columns named."

@@ -27,9 +27,7 @@ def local_rows(
     return rows_of(X, coding.encode(y), weights, offset, threads, coding.loss.width), coding.loss
 
 
-def rows_of(
-    X: Any, y: Vector, weights: Vector | None, offset: Vector | None, threads: int, width: int
-) -> Rows:
+def rows_of(X: Any, y: Vector, weights: Vector | None, offset: Vector | None, threads: int, width: int) -> Rows:
     """For a loss with `width` scores."""
     if isinstance(X, np.memmap):
         mapped = MappedRows(X, y, weights, offset, threads)

@@ -24,9 +24,7 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable
 
     def multiply(vector: Vector) -> Vector:
         step = problem.predictor(vector, np.zeros(problem.rows.n_columns))
-        by_weights, by_intercept, _ = problem.pilot.total(
-            partial(product_sums, bend=curvature.bend, step=step)
-        )
+        by_weights, by_intercept, _ = problem.pilot.total(partial(product_sums, bend=curvature.bend, step=step))
         return problem.flatten(by_weights, by_intercept) * objective.per_weight + objective.l2 * vector
 
     start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(
@@ -34,16 +32,11 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable
     )
     steps = POWER_STEPS if problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) else 2
     # Among so many columns some direction has next to no curvature from the data.
-    ends = (
-        float(objective.l2[objective.l2 > 0].min(initial=np.inf)),
-        largest_eigenvalue(multiply, start, steps),
-    )
+    ends = (float(objective.l2[objective.l2 > 0].min(initial=np.inf)), largest_eigenvalue(multiply, start, steps))
     return partial(tuple, (0.0 if ends[0] == np.inf else ends[0], ends[1]))  # type: ignore[return-value]
 
 
-def largest_eigenvalue(
-    multiply: Callable[[Vector], Vector], start: Vector, steps: int = POWER_STEPS
-) -> float:
+def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector, steps: int = POWER_STEPS) -> float:
     """A few Lanczos steps, which approach it from below."""
     basis, products = [start / (np.linalg.norm(start) or 1.0)], []
     for _ in range(min(steps, start.size)):
@@ -52,9 +45,7 @@ def largest_eigenvalue(
         if not np.linalg.norm(fresh) > 1e-6 * np.linalg.norm(products[-1]):
             break
         basis.append(fresh / np.linalg.norm(fresh))
-    return float(
-        np.linalg.eigvalsh(np.nan_to_num(np.array(basis[: len(products)]) @ np.array(products).T))[-1]
-    )
+    return float(np.linalg.eigvalsh(np.nan_to_num(np.array(basis[: len(products)]) @ np.array(products).T))[-1])
 
 
 def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:

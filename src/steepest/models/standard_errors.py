@@ -46,11 +46,7 @@ def summarise(objective: LinearObjective, result: Result, classes: Any, wanted: 
         names = _ByClass(list(classes[1:]), names)
     estimated_noise = problem.loss.tag in (SQUARED, NEURON)
     freedom = problem.totals.counted - problem.size if estimated_noise else None
-    reason = (
-        _reason_to_withhold(objective, result, freedom)
-        if wanted
-        else "fit with standard_errors=True for them."
-    )
+    reason = _reason_to_withhold(objective, result, freedom) if wanted else "fit with standard_errors=True for them."
     variances = None if reason else _variances(objective, result.x)
     if variances is None:
         reason = reason or "the columns are collinear or constant, so the coefficients are not unique."
@@ -82,19 +78,14 @@ def _variances(objective: LinearObjective, x: Vector) -> Vector | None:
     width, length = problem.shape
     unbounded = AutoObjective(problem, Penalty(0.0), objective.gain, TOLERANCE, thorough=False)
     core = Core(
-        unbounded,
-        unbounded.bend(problem.moved(x, problem.origin)),
-        problem.rows,
-        np.arange(problem.rows.n_columns),
+        unbounded, unbounded.bend(problem.moved(x, problem.origin)), problem.rows, np.arange(problem.rows.n_columns)
     )
     if core.metric.factor.null.size:
         return None
     inverse = core.metric.factor.inverse().reshape(width, length, width, length) * objective.per_weight
     blocks = [inverse[0, :, 0]]
     if width > 1:
-        blocks = [
-            inverse[k, :, k] - inverse[k, :, 0] - inverse[0, :, k] + inverse[0, :, 0] for k in range(1, width)
-        ]
+        blocks = [inverse[k, :, k] - inverse[k, :, 0] - inverse[0, :, k] + inverse[0, :, 0] for k in range(1, width)]
     variances: Vector = np.array([block.diagonal() for block in blocks])
     if problem.fit_intercept:
         at_zero = np.append(-problem.origin, 1.0)

@@ -40,9 +40,7 @@ class Classes:
 
     def __post_init__(self) -> None:
         if self.labels.size < 2:
-            raise InputError(
-                f"y has only one class, {self.labels.tolist()[0]!r}; a classifier needs at least two"
-            )
+            raise InputError(f"y has only one class, {self.labels.tolist()[0]!r}; a classifier needs at least two")
         if self.labels.size > MOST_CLASSES:
             raise InputError(f"y has {self.labels.size:,} classes, and the limit is {MOST_CLASSES:,}")
 
@@ -54,9 +52,7 @@ class Classes:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
         labels = self.labels
         if self.given and not (known := np.isin(y, labels)).all():
-            raise InputError(
-                f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}"
-            )
+            raise InputError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}")
         if labels.size == 2:
             return np.asarray(y == labels[1], np.float64)
         return np.minimum(np.searchsorted(labels, y), labels.size - 1).astype(np.float64)
@@ -83,15 +79,11 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
         classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
     except TypeError as error:
-        raise InputError(
-            "Unknown label type: y has missing labels, or mixes labels of different types"
-        ) from error
+        raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
     if missing:
         raise InputError("y has missing labels; drop those rows")
     if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:
-        raise InputError(
-            "Unknown label type: y is continuous, and a classifier needs classes; use a regressor"
-        )
+        raise InputError("Unknown label type: y is continuous, and a classifier needs classes; use a regressor")
     return classes
 
 

@@ -88,9 +88,7 @@ class Tracker:
     def reweigh(self, point: Point) -> None:
         """Measure again on the same sample, which takes no pass."""
         stale = self.curvature
-        self.curvature = Curvature(
-            self.objective, point, stale.sample, stale.plan, stale.core.columns.members
-        )
+        self.curvature = Curvature(self.objective, point, stale.sample, stale.plan, stale.core.columns.members)
         self.decrement = self.measured_decrement = self.curvature.decrement(point)
         self._anticipate(point)
 

@@ -20,12 +20,7 @@ _PILOT_SETTINGS = make_settings(max_iter=PILOT_STEPS)
 
 
 def train(
-    problem: Problem,
-    penalty: Penalty,
-    settings: Settings,
-    gain: float,
-    start: Vector | None,
-    thorough: bool = False,
+    problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None, thorough: bool = False
 ) -> Result:
     """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
     objective: LinearObjective
@@ -51,15 +46,11 @@ def first_point(objective: LinearObjective) -> Point:
     if not (enough and isinstance(objective, AutoObjective)):
         return objective.evaluate(null)
     sample = problem.on(problem.pilot)
-    pilot = RoughObjective(
-        sample, objective.penalty, objective.gain, 0.3 * problem.size / sample.rows.n_rows, False
-    )
+    pilot = RoughObjective(sample, objective.penalty, objective.gain, 0.3 * problem.size / sample.rows.n_rows, False)
     pilot.tracker.budget = max(pilot.tracker.budget, objective.tracker.costs.sweep)
     if not problem.loss.quadratic:
         # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
-        extents = sample.rows.total(
-            lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],)
-        )[0]
+        extents = sample.rows.total(lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],))[0]
         bend = objective.gain * problem.loss.variance(problem.totals.mean).mean()
         pilot.l2 = pilot.l2 + problem.flatten(
             PRIOR_ROWS * bend / sample.rows.n_rows * np.max(extents, axis=0) ** 2, 0.0

@@ -25,13 +25,7 @@ class Chart:
         self.data: list[Json] = []
         self.moving: list[Json] = []
         margin = {"l": 70, "r": 20, "t": 10, "b": 50}
-        self.layout = {
-            "margin": margin,
-            "font": {"color": INK},
-            "showlegend": False,
-            "uirevision": 1,
-            **layout,
-        }
+        self.layout = {"margin": margin, "font": {"color": INK}, "showlegend": False, "uirevision": 1, **layout}
 
     def add_path(self, iteration: Array, points: Matrix, colour: str, mode: str, **more: Any) -> None:
         """`more` with `head=True` shows only the newest point."""
@@ -63,10 +57,7 @@ def charts(scene: Scene) -> dict[str, Chart]:
         found["curve"] = _curve(scene)
     elif scene.result.objective is not None:
         found = {"surface": _surface(scene), "contour": _contour(scene)}
-    return found | {
-        "loss": _progress(scene, loss_series(scene)),
-        "gradient": _progress(scene, gradient_series(scene)),
-    }
+    return found | {"loss": _progress(scene, loss_series(scene)), "gradient": _progress(scene, gradient_series(scene))}
 
 
 def _axis(name: str, **more: Any) -> Json:

@@ -107,9 +107,7 @@ def _panels(scene: Scene, kind: str, alone: bool) -> list[list[str]]:
     return [["curve"] if single else ["contour"] if alone else ["surface", "contour"], below]
 
 
-def compose(
-    scene: Scene, rows: list[list[str]], title: str, shown: bool = False
-) -> tuple[Figure, list[Mover]]:
+def compose(scene: Scene, rows: list[list[str]], title: str, shown: bool = False) -> tuple[Figure, list[Mover]]:
     """A new figure. An empty `title` leaves out the heading."""
     names = [name for row in rows for name in row]
     width = 7.5 if len(names) == 1 else 12.0 if len(rows[0]) > 1 else 10.0

@@ -39,9 +39,7 @@ def draw_fit(ax: Any, scene: Scene) -> list[Mover]:
         legend(ax, loc=f"upper {side}", bbox_to_anchor=(0, 0, 1, 0.92), handlelength=1, handletextpad=0.5)
 
     def show(until: float) -> None:
-        line.set_ydata(
-            data.curve(history.path[np.searchsorted(history.path_iteration, until, "right") - 1], along)
-        )
+        line.set_ydata(data.curve(history.path[np.searchsorted(history.path_iteration, until, "right") - 1], along))
 
     return [Mover([line], show)] if data.moves else []
 

@@ -63,6 +63,4 @@ class FunctionGround:
     def values(self, frame: Matrix, places: Matrix) -> Vector:
         bounds, step = self.objective.proximal, max(NUMBERS_AT_ONCE // frame.shape[1], 1)
         blocks = (frame[0] + places[low : low + step] @ frame[1:] for low in range(0, len(places), step))
-        return np.concatenate(
-            [self.objective.values(x if bounds is None else bounds.clip(x)) for x in blocks]
-        )
+        return np.concatenate([self.objective.values(x if bounds is None else bounds.clip(x)) for x in blocks])

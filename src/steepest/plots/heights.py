@@ -26,9 +26,7 @@ class Heights:
         values = np.clip(grid[np.isfinite(grid)], -LARGEST, LARGEST)
         on_path = np.clip(on_path[np.isfinite(on_path)], -LARGEST, LARGEST)
         if not (values.size and on_path.size):
-            values = on_path = (
-                np.concatenate([values, on_path]) if values.size + on_path.size else np.zeros(1)
-            )
+            values = on_path = np.concatenate([values, on_path]) if values.size + on_path.size else np.zeros(1)
         lowest, low, middle, high, highest = map(float, np.quantile(values, [0, 0.02, 0.5, 0.9, 1]))
         # A pole, up or down, is cut off rather than left to flatten everything else.
         floor = min(max(lowest, low - 2 * (high - low)), max(on_path.min(), 2 * lowest - high))
@@ -82,7 +80,5 @@ def _roundest(low: float, high: float) -> float:
 def _written(value: float) -> str:
     text = f"{value:.14g}"
     if len(text) > 5:
-        text = min(
-            text, np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("+", ""), key=len
-        )
+        text = min(text, np.format_float_scientific(float(text), trim="-", exp_digits=1).replace("+", ""), key=len)
     return text.replace("-", "−")

@@ -11,15 +11,7 @@ from steepest.arrays import Indices, Matrix, Vector
 from steepest.descent.result import Result
 from steepest.plots.ground import Ground
 from steepest.plots.heights import Heights
-from steepest.plots.plane import (
-    RUNAWAY_REACH,
-    Plane,
-    choose_plane,
-    choose_view,
-    cut_at_edge,
-    inside,
-    points_to_show,
-)
+from steepest.plots.plane import RUNAWAY_REACH, Plane, choose_plane, choose_view, cut_at_edge, inside, points_to_show
 from steepest.plots.window import Window
 
 DRAPE_POINTS = 1500
@@ -58,9 +50,7 @@ class Landscape:
         on_path = [track.loss[inside(track.places, self.view)] for track in self.tracks.values()]
         known = np.concatenate(on_path)
         if self.projected:
-            known = self._interpolate(
-                self.values, np.vstack([track.places for track in self.tracks.values()])
-            )
+            known = self._interpolate(self.values, np.vstack([track.places for track in self.tracks.values()]))
         return Heights.choose(self.values, known, 0.12 if len(self.grid) == 2 else 0.01)
 
     @cached_property

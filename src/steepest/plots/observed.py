@@ -58,15 +58,7 @@ def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
     predicted, target = predict(result.x, *rows.columns), result.curve.target
     weights = np.ones(len(rows)) if rows.root_weights is None else rows.root_weights**2
     observed = Observed(
-        predicted,
-        rows.target,
-        predicted,
-        weights,
-        f"predicted {target}",
-        target,
-        lambda _, x: x,
-        False,
-        total,
+        predicted, rows.target, predicted, weights, f"predicted {target}", target, lambda _, x: x, False, total
     )
     if len(names) != 1:
         return observed

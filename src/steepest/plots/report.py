@@ -29,9 +29,7 @@ MOST_MOMENTS = 200
 MOST_COEFFICIENTS = 500
 
 
-def report(
-    subject: Result | Comparison, path: FileName, summary: Summary | None = None, **options: Any
-) -> Path:
+def report(subject: Result | Comparison, path: FileName, summary: Summary | None = None, **options: Any) -> Path:
     check_report_name(path)
     check_output(os.fspath(path), [])
     with np.errstate(all="ignore"):
@@ -60,9 +58,7 @@ def _page(scene: Scene, summary: Summary) -> str:
         caveats=escape(" ".join(scene.caveats)) if boxes else "",
         curves=curves,
         fit=_fit(scene) if scene.has_data else "",
-        heading="Coefficients"
-        if scene.has_data
-        else "Where " + (escape(best) if scene.race else "it") + " ended",
+        heading="Coefficients" if scene.has_data else "Where " + (escape(best) if scene.race else "it") + " ended",
         estimates=markup.summary_html(summary, MOST_COEFFICIENTS),
         measures=markup.measures_html(result.diagnosis),
         plotly=get_plotlyjs(),
@@ -75,17 +71,14 @@ def _page(scene: Scene, summary: Summary) -> str:
 def _verdicts(scene: Scene) -> str:
     if not isinstance(scene.subject, Comparison):
         return markup.verdict_html(scene.result.diagnosis)
-    each = (
-        f"<h3>{escape(name)}</h3>{markup.verdict_html(run.diagnosis)}" for name, run in scene.runs.items()
-    )
+    each = (f"<h3>{escape(name)}</h3>{markup.verdict_html(run.diagnosis)}" for name, run in scene.runs.items())
     details = f"<details><summary>Each verdict, with advice</summary>{''.join(each)}</details>"
     return f'<div class="scroll">{markup.race_html(scene.subject)}</div>{details}'
 
 
 def _key(scene: Scene) -> str:
     entries = (
-        f'<span><i style="background:{colour}"></i>{escape(name)}</span>'
-        for name, colour in colours(scene).items()
+        f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in colours(scene).items()
     )
     return "".join(entries) if scene.race else ""
 

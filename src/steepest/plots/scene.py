@@ -28,13 +28,7 @@ if TYPE_CHECKING:
     from steepest.models.objective import LinearObjective
 
 # By the tag of the loss.
-_MODELS = (
-    "Linear regression",
-    "Logistic regression",
-    "Poisson regression",
-    "Sigmoid neuron",
-    "Softmax regression",
-)
+_MODELS = ("Linear regression", "Logistic regression", "Poisson regression", "Sigmoid neuron", "Softmax regression")
 # The last landscape of each objective, so that a second picture or a report costs no evaluations.
 _SURVEYED: WeakKeyDictionary[Objective, tuple[object, Landscape]] = WeakKeyDictionary()
 
@@ -178,9 +172,7 @@ class Scene:
         paths = "paths" if self.race else "path"
         if runaways:
             paths = f"early {paths}" if runaways == len(self.runs) else "paths that do not run away"
-        beyond = (
-            "The plane runs on past the bounds." if self.model else "Past a bound, the value is that on it."
-        )
+        beyond = "The plane runs on past the bounds." if self.model else "Past a bound, the value is that on it."
         return [f"This plane holds {percent:g}% of the {paths} through {space}.", *[beyond] * bounded]
 
 

@@ -14,18 +14,7 @@ from steepest.plots.scene import Scene, shorten
 
 INK, MUTED, HATCH, FAINT = "#1f2933", "#5f6b7a", "#c3cad3", "#e3e7ec"
 RED, BLUE = "#d7301f", "#2166ac"
-RACE_COLOURS = (
-    RED,
-    BLUE,
-    "#e69f00",
-    "#009e73",
-    "#8e44ad",
-    "#17becf",
-    "#e377c2",
-    "#222222",
-    "#8c564b",
-    "#7f8c00",
-)
+RACE_COLOURS = (RED, BLUE, "#e69f00", "#009e73", "#8e44ad", "#17becf", "#e377c2", "#222222", "#8c564b", "#7f8c00")
 MOST_MARKED = 120
 
 
@@ -75,9 +64,7 @@ def legend_entry(scene: Scene, name: str) -> str:
     return " " + plain(scene.label(name), 60)
 
 
-def trace(
-    ax: Any, iteration: Array, points: Matrix, colour: str, *, halo: bool = False, **style: Any
-) -> Mover:
+def trace(ax: Any, iteration: Array, points: Matrix, colour: str, *, halo: bool = False, **style: Any) -> Mover:
     """A line through `points`, in two or three dimensions, that can be shown up to any iteration."""
     effects = [withStroke(linewidth=style.get("lw", 1.8) + 1.1, foreground="white", alpha=0.6)] * halo
     (line,) = ax.plot(

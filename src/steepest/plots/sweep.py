@@ -45,9 +45,7 @@ def sweep(scene: Scene) -> list[Sweep]:
         rule = own.rule if isinstance(own.rule, Rule) else GD()
         fixed: dict[str, Any] = {"lr": 1.0, "tol": 0.0, "schedule": None, "callback": None, "progress": False}
         chosen[rule, own.batch_size] = replace(own, rule=rule, gtol=None, ftol=None, **fixed)
-    steps = min(
-        _wanted_steps(scene.result, end.condition_number), _affordable_steps(scene, [*chosen.values()])
-    )
+    steps = min(_wanted_steps(scene.result, end.condition_number), _affordable_steps(scene, [*chosen.values()]))
     sweeps = []
     for (rule, _), settings in chosen.items():
         factor, settings = rule.stable_limit(), replace(settings, max_iter=steps)

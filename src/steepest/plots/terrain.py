@@ -50,9 +50,7 @@ def draw_surface(ax: Any, scene: Scene) -> list[Mover]:
         steps = landscape.on_surface(track)
         movers.append(trace(ax, *landscape.draped(track), colour, **_line_style(scene, name)))
         if len(steps) <= MOST_MARKED:
-            movers.append(
-                trace(ax, track.iteration, steps, colour, ls="", zorder=6, **step_marks(len(steps)))
-            )
+            movers.append(trace(ax, track.iteration, steps, colour, ls="", zorder=6, **step_marks(len(steps))))
         _mark_ends(ax, scene, name, steps)
     ax.set(xlim=landscape.view[0], ylim=landscape.view[1], zlim=(0, 1))
     _dress_space(ax, scene)
@@ -62,9 +60,7 @@ def draw_surface(ax: Any, scene: Scene) -> list[Mover]:
 def _dress_space(ax: Any, scene: Scene) -> None:
     ticks, labels = scene.landscape.scale.ticks()
     ax.set_zticks(ticks, labels)
-    for axis, name in zip(
-        (ax.xaxis, ax.yaxis, ax.zaxis), (*scene.axis_names, scene.height_name), strict=True
-    ):
+    for axis, name in zip((ax.xaxis, ax.yaxis, ax.zaxis), (*scene.axis_names, scene.height_name), strict=True):
         axis.set_label_text(plain(name, 32), color=INK)
         axis.set_pane_color((1, 1, 1, 0))
         axis.line.set_color(MUTED)
@@ -113,9 +109,7 @@ def _draw_paths(ax: Any, scene: Scene, paths: dict[str, Matrix]) -> list[Mover]:
     movers = []
     for name, colour in colours(scene).items():
         points, iteration = paths[name], scene.landscape.tracks[name].iteration
-        movers.append(
-            trace(ax, iteration, points, colour, **_line_style(scene, name), **step_marks(len(points)))
-        )
+        movers.append(trace(ax, iteration, points, colour, **_line_style(scene, name), **step_marks(len(points))))
         _mark_ends(ax, scene, name, points)
     return movers
 
@@ -134,17 +128,13 @@ def _hatch_undefined(ax: Any, scene: Scene) -> None:
     if undefined.any():
         style = {"fc": "none", "ec": HATCH, "hatch": "///", "lw": 0, "zorder": 0}
         low, high = landscape.view[1] if undefined.ndim == 2 else (-1, 2)
-        ax.fill_between(
-            landscape.grid[0], low, high, where=undefined if undefined.ndim == 1 else None, **style
-        )
+        ax.fill_between(landscape.grid[0], low, high, where=undefined if undefined.ndim == 1 else None, **style)
 
 
 def _mark_ends(ax: Any, scene: Scene, name: str, points: Matrix) -> None:
     run, leaves = scene.runs[name], scene.landscape.tracks[name].leaves
     start, end = (
-        (None, None)
-        if scene.race
-        else ("start", "leaves the view" if leaves else _END_NAMES.get(run.verdict, "end"))
+        (None, None) if scene.race else ("start", "leaves the view" if leaves else _END_NAMES.get(run.verdict, "end"))
     )
     ax.plot(*points[:1].T, "o", mfc="white", mec=INK, mew=1.5, ms=8, zorder=7, label=start)
     marker, size = ("*", 16) if run.success else ("X", 10)

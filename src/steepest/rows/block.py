@@ -35,9 +35,7 @@ class Block(NamedTuple):
     first_row: int = 0
 
     @classmethod
-    def of(
-        cls, X: Any, y: Vector, weights: Vector | None, offset: Vector | None, first_row: int = 0
-    ) -> "Block":
+    def of(cls, X: Any, y: Vector, weights: Vector | None, offset: Vector | None, first_row: int = 0) -> "Block":
         """From a contiguous float matrix or a CSR matrix, and contiguous float64 vectors."""
         weights, offset = (ABSENT if vector is None else frozen(vector) for vector in (weights, offset))
         return cls(Storage.of(X), frozen(y), weights, offset, ABSENT, first_row)
@@ -83,9 +81,7 @@ class Block(NamedTuple):
         """The summed loss, and each row's weighted residuals and curvatures."""
         scores = self.scores(predictor)
         residuals, curvatures = np.empty(scores.shape), np.empty(scores.shape)
-        total = apply_loss(
-            loss.tag, self.y, self.weights, scores, np.empty(self.n_rows), residuals, curvatures
-        )
+        total = apply_loss(loss.tag, self.y, self.weights, scores, np.empty(self.n_rows), residuals, curvatures)
         return total, residuals, curvatures
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:

@@ -64,9 +64,7 @@ def log(x: float) -> float:
     mantissa = np.int64((bits & MANTISSA) | ONE_BITS).view(np.float64)
     high = mantissa > ROOT_2
     pivot = 2.0 if high else 1.0
-    return float(
-        (twos + 1.0 if high else twos) * LOG_2 + _log_of_ratio((mantissa - pivot) / (mantissa + pivot))
-    )
+    return float((twos + 1.0 if high else twos) * LOG_2 + _log_of_ratio((mantissa - pivot) / (mantissa + pivot)))
 
 
 @share

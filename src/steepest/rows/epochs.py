@@ -147,9 +147,7 @@ def _residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> N
     """Turn the scores of these rows into their residuals."""
     y, weights = batches.y, batches.weights
     if tag == SOFTMAX:
-        apply_softmax(
-            y[low:high], weights[low:high], work.scores, work.losses, work.residuals, work.curvatures
-        )
+        apply_softmax(y[low:high], weights[low:high], work.scores, work.losses, work.residuals, work.curvatures)
     else:
         fill_terms(tag, y, weights, low, high - low, work.z, work.losses, work.r, work.h)
 
@@ -186,9 +184,7 @@ def step(rule: Stepping, x: Matrix, gradient: Matrix) -> None:
 
 
 @lean_kernel
-def run_batches(
-    X: Any, batches: Batches, tag: int, work: Work, centre: Vector, rule: Stepping, x: Matrix
-) -> None:
+def run_batches(X: Any, batches: Batches, tag: int, work: Work, centre: Vector, rule: Stepping, x: Matrix) -> None:
     """A step of any rule for each batch."""
     order, _, _, offset, size, gain = batches
     width, n_columns = x.shape[0], centre.size
@@ -206,9 +202,7 @@ def run_batches(
             for at in range(low, high):
                 _look_ahead(X, order, at)
                 for k in range(width):
-                    scores[at - low, k] = (
-                        shift[k] + row_dot(X, order[at], x, k) + (offset[at] if offset.size else 0.0)
-                    )
+                    scores[at - low, k] = shift[k] + row_dot(X, order[at], x, k) + (offset[at] if offset.size else 0.0)
             _residuals(tag, batches, low, high, work)
             for at in range(low, high):
                 for k in range(width):

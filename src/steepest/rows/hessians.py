@@ -36,9 +36,7 @@ def row_curvatures(block: Block, bend: Bend) -> Matrix:
 
 
 def count_saturated(block: Block, bend: Bend) -> tuple[int]:
-    return (
-        int(np.count_nonzero((row_curvatures(block, bend) == 0).any(axis=1) & (block.row_weights() > 0))),
-    )
+    return (int(np.count_nonzero((row_curvatures(block, bend) == 0).any(axis=1) & (block.row_weights() > 0))),)
 
 
 def _own_curvatures(block: Block, bend: Bend) -> Matrix:
@@ -55,9 +53,7 @@ def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
 
 def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:
     """Each score's own Hessian over `columns`."""
-    return (
-        np.array([block.X.gram(columns, np.ascontiguousarray(h)) for h in _own_curvatures(block, bend).T]),
-    )
+    return (np.array([block.X.gram(columns, np.ascontiguousarray(h)) for h in _own_curvatures(block, bend).T]),)
 
 
 def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
@@ -92,9 +88,7 @@ def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tup
 
 
 def _mean_move(shares: Array, moves: Array) -> Array:
-    mean: Array = (shares * moves).sum(axis=1, keepdims=True) / np.maximum(
-        shares.sum(axis=1, keepdims=True), 1e-300
-    )
+    mean: Array = (shares * moves).sum(axis=1, keepdims=True) / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
     return mean
 
 

@@ -97,15 +97,7 @@ def _softmax(y: Vector, scores: Matrix, losses: Vector, residuals: Matrix, share
 
 @share
 def fill_terms(
-    tag: int,
-    y: Vector,
-    weights: Vector,
-    start: int,
-    count: int,
-    z: Vector,
-    losses: Vector,
-    r: Vector,
-    h: Vector,
+    tag: int, y: Vector, weights: Vector, start: int, count: int, z: Vector, losses: Vector, r: Vector, h: Vector
 ) -> None:
     """The terms of `count` rows with one score each, weighted unless `weights` is empty.
 
@@ -145,27 +137,16 @@ def apply_softmax(
     for i in range(weights.size):
         losses[i] = _weighed(losses[i], weights[i])
         for k in range(scores.shape[1]):
-            residuals[i, k], shares[i, k] = (
-                _weighed(residuals[i, k], weights[i]),
-                _weighed(shares[i, k], weights[i]),
-            )
+            residuals[i, k], shares[i, k] = (_weighed(residuals[i, k], weights[i]), _weighed(shares[i, k], weights[i]))
 
 
 @kernel
-def apply_terms(
-    tag: int, y: Vector, weights: Vector, z: Vector, losses: Vector, r: Vector, h: Vector
-) -> None:
+def apply_terms(tag: int, y: Vector, weights: Vector, z: Vector, losses: Vector, r: Vector, h: Vector) -> None:
     fill_terms(tag, y, weights, 0, y.size, z, losses, r, h)
 
 
 def apply_loss(
-    tag: int,
-    y: Vector,
-    weights: Vector,
-    scores: Matrix,
-    losses: Vector,
-    residuals: Matrix,
-    curvatures: Matrix,
+    tag: int, y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, curvatures: Matrix
 ) -> float:
     """Fill the first `y.size` rows of the last three arrays, weighted unless `weights` is empty; sum the loss."""
     if tag == SOFTMAX:

@@ -89,9 +89,7 @@ class Shelf(Generic[Item]):
                 os.posix_fadvise(number, place.start, length, os.POSIX_FADV_WILLNEED)
 
     def _write(self, item: Item) -> _Place:
-        if self._file is None or self._file.stream.tell() > max(
-            SMALLEST_FILE_BYTES, FILE_SHARE * self.bytes_on_disk
-        ):
+        if self._file is None or self._file.stream.tell() > max(SMALLEST_FILE_BYTES, FILE_SHARE * self.bytes_on_disk):
             self._file = _File()
         file, spans = self._file.stream, []
         arrays: list[pickle.PickleBuffer] = []

@@ -98,6 +98,4 @@ class MemoryRows(Rows):
             return MemoryRows([change(block) for block in self.blocks], self.threads)
         whole = change(self.whole)
         starts = [block.first_row - whole.first_row for block in self.blocks]
-        return MemoryRows(
-            [whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole
-        )
+        return MemoryRows([whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole)

@@ -138,13 +138,7 @@ class Storage(ABC):
             rows = slice(low, min(low + step, self.n_rows))
             chunk = buffer[: rows.stop - low]
             kernels.gather_range(
-                self.data,
-                self.start + low,
-                columns.members,
-                columns.slots,
-                columns.centre,
-                factors[rows],
-                chunk,
+                self.data, self.start + low, columns.members, columns.slots, columns.centre, factors[rows], chunk
             )
             if columns.ones:
                 chunk[:, -1] = factors[rows]
@@ -152,13 +146,8 @@ class Storage(ABC):
 
     def dense(self, members: Indices) -> Matrix:
         """A copy of some columns."""
-        columns, out = (
-            Columns.choose(members, np.zeros(self.n_columns), False),
-            np.empty((self.n_rows, members.size)),
-        )
-        kernels.gather_range(
-            self.data, self.start, members, columns.slots, columns.centre, np.ones(len(out)), out
-        )
+        columns, out = (Columns.choose(members, np.zeros(self.n_columns), False), np.empty((self.n_rows, members.size)))
+        kernels.gather_range(self.data, self.start, members, columns.slots, columns.centre, np.ones(len(out)), out)
         return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:
@@ -237,9 +226,7 @@ class Sparse(Storage):
     def join(self, others: Sequence[Self]) -> Storage:
         values, columns, starts = zip(*(part.data for part in (self, *others)), strict=True)
         counts = np.concatenate([np.zeros(1, starts[0].dtype), *map(np.diff, starts)])
-        return self._assemble(
-            np.concatenate(values), np.concatenate(columns), counts.cumsum(dtype=counts.dtype)
-        )
+        return self._assemble(np.concatenate(values), np.concatenate(columns), counts.cumsum(dtype=counts.dtype))
 
     def unread(self, centre: Vector) -> Vector:
         return centre

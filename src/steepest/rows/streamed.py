@@ -94,9 +94,7 @@ class MappedRows(StreamedRows):
     sparse = False
     sample_bytes = MAPPED_SAMPLE_BYTES
 
-    def __init__(
-        self, X: Array, y: Vector, weights: Vector | None, offset: Vector | None, threads: int
-    ) -> None:
+    def __init__(self, X: Array, y: Vector, weights: Vector | None, offset: Vector | None, threads: int) -> None:
         self.X, self.vectors, self.threads = np.asarray(X), (y, weights, offset), threads
         self.dtype = float_type(X.dtype)
         self.n_rows, self.n_columns = X.shape

@@ -97,9 +97,7 @@ def _accumulate_rows(X: Array, walk: Walk, centre: Vector, square: bool, r: Vect
         a, b, c, d = r[i], r[i + 1], r[i + 2], r[i + 3]
         for j in range(out.size):
             near = _read(X[at, j], centre[j], square) * a + _read(X[at + ONE, j], centre[j], square) * b
-            far = (
-                _read(X[at + TWO, j], centre[j], square) * c + _read(X[at + THREE, j], centre[j], square) * d
-            )
+            far = _read(X[at + TWO, j], centre[j], square) * c + _read(X[at + THREE, j], centre[j], square) * d
             out[j] += near + far
     for i in range(count - count % 4, count):
         a = r[i]
@@ -156,10 +154,7 @@ def _accumulate_columns(X: Array, walk: Walk, centre: Vector, square: bool, r: V
 def _multiply_sparse(X: Csr, walk: Walk, centre: Vector, square: bool, w: Vector, out: Vector) -> None:
     values, columns, starts = X
     for i in range(walk.count):
-        at, end = (
-            np.uint64(starts[np.uint64(walk.start + i)]),
-            np.uint64(starts[np.uint64(walk.start + i + 1)]),
-        )
+        at, end = (np.uint64(starts[np.uint64(walk.start + i)]), np.uint64(starts[np.uint64(walk.start + i + 1)]))
         a = b = 0.0
         # Written by pairs: the vector gathers that a plain loop compiles to are slower.
         while at + ONE < end:
@@ -174,10 +169,7 @@ def _multiply_sparse(X: Csr, walk: Walk, centre: Vector, square: bool, w: Vector
 def _accumulate_sparse(X: Csr, walk: Walk, centre: Vector, square: bool, r: Vector, out: Vector) -> None:
     values, columns, starts = X
     for i in range(walk.count):
-        at, end = (
-            np.uint64(starts[np.uint64(walk.start + i)]),
-            np.uint64(starts[np.uint64(walk.start + i + 1)]),
-        )
+        at, end = (np.uint64(starts[np.uint64(walk.start + i)]), np.uint64(starts[np.uint64(walk.start + i + 1)]))
         factor = r[i]
         for entry in range(at, end):
             out[columns[entry]] += read_stored(values[entry], centre, columns[entry], square) * factor

@@ -49,9 +49,7 @@ class Numeric:
         if missing.any():
             if self.fill is None:
                 row = int(np.arange(len(table))[rows][np.argmax(missing)])
-                raise InputError(
-                    f"{table.where(row)}: column {quoted(column)} is missing, and the model has no fill"
-                )
+                raise InputError(f"{table.where(row)}: column {quoted(column)} is missing, and the model has no fill")
             values = np.where(missing, self.fill, values)
         yield Entry(0, values)
         if self.flagged:
@@ -129,9 +127,7 @@ class NamedPlan:
     def _placed(self, table: Table) -> Iterator[tuple[Numeric | Categorical, str, int]]:
         """Each column, its name in `table`, and where its features start."""
         if table.sparse is not None:
-            raise InputError(
-                f"{table.origin.name} is a LIBSVM file, but the model needs {listing(self.names)}"
-            )
+            raise InputError(f"{table.origin.name} is a LIBSVM file, but the model needs {listing(self.names)}")
         start = 0
         for column, name in zip(self.columns, table.find(self.names), strict=True):
             yield column, name, start

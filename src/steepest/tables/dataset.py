@@ -133,9 +133,7 @@ def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[
             rows.add(table, name, missing)
     weights, offset = (read_complete(table, name, usable) for name in (choices.weight, choices.offset))
     if weights is not None:
-        refuse_rows(
-            table, table.find(choices.roles)[1], (weights < 0) & usable, "a weight cannot be negative"
-        )
+        refuse_rows(table, table.find(choices.roles)[1], (weights < 0) & usable, "a weight cannot be negative")
     part = Part(ALL_ROWS, y, weights, offset)
     return part.copy() if usable.all() else part.take(usable)
 
@@ -156,9 +154,7 @@ def _refuse_weightless(target: Target, parts: Shelf[Part]) -> None:
         raise InputError(f"--weight is zero in every row of class {quoted(target.labels[np.argmin(totals)])}")
 
 
-def _hold_out(
-    usable: Shelf[Part], target: Target, fraction: float, seed: int, room: float
-) -> dict[str, Shelf[Part]]:
+def _hold_out(usable: Shelf[Part], target: Target, fraction: float, seed: int, room: float) -> dict[str, Shelf[Part]]:
     """About `fraction` of each class's rows, but never all of them, spread evenly over the blocks."""
     counts = np.array([_group_totals(target, part) for part in usable])
     totals = counts.sum(axis=0)

@@ -49,9 +49,7 @@ def _below(piece: Piece, line: int) -> Piece:
     return Piece(piece.data[start:], line, piece.ends[passed:] - start)
 
 
-def _split(
-    lines: Iterable[str], delimiter: str, strict: bool = False
-) -> Iterator[tuple[int, int, list[str]]]:
+def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's first and last line, counted from 1, and its cells."""
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -63,9 +61,7 @@ def _split(
 
 
 def _sample(piece: Piece, delimiter: str, request: Request) -> list[Row]:
-    count = max(
-        min(int(np.searchsorted(piece.ends, SAMPLE_BYTES)), SAMPLE_ROWS), 8, (request.header_line or 0) + 8
-    )
+    count = max(min(int(np.searchsorted(piece.ends, SAMPLE_BYTES)), SAMPLE_ROWS), 8, (request.header_line or 0) + 8)
     records = _split(islice(piece.lines(), count + len(request.skip_lines)), delimiter)
     rows = [(line, cells) for line, _, cells in records if filled(cells) and line not in request.skip_lines]
     # NumPy and gnuplot write the header as a comment.
@@ -123,9 +119,7 @@ class _Reader:
         kind = f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
         self.origin = header.origin(file.name, kind, "line", rows, request)
         records = _split(first.lines(), self.delimiter)
-        self.first_data_line = (
-            1 + next(end for line, end, _ in records if line == header.line) if header.line else 1
-        )
+        self.first_data_line = 1 + next(end for line, end, _ in records if line == header.line) if header.line else 1
         data = [cells for line, cells in rows if line > header.line]
         if self.delimiter == ";" and self.origin.notation.decimal is None:
             self._refuse_doubtful_points(rows, header.line)

@@ -43,16 +43,12 @@ def measure_shares(model: SavedModel, data: Dataset, design: Design) -> dict[str
     for share in data.shares:
         quality = Quality(model.model, data.blocks.budget)
         for scores, part in _scores(model, data, design, share):
-            quality.add(
-                scores if part.offset is None else scores + part.offset[:, None], part.y, part.weights
-            )
+            quality.add(scores if part.offset is None else scores + part.offset[:, None], part.y, part.weights)
         measures[share] = {"rows": quality.rows, **quality.measures()}
     return measures
 
 
-def _scores(
-    model: SavedModel, data: Dataset, design: Design, share: str
-) -> Iterator[tuple[Matrix, Features | Part]]:
+def _scores(model: SavedModel, data: Dataset, design: Design, share: str) -> Iterator[tuple[Matrix, Features | Part]]:
     if share == "training":
         return ((features.X @ model.coef.T + model.intercept, features) for features in design)
     return ((model.score_table(table, Gaps(), part.rows), part) for table, part in data.walk(share))

@@ -49,9 +49,7 @@ def learn_plan(data: Dataset, choices: Choices) -> tuple[Plan, list[str]]:
 
 def _indexed_plan(blocks: Blocks, choices: Choices) -> IndexedPlan:
     if choices.features or choices.drop or choices.categorical:
-        raise InputError(
-            "--features, --drop and --categorical need named columns, and a LIBSVM file has none"
-        )
+        raise InputError("--features, --drop and --categorical need named columns, and a LIBSVM file has none")
     if not blocks.extent.values:
         raise InputError(f"{blocks.extent.name} has labels but no features")
     base = min(int(table.sparse.indices.min(initial=1)) for table in blocks)

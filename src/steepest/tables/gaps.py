@@ -42,8 +42,6 @@ class Gaps:
 
     def notes(self) -> list[str]:
         filled = (f"{quoted(name)}: filled {counted(n, 'missing value')}." for name, n in self.filled.items())
-        beyond = (
-            f"Passed over {counted(self.beyond, 'value')} at unseen indices, which the model does not have."
-        )
+        beyond = f"Passed over {counted(self.beyond, 'value')} at unseen indices, which the model does not have."
         empty = f"{counted(self.empty, 'prediction')} left empty: a value is missing or out of range."
         return [*filled, *self.unseen_notes(), *[beyond] * bool(self.beyond), *[empty] * bool(self.empty)]

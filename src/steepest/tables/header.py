@@ -65,8 +65,7 @@ def _looks_like_data(rows: Sequence[Row], place: int, hits: list[int]) -> bool:
         return False
     alike = [(at, other) for at, (_, other) in enumerate(rows[:HEADER_WITHIN]) if len(other) == len(cells)]
     return any(
-        other[hits[0]].strip() == cells[hits[0]]
-        or (at < place and _count_numbers(other) >= _count_numbers(cells))
+        other[hits[0]].strip() == cells[hits[0]] or (at < place and _count_numbers(other) >= _count_numbers(cells))
         for at, other in alike
         if at != place
     )
@@ -85,9 +84,7 @@ def find_header(source: str, rows: Sequence[Row], request: Request) -> Header:
     if request.header_line is not None:
         row = next((row for row in rows if row[0] == request.header_line), None)
         if row is None:
-            raise InputError(
-                f"--header-line: line {request.header_line} of {source} is blank or too far down"
-            )
+            raise InputError(f"--header-line: line {request.header_line} of {source} is blank or too far down")
     elif request.no_header or request.names:
         return Header(_given_names(source, width, request), 0)
     else:
@@ -95,9 +92,7 @@ def find_header(source: str, rows: Sequence[Row], request: Request) -> Header:
     if row is None:
         return _without_header(source, rows, request)
     line, cells = row
-    names, notes = name_columns(
-        _given_names(source, len(cells), request) if request.names else cells, request
-    )
+    names, notes = name_columns(_given_names(source, len(cells), request) if request.names else cells, request)
     if above := sum(1 for other, _ in rows if other < line):
         notes.append(f"The header is on line {line}; passed over {counted(above, 'line')} above it.")
     return Header(names, line, tuple(notes))

@@ -65,9 +65,7 @@ def _read_piece(origin: Origin, piece: Piece, request: Request) -> Table:
         matrix.sort_indices()
         twice = np.flatnonzero((np.diff(matrix.indices) == 0) & (np.diff(pair_lines) == 0))
         if len(twice):
-            raise _bad_line(
-                origin.name, pair_lines[twice[0]], f"index {matrix.indices[twice[0]]} comes twice"
-            )
+            raise _bad_line(origin.name, pair_lines[twice[0]], f"index {matrix.indices[twice[0]]} comes twice")
     return Table(origin, {LABEL: pc.if_else(labelled, leading, "")}, lines, matrix)
 
 

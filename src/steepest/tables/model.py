@@ -115,12 +115,8 @@ class SavedModel:
             raise InputError("a model from a LIBSVM file predicts from a finite array or a sparse matrix")
         else:
             if not by_name:
-                data = dict(
-                    zip(self.plan.names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True)
-                )
-            table = from_frame(
-                data, self.columns if offset is None else self.plan.names, self.reading.notation
-            )
+                data = dict(zip(self.plan.names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True))
+            table = from_frame(data, self.columns if offset is None else self.plan.names, self.reading.notation)
             scores = self.score_table(table, gaps := Gaps())
             offset = read_complete(table, self.offset) if offset is None else offset
             for note in gaps.unseen_notes():
@@ -185,15 +181,12 @@ class SavedCurve:
 
     def predict_table(self, table: Table) -> Vector:
         values = {
-            name: table.numbers(column)
-            for name, column in zip(self.columns, table.find(self.columns), strict=True)
+            name: table.numbers(column) for name, column in zip(self.columns, table.find(self.columns), strict=True)
         }
         complete = np.ones(len(table), bool)
         for column in values.values():
             complete &= ~np.isnan(column)
         predictions = np.full(len(table), np.nan)
         if complete.any():
-            predictions[complete] = self.curve.predict(
-                {name: column[complete] for name, column in values.items()}
-            )
+            predictions[complete] = self.curve.predict({name: column[complete] for name, column in values.items()})
         return predictions

@@ -59,45 +59,27 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
     _require(len(classes) == len(labels) == len(set(labels)), "'classes' and 'labels' do not match")
     _require(len(classes) >= 2 if model == "logistic" else not classes, "'classes' does not suit the model")
     intercept = _list(content, "intercept", *_NUMBER)
-    coef = [
-        _list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)
-    ]
+    coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
     rows = len(classes) if len(classes) > 2 else 1
     fits = len(intercept) == len(coef) == rows and all(len(row) == plan.width for row in coef)
     _require(fits, "the coefficients do not match the columns and classes")
     offset = _field(content, "offset", str, _NOTHING)
     return SavedModel(
-        model,
-        plan,
-        np.array(coef, float),
-        np.array(intercept, float),
-        classes,
-        labels,
-        target,
-        offset,
-        reading,
+        model, plan, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
     )
 
 
 def _decode_reading(reading: dict[str, Any]) -> Reading:
     decimal, thousands = (_field(reading, key, str, _NOTHING) for key in ("decimal", "thousands"))
-    _require(
-        decimal in (None, ".", ",") and (thousands is None or len(thousands) == 1), "a number mark is unknown"
-    )
-    notation = Notation(
-        decimal, thousands, _list(reading, "missing", str), _list(reading, "not_missing", str)
-    )
+    _require(decimal in (None, ".", ",") and (thousands is None or len(thousands) == 1), "a number mark is unknown")
+    notation = Notation(decimal, thousands, _list(reading, "missing", str), _list(reading, "not_missing", str))
     return Reading(notation, _list(reading, "names", str))
 
 
 def _decode_plan(content: dict[str, Any]) -> Plan:
     if "indices" in content:
         indices = _field(content, "indices", dict)
-        base, span, used = (
-            _field(indices, "base", int),
-            _field(indices, "span", int),
-            _list(indices, "used", int),
-        )
+        base, span, used = (_field(indices, "base", int), _field(indices, "span", int), _list(indices, "used", int))
         in_order = all(before < after for before, after in pairwise((base - 1, *used, base + span)))
         _require(base in (0, 1) and 0 < span < 2**31 and in_order, "'indices' is out of range")
         return IndexedPlan(base, span, used)
@@ -107,11 +89,7 @@ def _decode_plan(content: dict[str, Any]) -> Plan:
 
 
 def _decode_column(column: dict[str, Any]) -> Numeric | Categorical:
-    kind, name, flagged = (
-        _field(column, "kind", str),
-        _field(column, "name", str),
-        _field(column, "flagged", bool),
-    )
+    kind, name, flagged = (_field(column, "kind", str), _field(column, "name", str), _field(column, "flagged", bool))
     if kind == "numeric":
         return Numeric(name, _field(column, "fill", *_NUMBER, _NOTHING), flagged)
     _require(kind == "categorical", "a column is of an unknown kind")

@@ -40,9 +40,7 @@ _SIGNS = "$€£¥%"
 _DECIMAL_COMMA = r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?"
 _ACCOUNTANTS_MINUS = r"^(?:\(([0-9][0-9., ]*[.,][0-9]+)\)|([0-9][0-9., ]*[.,][0-9]+)-)$"
 _ANY_GROUPED = _GROUPED.format(f"(?:[,.'’]|{_SPACES})") + "(?:[.,][0-9]+)?"
-NUMBER_LOOKALIKE = (
-    rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)[)-]?(?:{_SPACES}?[{_SIGNS}])?"
-)
+NUMBER_LOOKALIKE = rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)[)-]?(?:{_SPACES}?[{_SIGNS}])?"
 
 
 @dataclass(frozen=True)
@@ -69,9 +67,7 @@ class Notation:
         """This notation, with whatever it leaves open taken from `earlier`."""
         decimal = self.decimal or earlier.decimal
         thousands = self.thousands or (earlier.thousands if earlier.thousands != decimal else None)
-        return Notation(
-            decimal, thousands, self.missing + earlier.missing, self.not_missing + earlier.not_missing
-        )
+        return Notation(decimal, thousands, self.missing + earlier.missing, self.not_missing + earlier.not_missing)
 
     def as_shown_by(self, cells: Iterable[str]) -> "Notation":
         """This notation with the decimal mark that `cells` prove, if it had none. `1,234` proves nothing."""

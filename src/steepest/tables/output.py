@@ -21,9 +21,7 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
             raise InputError(f"cannot write {path}: it is a folder")
         if not target.resolve().parent.is_dir():
             raise InputError(f"cannot write {path}: its folder does not exist")
-        if target.is_file() and any(
-            _is_same_file(target, file) for name in inputs for file in find_files(name)[0]
-        ):
+        if target.is_file() and any(_is_same_file(target, file) for name in inputs for file in find_files(name)[0]):
             raise InputError(f"{path} is an input, and an output never overwrites one. Choose another name.")
         # Renaming over a file would get round its own protection.
         if not os.access(target if target.exists() else target.resolve().parent, os.W_OK):

@@ -47,9 +47,7 @@ def _within(folder: str) -> list[Path]:
     return [
         file
         for file in Path(folder).rglob("*")
-        if not file.is_dir()
-        and not any(map(_is_hidden, file.relative_to(folder).parent.parts))
-        and file.name[0] != "."
+        if not file.is_dir() and not any(map(_is_hidden, file.relative_to(folder).parent.parts)) and file.name[0] != "."
     ]
 
 

@@ -21,9 +21,7 @@ def predict_blocks(
     """The columns listed in `keep`, `prediction` and any class probabilities, a block at a time."""
     step = MOST_SCORES // max(len(getattr(model, "labels", ())), 1)
     for table in (part for block in blocks for part in block.cut(step)):
-        answers = (
-            _of_curve(model, table, gaps) if isinstance(model, SavedCurve) else _of_model(model, table, gaps)
-        )
+        answers = _of_curve(model, table, gaps) if isinstance(model, SavedCurve) else _of_model(model, table, gaps)
         kept = find_listed(table, keep)
         yield {f"{name} (input)" if name in answers else name: table.text(name) for name in kept} | answers
 

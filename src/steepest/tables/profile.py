@@ -112,9 +112,7 @@ class Profile:
             self.numbers += len(values)
             self.total += total
             self.lowest, self.highest = min(self.lowest, values.min()), max(self.highest, values.max())
-            self.whole = self.whole and all(
-                np.array_equal(part, np.floor(part)) for part in (values[:64], values)
-            )
+            self.whole = self.whole and all(np.array_equal(part, np.floor(part)) for part in (values[:64], values))
 
     def _add_words(self, table: Table, words: Mask) -> None:
         text, codes = table.distinct(self.name)
@@ -176,11 +174,7 @@ class Profile:
             return Kind.ROW_NUMBER if self._counts_rows() else None
         different = len(self.different)
         wordy = np.mean([cell.count(" ") for cell in self.examples] or 0) >= 4
-        if (
-            (different > 10 and 2 * different > present)
-            or different == present >= 5
-            or different > MOST_CATEGORIES
-        ):
+        if (different > 10 and 2 * different > present) or different == present >= 5 or different > MOST_CATEGORIES:
             return Kind.FREE_TEXT if wordy else Kind.IDENTIFIER
         return Kind.FREE_TEXT if wordy and different > max(50, present / 10) else None
 

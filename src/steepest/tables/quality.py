@@ -75,10 +75,6 @@ class Quality:
             areas = [self.rankings[place].area(self.budget.working) for place in sorted(self.classes)]
             return means | {"auc": sum(areas) / len(areas) if areas else math.nan}
         if self.model == "poisson":
-            return {
-                "deviance": self.sums["deviance"],
-                "mean_deviance": means["deviance"],
-                "mse": means["mse"],
-            }
+            return {"deviance": self.sums["deviance"], "mean_deviance": means["deviance"], "mse": means["mse"]}
         variance = means["variance"]
         return {"mse": means["mse"], "r2": 1 - means["mse"] / variance if variance else math.nan}

@@ -50,8 +50,7 @@ class Ranking:
 
     def add(self, scores: Vector, positive: Mask, weights: Vector | None) -> None:
         ours, others = (
-            _Run.of(scores[rows], None if weights is None else weights[rows])
-            for rows in (positive, ~positive)
+            _Run.of(scores[rows], None if weights is None else weights[rows]) for rows in (positive, ~positive)
         )
         self.places.append(len(self.shelf))
         self.shelf.append((ours, others), 2 * (ours.scores.nbytes + others.scores.nbytes))

@@ -29,9 +29,7 @@ def read_blocks(path: str, request: Request) -> Iterator[Table]:
     name = name_of(path)
     try:
         with ExitStack() as stack:
-            stream: Any = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
-            )
+            stream: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
             stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
             can_seek = stream.seekable()
             if stream.peek(2).startswith(_GZIP):
@@ -46,9 +44,7 @@ def name_of(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def _read_stream(
-    name: str, stream: Any, can_seek: bool, request: Request, stack: ExitStack
-) -> Iterator[Table]:
+def _read_stream(name: str, stream: Any, can_seek: bool, request: Request, stack: ExitStack) -> Iterator[Table]:
     start = stream.peek(8)
     if start.startswith(_PARQUET) and not start[:8].decode("latin-1").isprintable():
         from steepest.tables.parquet import read_parquet

@@ -21,9 +21,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     content = encode(_as_saved(model))
     try:
-        fields = [
-            f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items()
-        ]
+        fields = [f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items()]
     except ValueError:
         raise InputError("model has values that are not finite, so it cannot be saved") from None
     with write_atomically(path) as file:
@@ -72,12 +70,8 @@ def _as_saved(model: Any) -> SavedModel | SavedCurve:
 def _from_estimator(kind: str, estimator: Any) -> SavedModel:
     coef = np.atleast_2d(estimator.coef_)
     names = getattr(estimator, "feature_names_in_", [f"x{place}" for place in range(coef.shape[1])])
-    classes = tuple(
-        getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ())
-    )
+    classes = tuple(getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ()))
     if not all(isinstance(label, str | int | float) for label in classes):
         raise InputError("model's classes must be text, numbers or booleans to be saved")
     plan = NamedPlan(tuple(Numeric(str(name)) for name in names))
-    return SavedModel(
-        kind, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes))
-    )
+    return SavedModel(kind, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes)))

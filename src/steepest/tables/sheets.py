@@ -46,9 +46,7 @@ def _check_size(name: str, stream: BinaryIO) -> None:
                         column, row = _far_corner(sheet)
                     width = reduce(lambda place, letter: 26 * place + ord(letter) - ord("@"), column, 0)
                     advice = "Delete any stray cells far from the table, or save it as CSV."
-                    check_limit(
-                        f"cells from A1 to {column}{row} in {name}", width * row, MOST_SHEET_CELLS, advice
-                    )
+                    check_limit(f"cells from A1 to {column}{row} in {name}", width * row, MOST_SHEET_CELLS, advice)
     stream.seek(0)
 
 
@@ -85,11 +83,7 @@ def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[Row]:
     # Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands.
     mark = "," if notation.decimal == "," or notation.thousands == "." else "."
     rows = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
-    texts = (
-        (line, [_as_text(value, mark) for value in cells])
-        for line, cells in rows
-        if cells.count("") < len(cells)
-    )
+    texts = ((line, [_as_text(value, mark) for value in cells]) for line, cells in rows if cells.count("") < len(cells))
     return [(line, cells) for line, cells in texts if any(cells) and line not in request.skip_lines]
 
 

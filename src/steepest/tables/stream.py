@@ -61,9 +61,7 @@ def _with_columns_of(first: Table, block: Table) -> Table:
     absent = [name for name, own in found.items() if own is None]
     extra = [name for name in block.columns if name not in found.values()]
     if absent or extra or block.sparse is not None or first.sparse is not None:
-        cause = (
-            f"lacks {listing(absent)}" if absent else f"adds {listing(extra)}" if extra else "is another kind"
-        )
+        cause = f"lacks {listing(absent)}" if absent else f"adds {listing(extra)}" if extra else "is another kind"
         raise InputError(
             f"{block.origin.name} must have the columns of {first.origin.name}, but {cause}. "
             "A pattern in quotes, such as 'data/part-*.csv', chooses among files."

@@ -135,16 +135,12 @@ class Table:
             return self.columns[name].cast(pa.string()).fill_null("")
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             kind = self.columns[name].type
-            raise InputError(
-                f"column {quoted(name)} holds {kind}, which is neither text nor numbers"
-            ) from None
+            raise InputError(f"column {quoted(name)} holds {kind}, which is neither text nor numbers") from None
 
     def distinct(self, name: str) -> Distinct:
         if name not in self._distinct:
             encoded = pa.chunked_array(self.text(name)).dictionary_encode().combine_chunks()
-            self._distinct[name] = Distinct(
-                pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices)
-            )
+            self._distinct[name] = Distinct(pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices))
         return self._distinct[name]
 
     def labels(self, name: str) -> tuple[Cells, Indices]:
@@ -191,9 +187,7 @@ class Table:
         return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
 
 
-def from_rows(
-    origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str | None]]]
-) -> Table:
+def from_rows(origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str | None]]]) -> Table:
     """A table from numbered rows of text, each as long as `names`."""
     by_column = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
     columns = {name: pa.array(cells, pa.string()) for name, cells in zip(names, by_column, strict=True)}
@@ -231,9 +225,7 @@ def join(blocks: Sequence[Table]) -> Table:
     for name, cells in first.columns.items():
         alike = all(block.columns[name].type == cells.type for block in blocks)
         parts = [block.columns[name] if alike else _as_written(block, name) for block in blocks]
-        columns[name] = pa.chunked_array(
-            [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
-        )
+        columns[name] = pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
     sparse = None
     if first.sparse is not None:
         from scipy.sparse import vstack

@@ -101,8 +101,4 @@ def near_duplicates(name: str, levels: Iterable[str]) -> str | None:
     keys = {level: label_key(level, merge_case=True) for level in levels}
     counts = Counter(keys.values())
     alike = sorted((level for level, key in keys.items() if counts[key] > 1), key=keys.__getitem__)
-    return (
-        f"{quoted(name)} has {listing(alike, 4)}, alike but for letter case or a final period."
-        if alike
-        else None
-    )
+    return f"{quoted(name)} has {listing(alike, 4)}, alike but for letter case or a final period." if alike else None

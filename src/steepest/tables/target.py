@@ -37,10 +37,7 @@ class Target:
         values = table.numbers(self.name)
         low, high, allowed = _RANGES.get(self.model, (-np.inf, np.inf, ""))
         refuse_rows(
-            table,
-            self.name,
-            (values < low) | (values > high),
-            f"the {self.model} model needs a target {allowed}",
+            table, self.name, (values < low) | (values > high), f"the {self.model} model needs a target {allowed}"
         )
         return values
 
@@ -71,9 +68,7 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
         if profile.mostly_numbers:
             raise profile.stray_word("--model logistic reads its values as classes.")
         if (kind := profile.kind()) is not Kind.CATEGORIES:
-            raise InputError(
-                f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes."
-            )
+            raise InputError(f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes.")
     words = {word.lower() for word in profile.different_words} - {"true", "false"}
     if model not in (None, "logistic") and words and not profile.numbers and not profile.lookalikes:
         raise InputError(
@@ -99,11 +94,7 @@ def _find_classes(blocks: Blocks, name: str, case: str | None) -> Categorical:
         tally.add(table, ALL_ROWS, None)
     labels = tuple(tally.levels())
     if len(labels) < 2:
-        raise InputError(
-            f"the target {quoted(name)} has one value, {listing(labels)}; a model needs two or more"
-        )
+        raise InputError(f"the target {quoted(name)} has one value, {listing(labels)}; a model needs two or more")
     if case is None and (alike := near_duplicates(name, labels)):
-        raise InputError(
-            f"the target {alike} Pass --case merge if they are one class, or --case keep if not."
-        )
+        raise InputError(f"the target {alike} Pass --case merge if they are one class, or --case keep if not.")
     return Categorical(name, labels, (), merge_case=case == "merge")

@@ -92,6 +92,4 @@ class TextFile:
 def _line_ends(data: bytes) -> Indices:
     """Found a stretch at a time, since a mask as long as the piece would cost more than the search."""
     codes, starts = np.frombuffer(data, np.uint8), range(0, len(data) + 1, CACHED_BYTES)
-    return np.concatenate(
-        [low + np.flatnonzero(codes[low : low + CACHED_BYTES] == ord("\n")) for low in starts]
-    )
+    return np.concatenate([low + np.flatnonzero(codes[low : low + CACHED_BYTES] == ord("\n")) for low in starts])

@@ -62,13 +62,10 @@ def refuse_totals_row(shelf: Shelf[Table], file: range) -> None:
             above.add(table.try_numbers(name).values[: len(table) - (index == file[-1])])
     sums = sum(above.gives() and above.telling for above in columns.values())
     others = sum(not above.gives() for above in columns.values())
-    named = (
-        captioned and rows >= 3 and any(each.gives() or each.gives(each.count) for each in columns.values())
-    )
+    named = captioned and rows >= 3 and any(each.gives() or each.gives(each.count) for each in columns.values())
     if named or (rows >= FEWEST_ROWS and sums >= max(others, 2)):
         raise InputError(
-            f"{last.where(-1)}: this looks like a row of totals. "
-            f"Pass --skip-lines {last.lines[-1]} to leave it out."
+            f"{last.where(-1)}: this looks like a row of totals. Pass --skip-lines {last.lines[-1]} to leave it out."
         )
 
 

@@ -25,9 +25,7 @@ def write_table(path: str, blocks: Iterable[Columns]) -> None:
     """CSV, or as the name ends: `.tsv`, `.gz` or `.parquet`. There must be at least one block."""
     name = Path(path).name.lower()
     if name.endswith((*SPREADSHEET_SUFFIXES, ".json")):  # A .json file may well be a model.
-        raise InputError(
-            f"cannot write {path}: name a .csv file, which spreadsheets open, or a .parquet file"
-        )
+        raise InputError(f"cannot write {path}: name a .csv file, which spreadsheets open, or a .parquet file")
     delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     with write_atomically(path) as file:
         if name.endswith(".parquet"):
