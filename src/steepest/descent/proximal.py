@@ -54,7 +54,8 @@ class Proximal:
 
     def slope(self, x: Vector, direction: Vector, side: float = 1.0) -> float:
         """The penalty's derivative along `direction` as it leaves `x`, or with `side=-1` as it arrives."""
-        return float(self.l1 @ np.where(x == 0, side * np.abs(direction), np.sign(x) * direction))
+        weighed = self.l1 * direction
+        return float(np.sign(x) @ weighed + side * (np.abs(weighed) @ (x == 0)))
 
     def steepest_gradient(self, x: Vector, gradient: Vector) -> Vector:
         """The shortest subgradient of the whole objective: zero exactly at a minimum."""

@@ -133,7 +133,7 @@ class AutoObjective(LinearObjective):
         verdict, message, advice = finding or (None, "", "")
         return Evidence(verdict, message, advice, remaining, proven, threshold, estimate.spectrum)
 
-    def estimate(self, point: Point) -> Evidence:
+    def estimate(self, point: Point, probe: bool = False) -> Evidence:
         """What the curvature at `point` suggests, with no attempt at a bound."""
         self._follow(point)
         stale = self.tracker.measured_decrement > 1e-6 * point.value and self.tracker.curvature.point is not point
@@ -142,7 +142,7 @@ class AutoObjective(LinearObjective):
         curvature = self.tracker.curvature
         hessian = None if self.problem.loss.convex else neuron.true_hessian(curvature)
         return Evidence(
-            remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian)
+            remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian, probe)
         )
 
     def _separates(self, point: Point) -> bool:

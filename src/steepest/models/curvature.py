@@ -11,7 +11,7 @@ from steepest.descent.objective import Point
 from steepest.models.costs import Plan
 from steepest.models.metrics import ByScore
 from steepest.models.objective import LinearObjective
-from steepest.models.problem import BLUR
+from steepest.models.problem import BLUR, Problem
 from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
@@ -42,8 +42,7 @@ class Core:
         self.l2 = objective.l2[self.index]
         block = gram.copy()
         block.flat[:: len(block) + 1] += self.l2
-        if not np.isfinite(block.trace()):
-            problem.refuse_values()
+        _finite(problem, block.diagonal())
         gauge = self._gauge()
         if gauge is not None:
             slots = np.arange(self.columns.size)
@@ -153,35 +152,47 @@ class Curvature:
 
     def _by_score(self) -> ByScore:
         objective, problem = self.objective, self.objective.problem
+        l2, members, means = objective.l2[: problem.shape[1]], self._members, None
+        diagonals = np.ones(problem.shape)
+        if self.plan.columns < problem.rows.n_columns:
+            members, diagonals, means = self._measure_columns(l2[: problem.rows.n_columns])
+        columns, index = (
+            Columns.choose(members, problem.origin, problem.fit_intercept),
+            _with_intercept(objective, members),
+        )
+        grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
+        if members.size == problem.rows.n_columns:
+            self.diagonal = _finite(problem, np.einsum("kjj->kj", grams).flatten())
+        self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
+        blocks = grams + np.diag(l2[index])
+        parts = [BlockDiagonal(own + l2, index, block) for own, block in zip(diagonals, blocks, strict=True)]
+        return ByScore(parts, means, len(parts) > 1 and objective.proximal is None)
+
+    def _measure_columns(self, ridge: Vector) -> tuple[Indices, Matrix, Matrix | None]:
+        """From all the rows: the columns for the block, a centred diagonal, and the other columns' means."""
+        objective, problem = self.objective, self.objective.problem
         sums = problem.rows.total(partial(diagonal_sums, bend=self.bend))
-        total, first, second = (part * objective.per_weight for part in sums)
-        if not np.isfinite(second.sum()):
-            problem.refuse_values()
+        total, first, second = (_finite(problem, part * objective.per_weight) for part in sums)
         means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
         variances = second - means * first
         variances[variances <= BLUR * second] = 0.0
         self.diagonal = problem.flatten(variances, total)
-        l2 = objective.l2.reshape(problem.shape)[0]
-        ridge = l2[: problem.rows.n_columns]
-        stiffness = variances.sum(axis=0) / np.maximum(ridge, 1e-200)
-        members = _stiffest(stiffness, self.plan.columns)
-        if ridge.any() and 2 * problem.totals.counted < ridge.size and members.size < ridge.size:
+        stiffness, count = variances.sum(axis=0) / np.maximum(ridge, 1e-200), problem.totals.counted
+        if ridge.any() and 2 * count < ridge.size:
             # The optimum lies in the span of the rows. Scaling columns apart leaves it, for directions where only
             # the penalty pulls; so all but the stiffest columns, as many as there are rows, share out their curvature.
-            count = problem.totals.counted
             level = np.minimum(stiffness, np.partition(stiffness, -count)[-count]).sum() / count / len(total)
             variances = np.maximum(variances, level * ridge)
-        columns = Columns.choose(members, problem.origin, problem.fit_intercept)
-        grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
-        self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
-        index = _with_intercept(objective, members)
-        diagonals = problem.flatten(variances, total).reshape(problem.shape) + l2
-        parts = [
-            BlockDiagonal(own, index, gram + np.diag(l2[index])) for own, gram in zip(diagonals, grams, strict=True)
-        ]
+        members = _stiffest(stiffness, self.plan.columns)
         means[:, members] = 0.0
         shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
-        return ByScore(parts, shifts, len(parts) > 1 and objective.proximal is None)
+        return members, problem.flatten(variances, total).reshape(problem.shape), shifts
+
+
+def _finite(problem: Problem, sums: Vector) -> Vector:
+    if not np.isfinite(sums.sum()):
+        problem.refuse_values()
+    return sums
 
 
 def _with_intercept(objective: LinearObjective, members: Indices) -> Indices:

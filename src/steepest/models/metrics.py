@@ -21,6 +21,7 @@ class ByScore:
         self.parts = parts
         self.means = means
         self.balanced = balanced
+        self._last_step: tuple[Vector, Vector] | None = None
         self.shape = len(parts), parts[0].diagonal.size
 
     def multiply(self, vector: Vector) -> Vector:
@@ -43,7 +44,10 @@ class ByScore:
             own = slice(score * row.size, (score + 1) * row.size)
             return self.parts[score].proximal_step(x[own], row, proximal[own])
 
-        return self._centred(gradient, step)
+        # The tracker and the stepper both ask about each point.
+        if self._last_step is None or self._last_step[0] is not gradient:
+            self._last_step = gradient, self._centred(gradient, step)
+        return self._last_step[1]
 
     def _centred(self, gradient: Vector, answer: Callable[[int, Vector], Vector]) -> Vector:
         table = gradient.reshape(self.shape)

@@ -130,7 +130,7 @@ class RuleObjective(LinearObjective):
         here = auto.evaluate(auto.adopt(point.x, self.centre))
         if not here.finite:
             return Evidence()
-        local = auto.estimate(here)
+        local = auto.estimate(here, probe=self.settings.textbook and not self.stochastic)
         # The reference run moves the curvature on, and what a standstill means must be read from here.
         finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
         if self.reference is None:

@@ -13,8 +13,11 @@ from steepest.rows.hessians import product_sums
 POWER_STEPS = 6
 
 
-def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable[[], tuple[float, float]]:
-    """A small Hessian is kept and decomposed on request. A large one is probed now, on the pilot's rows."""
+def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Callable[[], tuple[float, float]]:
+    """A small Hessian is kept and decomposed on request. A large one is probed now, on the pilot's rows.
+
+    Where that costs whole passes it gets just one, unless `probe` says that the answer matters.
+    """
     objective, problem = curvature.objective, curvature.objective.problem
     if curvature.plan.joint:
         core = curvature.core
@@ -30,7 +33,7 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None = None) -> Callable
     start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(
         np.cos(np.arange(problem.shape[0])), problem.shape[1]
     )
-    steps = POWER_STEPS if problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) else 2
+    steps = POWER_STEPS if problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) or probe else 1
     # Among so many columns some direction has next to no curvature from the data.
     ends = (float(objective.l2[objective.l2 > 0].min(initial=np.inf)), largest_eigenvalue(multiply, start, steps))
     return partial(tuple, (0.0 if ends[0] == np.inf else ends[0], ends[1]))  # type: ignore[return-value]
@@ -45,7 +48,10 @@ def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector, step
         if not np.linalg.norm(fresh) > 1e-6 * np.linalg.norm(products[-1]):
             break
         basis.append(fresh / np.linalg.norm(fresh))
-    return float(np.linalg.eigvalsh(np.nan_to_num(np.array(basis[: len(products)]) @ np.array(products).T))[-1])
+    images = np.nan_to_num(np.array(products))
+    values, vectors = np.linalg.eigh(np.array(basis[: len(images)]) @ images.T)
+    # Half a step more comes free: |Hv|² / vᵀHv.
+    return float(np.sum((vectors[:, -1] @ images) ** 2) / values[-1]) if values[-1] > 0 else 0.0
 
 
 def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:

@@ -101,7 +101,10 @@ def product_sums(
     shifted residuals and those at `now`. It is infinite if one moves over halfway to the edge of its range.
     """
     curvatures = row_curvatures(block, bend)
-    shifts = block.X.multiply(step.weights, step.centre, step.intercept)
+    if step.weights.any():
+        shifts = block.X.multiply(step.weights, step.centre, step.intercept)
+    else:
+        shifts = np.tile(step.intercept, (block.n_rows, 1))
     if bend.loss.width > 1:
         shifts -= _mean_move(curvatures, shifts)
     shifts *= curvatures

@@ -32,8 +32,9 @@ def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[
     """By weight, with rare targets about as likely as common ones."""
     if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
         # No target is rare, and an even draw need not look at every row.
-        count = int(draw.share * block.n_rows + _generator(block, draw).random())
-        rows = np.sort(_generator(block, draw).choice(block.n_rows, count, replace=False, shuffle=False))
+        rng = _generator(block, draw)
+        count = int(draw.share * block.n_rows + rng.random())
+        rows = np.sort(rng.choice(block.n_rows, count, replace=False, shuffle=False))
         return ([block.take(rows, np.full(count, 1 / draw.share))],)
     importance = loss.rarity(block.y, mean)
     if block.weights.size:

@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -31,14 +32,39 @@ def count_threads(n_jobs: object) -> int:
 
 
 def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> Iterator[Answer]:
+    """The caller works too, and sleeps only when nothing is left to start: each wake-up costs as much as a small block."""
     if threads == 1 or len(items) == 1:
-        return map(function, items)
+        yield from map(function, items)
+        return
+    answers: list[Future[Answer]] = [Future() for _ in items]
+    waiting = deque(zip(items, answers, strict=True))
 
-    def quietly(item: Item) -> Answer:
+    def work_on_one() -> bool:
+        try:
+            item, answer = waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            answer.set_result(function(item))
+        except Exception as error:
+            answer.set_exception(error)
+        return True
+
+    def work() -> None:
         with np.errstate(all="ignore"):
-            return function(item)
+            while work_on_one():
+                pass
 
-    return _pool(threads, os.getpid()).map(quietly, items)
+    for _ in range(min(threads, len(items)) - 1):
+        _pool(threads - 1, os.getpid()).submit(work)
+    try:
+        answers.reverse()
+        while answers:
+            while not answers[-1].done() and work_on_one():
+                pass
+            yield answers.pop().result()
+    finally:
+        waiting.clear()
 
 
 @cache
