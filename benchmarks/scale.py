@@ -124,7 +124,7 @@ def _on_cluster(workload, X, y, solvers):
 def cluster():
     from distributed import Client, LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 40}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers, Client(workers):
         X, scores = data.columns(1_000_000, 50)
         rows = [_on_cluster("Two Dask workers, logistic, 1,000,000 × 50", X, data.labels(scores), ["newton", "lbfgs"])]

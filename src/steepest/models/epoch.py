@@ -42,7 +42,7 @@ def run_epoch(
         gain, labels = objective.per_weight * rows.n_rows, (block.y, shares, block.offset)
         for low in range(0, order.size, span):
             chosen = order[low : low + span]
-            y, weights, offset = (frozen(label[chosen]) if label.size else ABSENT for label in labels)
+            y, weights, offset = (frozen(label.take(chosen)) if label.size else ABSENT for label in labels)
             batches = Batches(chosen + block.X.start, y, weights, offset, size, gain)
             run(block.X.data, batches, problem.loss.tag, work, *stepping, table)
     return table.ravel()

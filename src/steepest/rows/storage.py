@@ -246,8 +246,11 @@ class Sparse(Storage):
         return total.T
 
     def squares(self, factors: Matrix, centre: Vector) -> Matrix:
-        out, centred = Storage.squares(self, factors, centre), np.flatnonzero(centre)
-        # Squaring before centring would lose a timestamp's variance. Such columns are mostly stored anyway.
+        out = Storage.squares(self, factors, centre)
+        added = np.outer(np.ones(self.n_rows) @ factors, centre**2)
+        out += added
+        # Squaring before centring loses a timestamp's variance, so such columns are gathered and done again.
+        centred = np.flatnonzero((out < 1e-6 * added).any(axis=0))
         if centred.size:
             chunks = self.chunks(Columns.choose(centred, centre, False), np.ones(self.n_rows))
             out[:, centred] = sum(factors[rows].T @ chunk**2 for rows, chunk in chunks)

@@ -32,7 +32,7 @@ def count_threads(n_jobs: object) -> int:
 
 
 def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], threads: int) -> Iterator[Answer]:
-    """The caller works too, and sleeps only when nothing is left to start: each wake-up costs as much as a small block."""
+    """The caller works too, until nothing is left to start: a wake-up costs as much as a small block."""
     if threads == 1 or len(items) == 1:
         yield from map(function, items)
         return
