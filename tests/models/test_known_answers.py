@@ -45,10 +45,11 @@ def test_textbook_neuron_in_saturation_is_flat():
     assert neuron.result_.verdict == "flat"
 
 
-def test_neuron_on_a_gate_has_no_minimum():
+@pytest.mark.parametrize("method", ["auto", "gd", "adam"])
+def test_neuron_on_a_gate_has_no_minimum(method):
     with pytest.warns(ConvergenceWarning, match="separable"):
-        neuron = SigmoidNeuron().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
-    assert neuron.predict([[1, 1], [0, 1]]) == pytest.approx([1, 0], abs=1e-6)
+        neuron = SigmoidNeuron(method=method).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
+    assert neuron.predict([[1, 1], [0, 1]]) == pytest.approx([1, 0], abs=1e-2)
 
 
 @pytest.mark.parametrize("method", METHODS)

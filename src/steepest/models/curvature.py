@@ -129,7 +129,7 @@ class Curvature:
         # The least is the rounding of the targets, or of the link.
         if problem.loss.quadratic:
             least = math.sqrt(totals.squares * objective.per_weight)
-            spread = math.sqrt(objective.gain * max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0))
+            spread = math.sqrt(objective.gain) * totals.deviation
         else:
             spread = math.sqrt(objective.gain * problem.loss.variance(totals.mean).sum())
             least = float(roots[:, -1].sum()) if problem.fit_intercept else 0.0

@@ -30,6 +30,10 @@ from steepest.rows.sums import loss_sum
 STOCHASTIC_TOLERANCE = 1e-3
 NEGLIGIBLE_EXCESS = 1e-16
 REFERENCE_STEPS = 500
+NO_MINIMUM = Verdict.UNBOUNDED, Verdict.FLAT
+# These two are odd numbers so that no tidy table lands on them, where its storage would decide the outcome.
+WORTH_CENTRING = 0.2371
+ROUNDING_POINT = 0.4871
 
 
 class Reference(NamedTuple):
@@ -56,7 +60,7 @@ class RuleObjective(LinearObjective):
         if self.seen and problem.fit_intercept and not settings.textbook:
             mean, variance = self.seen[1]
             # A column that is mostly zeros gains little from centring, and would lose its sparsity.
-            centre = np.where(mean**2 > 0.2371 * variance, mean, 0.0)
+            centre = np.where(mean**2 > WORTH_CENTRING * variance, mean, 0.0)
         super().__init__(problem, penalty, gain, centre)
         self.stochastic = settings.batch_size is not None and settings.batch_size < problem.rows.n_rows
         self.tol = settings.tol or (STOCHASTIC_TOLERANCE if settings.batch_size else TOLERANCE)
@@ -76,11 +80,10 @@ class RuleObjective(LinearObjective):
         if problem.loss.width > 1:
             scale = np.tile(scale.reshape(problem.shape).min(axis=0), problem.loss.width)
         # Sparse steps shrink variables of one scale together, so keep the scales few.
-        rounded = 2.0 ** np.floor(np.log2(scale) + 0.4871)
+        rounded = 2.0 ** np.floor(np.log2(scale) + ROUNDING_POINT)
         scale = np.where(problem.flatten(self.centre == 0, 0.0) > 0, rounded, scale)
-        travel = (
-            np.sqrt(max(totals.squares / totals.weight - totals.mean[0] ** 2, 0.0)) if problem.loss.quadratic else 2
-        )
+        # Scores travel about as far as the targets vary, or a couple of units behind a link.
+        travel = totals.deviation if problem.loss.quadratic else 2.0
         reach = float(np.sqrt(bends.sum()) * (travel or abs(totals.mean[0]) or 1.0))
         return Frame(scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2), self.tol / 3)
 
@@ -144,7 +147,8 @@ class RuleObjective(LinearObjective):
         if found.verdict is Verdict.MINIMUM and remaining <= threshold:
             closeness = describe_gap(remaining, point.value, found.remaining_is_bound)
             return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
-        if found.verdict is Verdict.UNBOUNDED and self.problem.loss.convex:
+        level_with_best = point.value <= best.value + self.tol * self.gain
+        if (found.verdict is Verdict.UNBOUNDED and not finding) or (found.verdict in NO_MINIMUM and level_with_best):
             return evidence
         verdict, message, advice = finding or (None, "", "")
         return replace(evidence, verdict=verdict, message=message, advice=advice)

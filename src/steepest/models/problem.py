@@ -1,5 +1,6 @@
 """The data of a fit and what one look at it shows. It knows no penalty and no method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -35,6 +36,10 @@ class Totals(NamedTuple):
     @property
     def mean(self) -> Vector:
         return self.targets / self.weight
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(max(self.squares / self.weight - self.mean[0] ** 2, 0.0))
 
 
 class Moments(NamedTuple):

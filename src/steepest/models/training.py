@@ -45,16 +45,7 @@ def first_point(objective: LinearObjective) -> Point:
     enough = PILOT_ROWS_PER_COLUMN * problem.shape[1] <= problem.pilot.n_rows < problem.rows.n_rows
     if not (enough and isinstance(objective, AutoObjective)):
         return objective.evaluate(null)
-    sample = problem.on(problem.pilot)
-    pilot = RoughObjective(sample, objective.penalty, objective.gain, 0.3 * problem.size / sample.rows.n_rows, False)
-    pilot.tracker.budget = max(pilot.tracker.budget, objective.tracker.costs.sweep)
-    if not problem.loss.quadratic:
-        # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
-        extents = sample.rows.total(lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],))[0]
-        bend = objective.gain * problem.loss.variance(problem.totals.mean).mean()
-        pilot.l2 = pilot.l2 + problem.flatten(
-            PRIOR_ROWS * bend / sample.rows.n_rows * np.max(extents, axis=0) ** 2, 0.0
-        )
+    pilot = _pilot_objective(objective)
     pilot_null = pilot.evaluate(null)
     if not pilot_null.finite:
         problem.refuse_values()
@@ -65,6 +56,19 @@ def first_point(objective: LinearObjective) -> Point:
         return warm
     cold = objective.evaluate(null)
     return warm if warm.finite and warm.value < cold.value else cold
+
+
+def _pilot_objective(whole: AutoObjective) -> "RoughObjective":
+    """It need only come closer to the pilot's optimum than that is to the whole data's."""
+    problem, rows = whole.problem.on(whole.problem.pilot), whole.problem.pilot.n_rows
+    pilot = RoughObjective(problem, whole.penalty, whole.gain, 0.3 * problem.size / rows, thorough=False)
+    pilot.tracker.budget = max(pilot.tracker.budget, whole.tracker.costs.sweep)
+    if not problem.loss.quadratic:
+        # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
+        (extents,) = problem.rows.total(lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],))
+        bend = whole.gain * problem.loss.variance(whole.problem.totals.mean).mean()
+        pilot.l2 = pilot.l2 + problem.flatten(PRIOR_ROWS * bend / rows * np.max(extents, axis=0) ** 2, 0.0)
+    return pilot
 
 
 class RoughObjective(AutoObjective):

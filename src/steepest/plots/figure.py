@@ -119,6 +119,8 @@ def compose(scene: Scene, rows: list[list[str]], title: str, shown: bool = False
     height = HEADER * bool(title) + sum(heights) + bottom
     figure = _new_figure((width, height), (bottom / height, sum(heights) / height), shown)
     axes, movers = _draw_panels(figure, scene, rows, heights)
+    if names[:2] == ["surface", "contour"]:
+        axes[0].set(zlabel="")  # It would run into the contour's label, and the colour bar names it.
     write = partial(figure.text, 0.15 / width, color=MUTED)
     if title:
         write(1 - 0.3 / height, plain(title, int(7.5 * width)), size=14, weight="bold", color=INK)
