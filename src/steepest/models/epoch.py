@@ -10,12 +10,11 @@ from steepest.descent.rules import PLAIN
 from steepest.descent.settings import Settings
 from steepest.models.objective import LinearObjective
 from steepest.rows.block import ABSENT
-from steepest.rows.epochs import Batches, Groups, Stepping, Work, run_batches, run_sparse_sgd
+from steepest.rows.epochs import CACHED_ROWS, Batches, Groups, Stepping, Work, run_batches, run_sparse_sgd
 from steepest.rows.storage import frozen
 
 # Compiled code cannot be interrupted, so it is handed about this many operations at a time.
 SLICE_WORK = 5e7
-CACHED_ROWS = 32
 
 
 def run_epoch(

@@ -16,7 +16,8 @@ from steepest.jit import by_layout, lean_kernel, share
 from steepest.rows.losses import SOFTMAX, apply_softmax, fill_terms
 from steepest.rows.walks import Csr, fetch
 
-ROWS_AHEAD = 8
+ROWS_AHEAD = 6
+CACHED_ROWS = 32
 SMALLEST_MULTIPLIER = 1e-100
 
 share(update)
@@ -114,21 +115,27 @@ def _add_sparse(X: Csr, i: int, factor: float, out: Matrix, k: int) -> None:
         out[k, columns[entry]] += factor * values[entry]
 
 
-def _fetch_row(X: Array, near: int, far: int) -> None:
-    fetch(X, near * X.shape[1], min(X.shape[1], 512))
+# Each row is fetched in two halves, one while scoring and one while adding, so that memory is never idle.
 
 
-def _fetch_across(X: Array, near: int, far: int) -> None:
-    for j in range(min(X.shape[1], 256)):
+def _fetch_row(X: Array, near: int, far: int, half: int) -> None:
+    count = min(X.shape[1] // 2, 256)
+    fetch(X, near * X.shape[1] + half * count, count + half * 8)
+
+
+def _fetch_across(X: Array, near: int, far: int, half: int) -> None:
+    for j in range(half, min(X.shape[1], 256), 2):
         fetch(X, j * X.shape[0] + near, 1)
 
 
-def _fetch_sparse(X: Csr, near: int, far: int) -> None:
+def _fetch_sparse(X: Csr, near: int, far: int, half: int) -> None:
     values, columns, starts = X
-    fetch(starts, far, 2)
-    count = min(starts[near + 1] - starts[near], 512)
-    fetch(values, starts[near], count)
-    fetch(columns, starts[near], count)
+    count = min(starts[near + 1] - starts[near], 512) + 8
+    if half:
+        fetch(starts, far, 2)
+        fetch(columns, starts[near], count)
+    else:
+        fetch(values, starts[near], count)
 
 
 row_dot = by_layout(_dot_dense, _dot_dense, _dot_sparse)
@@ -137,9 +144,10 @@ fetch_row = by_layout(_fetch_row, _fetch_across, _fetch_sparse)
 
 
 @share
-def _look_ahead(X: Any, order: Indices, at: int) -> None:
-    if at + 2 * ROWS_AHEAD < order.size:
-        fetch_row(X, order[at + ROWS_AHEAD], order[at + 2 * ROWS_AHEAD])
+def _look_ahead(X: Any, batches: Batches, at: int, half: int) -> None:
+    order, ahead = batches.order, min(batches.size, CACHED_ROWS) + ROWS_AHEAD
+    if at + 2 * ahead < order.size:
+        fetch_row(X, order[at + ahead], order[at + 2 * ahead], half)
 
 
 @share
@@ -200,11 +208,12 @@ def run_batches(X: Any, batches: Batches, tag: int, work: Work, centre: Vector, 
         for low in range(start, stop, len(scores)):
             high = min(low + len(scores), stop)
             for at in range(low, high):
-                _look_ahead(X, order, at)
+                _look_ahead(X, batches, at, 0)
                 for k in range(width):
                     scores[at - low, k] = shift[k] + row_dot(X, order[at], x, k) + (offset[at] if offset.size else 0.0)
             _residuals(tag, batches, low, high, work)
             for at in range(low, high):
+                _look_ahead(X, batches, at, 1)
                 for k in range(width):
                     factor = residuals[at - low, k] * (gain / (stop - start))
                     row_add(X, order[at], factor, gradient, k)
@@ -234,7 +243,7 @@ def run_sparse_sgd(X: Csr, batches: Batches, tag: int, work: Work, grouping: Gro
             for c in range(count):
                 shift -= centres[c] * x[k, centred[c]] * multipliers[groups[centred[c]]]
             for at in range(start, stop):
-                _look_ahead(X, order, at)
+                _look_ahead(X, batches, at, 0)
                 score = shift + (offset[at] if offset.size else 0.0)
                 for entry in range(np.uint64(starts[order[at]]), np.uint64(starts[order[at] + 1])):
                     score += values[entry] * x[k, columns[entry]] * multipliers[groups[columns[entry]]]
@@ -251,6 +260,7 @@ def run_sparse_sgd(X: Csr, batches: Batches, tag: int, work: Work, grouping: Gro
         for k in range(width):
             total = 0.0
             for at in range(start, stop):
+                _look_ahead(X, batches, at, 1)
                 residual = residuals[at - start, k]
                 total += residual
                 for entry in range(np.uint64(starts[order[at]]), np.uint64(starts[order[at] + 1])):
