@@ -26,7 +26,7 @@ SMALL_TABLE_ROWS = 20_000
 # A decrement this far below the value leaves the coefficients right to about ten digits.
 NEGLIGIBLE_STEP = 1e-20
 MOST_RESCUES = 4
-MOST_PAIRS = 40
+MOST_PAIRS = 60
 DISTRUST = 1e10
 
 
@@ -66,7 +66,7 @@ class AutoObjective(LinearObjective):
     def auto_stepper(self, settings: Settings) -> QuasiNewton:
         problem = self.problem
         # More pairs pay while they stay small beside the data.
-        memory = min(max(problem.rows.nbytes // (400 * problem.size), AUTO_MEMORY), MOST_PAIRS)
+        memory = min(max(problem.rows.nbytes // (160 * problem.size), AUTO_MEMORY), MOST_PAIRS)
         trusted = None if problem.loss.convex else partial(neuron.trusted_step, problem)
         return QuasiNewton(self, self.metric, memory, trusted=trusted)
 

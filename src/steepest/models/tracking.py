@@ -38,6 +38,9 @@ class Tracker:
         self.precision = precision
         self.budget = max(FIRST_BUDGET_SWEEPS * self.costs.sweep, SMALLEST_BUDGET)
         self.growth = 1.0
+        if objective.problem.loss.quadratic and precision < 1e-16:
+            # One Hessian of all the rows solves least squares outright; a sample's takes a pass for each digit.
+            self.budget, self.growth = 4 * self.budget, math.inf
         self.decrement = self.last_decrement = math.inf
         self.point: Point | None = None
         self._measured_near = False
