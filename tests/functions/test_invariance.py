@@ -70,3 +70,12 @@ def test_a_well_scaled_function_is_left_alone(problem):
     assert auto.success
     assert auto.nfev < 1.3 * plain.nfev
     assert auto.verdict_nfev < 150
+
+
+@pytest.mark.parametrize("formula", ["x^3 + y^2", "(x + y)^3 + (x - y)^2"])
+def test_an_inflection_is_never_a_minimum(formula):
+    rng = np.random.default_rng(0)
+    for _ in range(120):
+        factor, units, _ = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice(3)
+        rescaled = re.sub(r"[xy]", lambda name, units=units: f"({name[0]}/{units['xy'.index(name[0])]})", formula)
+        assert not minimize_as("differences", f"{factor}*({rescaled})", units).success

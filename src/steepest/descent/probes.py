@@ -68,7 +68,9 @@ def find_firm(objective: "SmoothObjective", point: Point, axes: Axes, noise: flo
     def follows(steps: Vector) -> bool:
         return _follows(objective, point, axes, slopes, steps, noise)
 
-    if usable.all() and follows(lengths * uneven(len(axes))):
+    # Each part goes the way of Newton's step, or the parts could cancel in the one variable that is still moving.
+    mixture = uneven(len(axes))
+    if usable.all() and follows(lengths * np.copysign(mixture, np.where(slopes == 0, mixture, slopes))):
         return usable
     if not one_by_one:
         return np.zeros(len(axes), bool)
@@ -86,6 +88,8 @@ def _follows(
         if objective.proximal is not None and not np.array_equal(objective.inside(wanted), wanted):
             return False
         near = objective.evaluate(wanted)
+        if near.finite and near.value < objective.lowest_probe.value:
+            objective.lowest_probe = near
         surprise = near.value - point.value - side * slopes @ steps - 0.5 * turn @ steps
         if not abs(surprise) <= AGREEMENT * 0.5 * np.abs(turn) @ np.abs(steps) + 2 * noise:
             return False

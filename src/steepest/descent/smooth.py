@@ -41,6 +41,7 @@ class SmoothObjective(Objective):
     noise = 0.0
     probing = False
     start_value = math.nan
+    lowest_probe: Point
 
     def __init__(self, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         self.proximal = bounds

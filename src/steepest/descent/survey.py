@@ -68,7 +68,7 @@ class Finding:
 def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Finding:
     """Survey `point`. If the run is `stuck` there, look for a way on, or for why there is none."""
     noise = objective.noise = objective.measure_noise(point)
-    point = objective.refreshed(point)
+    point = objective.lowest_probe = objective.refreshed(point)
     free = objective.free(point)
     if not free.any():
         return Finding(point, Terrain.BOWL, np.zeros(free.size), 0.0, noise, close=True, regular=True)
@@ -91,6 +91,11 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
     if smooth and not (close or finding.regular) and remaining > LOST_IN_NOISE * noise:
         # Straight walks can all meet walls in a bending valley, whose slope the curvature has already shown.
         finding.terrain, finding.remaining = Terrain.SLOPE, remaining
+    fall = point.value - (lowest := objective.lowest_probe).value
+    if finding.terrain in MINIMA and not finding.regular and fall > LOST_IN_NOISE * (noise + finding.remaining):
+        # A walk along a slightly wrong axis meets a wall at once, though a longer probe has been lower.
+        finding.terrain, finding.lower, finding.direction = Terrain.SADDLE, lowest, lowest.x - point.x
+        finding.remaining = fall
     return finding
 
 
