@@ -79,3 +79,11 @@ def test_an_inflection_is_never_a_minimum(formula):
         factor, units, _ = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice(3)
         rescaled = re.sub(r"[xy]", lambda name, units=units: f"({name[0]}/{units['xy'.index(name[0])]})", formula)
         assert not minimize_as("differences", f"{factor}*({rescaled})", units).success
+
+
+def test_a_faint_inflection_under_an_offset_is_never_a_minimum():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        factor, units, offset = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice([0, -7, 1e3])
+        formula = f"{factor}*((x/{units[0]})^5 + (y/{units[1]})^2 + {offset})"
+        assert not minimize_as("differences", formula, units).success

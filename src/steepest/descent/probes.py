@@ -20,6 +20,7 @@ _ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:
 RISE_IN_NOISES = 100.0
 AGREEMENT = 0.25
 NEAR = 1e-3
+FEW_AXES = 10
 
 
 def measure_noise(objective: "SmoothObjective", point: Point) -> float:
@@ -70,9 +71,12 @@ def find_firm(objective: "SmoothObjective", point: Point, axes: Axes, noise: flo
 
     # Each part goes the way of Newton's step, or the parts could cancel in the one variable that is still moving.
     mixture = uneven(len(axes))
-    if usable.all() and follows(lengths * np.copysign(mixture, np.where(slopes == 0, mixture, slopes))):
+    mixture = np.copysign(mixture, np.where(slopes == 0, mixture, slopes))
+    # Curvature from values alone can be wholly wrong along one axis, which a mixture may hardly touch.
+    suspect = not objective.exact_gradient and len(axes) <= FEW_AXES
+    if not suspect and usable.all() and follows(lengths * mixture):
         return usable
-    if not one_by_one:
+    if not (one_by_one or suspect):
         return np.zeros(len(axes), bool)
     alone = np.diag(np.where(usable, lengths, 0.0))
     return np.array([ok and follows(steps) for ok, steps in zip(usable, alone, strict=True)], bool)
