@@ -29,25 +29,23 @@ class Core:
         self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, gram: Matrix | None = None
     ) -> None:
         problem = objective.problem
-        self.objective = objective
-        self.bend = bend
         self.columns = Columns.choose(members, problem.origin, problem.fit_intercept)
         (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
         self.index = np.arange(problem.size)
         if not self.whole:
             self.index = (length * np.arange(width)[:, None] + _with_intercept(objective, members)).ravel()
         if gram is None:
-            gram = sample.total(partial(joint_gram, bend=self.bend, columns=self.columns))[0] * objective.per_weight
+            gram = sample.total(partial(joint_gram, bend=bend, columns=self.columns))[0] * objective.per_weight
         self.gram = gram
         self.l2 = objective.l2[self.index]
         block = gram.copy()
         block.flat[:: len(block) + 1] += self.l2
         _finite(problem, block.diagonal())
-        gauge = self._gauge()
+        gauge = self._gauge(objective)
         if gauge is not None:
             slots = np.arange(self.columns.size)
             block.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += gauge[:, None, None]
-        remeasure = partial(_remeasure, objective, self.bend, self.columns, self.l2, gauge)
+        remeasure = partial(_remeasure, objective, bend, self.columns, self.l2, gauge)
         self.metric = BlockDiagonal(np.zeros(problem.size), self.index, block, remeasure)
 
     @property
@@ -55,16 +53,16 @@ class Core:
         """Whether the matrix is singular, or nearly."""
         return bool(self.index.size) and self.metric.factor.root is not None
 
-    def _gauge(self) -> Vector | None:
+    def _gauge(self, objective: LinearObjective) -> Vector | None:
         """Curvature for moving every class's coefficient alike, which the data cannot see.
 
         The gradient has no part that way, so this changes no step. With kinks that holds for the intercept only.
         """
-        problem = self.objective.problem
+        problem = objective.problem
         if problem.loss.width == 1:
             return None
         gauge: Vector = self.gram.diagonal().reshape(problem.loss.width, -1).mean(axis=0) / problem.loss.width
-        if self.objective.proximal is not None:
+        if objective.proximal is not None:
             gauge[: self.columns.members.size] = 0.0
         return gauge
 
@@ -142,10 +140,10 @@ class Curvature:
             return float(point.gradient @ self.metric.solve(point.gradient))
         return max(-self.objective.slope(point, self.metric.proximal_step(point.x, point.gradient, proximal)), 0.0)
 
-    def multiply(self, step: Vector, now: Vector | None = None) -> tuple[Vector, float]:
-        """The sample's Hessian times `step`; with `now`, also the duality gap that this shift costs there."""
+    def multiply(self, step: Vector, now: Vector) -> tuple[Vector, float]:
+        """The sample's Hessian times `step`, and the duality gap that this shift costs at `now`."""
         objective = self.objective
-        there = None if now is None else self.bend.at if now is self.point.x else objective.predictor(now)
+        there = self.bend.at if now is self.point.x else objective.predictor(now)
         task = partial(product_sums, bend=self.bend, step=objective.predictor(step), now=there)
         by_weights, by_intercept, cost = self.sample.total(task)
         return objective.problem.flatten(by_weights, by_intercept) * objective.per_weight, cost * objective.per_weight
@@ -156,10 +154,8 @@ class Curvature:
         diagonals = np.ones(problem.shape)
         if self.plan.columns < problem.rows.n_columns:
             members, diagonals, means = self._measure_columns(l2[: problem.rows.n_columns])
-        columns, index = (
-            Columns.choose(members, problem.origin, problem.fit_intercept),
-            _with_intercept(objective, members),
-        )
+        columns = Columns.choose(members, problem.origin, problem.fit_intercept)
+        index = _with_intercept(objective, members)
         grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
         if members.size == problem.rows.n_columns:
             self.diagonal = _finite(problem, np.einsum("kjj->kj", grams).flatten())

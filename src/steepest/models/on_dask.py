@@ -12,6 +12,7 @@ from steepest.arrays import Array, Matrix
 from steepest.errors import InputError
 from steepest.models import inputs
 from steepest.models.prediction import predict_rows
+from steepest.models.problem import NO_WEIGHT
 from steepest.models.targets import MOST_CLASSES, ChooseCoding, Coding, find_classes
 from steepest.rows.block import Predictor
 from steepest.rows.cluster import ClusterRows, Size, add_all, first_rows
@@ -153,7 +154,7 @@ def _check(has_classes: bool, first_row: int, partition: _Partition) -> Array | 
 def _all_classes(reports: Sequence[_Report]) -> Array:
     found = [report.labels for report in reports if report.labels is not None]
     if not found:
-        raise InputError("sample_weight is zero for every row; at least one weight must be non-zero")
+        raise InputError(NO_WEIGHT)
     return find_classes(np.concatenate(found))
 
 

@@ -22,6 +22,7 @@ PILOT_BLOCK_BYTES = 2**21
 MEDIAN_ROWS = 15
 # A variance is a difference of squares, which rounding blurs by about this much of them.
 BLUR = 1e-14
+NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be non-zero"
 
 
 class Totals(NamedTuple):
@@ -78,7 +79,7 @@ class Problem:
     def survey(cls, rows: Rows, loss: Loss, fit_intercept: bool, names: Sequence[str] | None, seed: int) -> "Problem":
         totals = Totals(*rows.total(partial(target_sums, loss=loss)))
         if not totals.weight > 0:
-            raise InputError("sample_weight is zero for every row; at least one weight must be non-zero")
+            raise InputError(NO_WEIGHT)
         if not np.isfinite(totals.weight + totals.squares + totals.offset):
             raise InputError("y, sample_weight or offset is so large that its sum overflows; rescale it")
         if loss.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:

@@ -154,7 +154,6 @@ class Tracker:
         plan = curvature.plan
         sweeps = objective.evaluations - self._measured_after
         price = plan.cost / self.costs.sweep + (plan.share < 1 and self._drawn is None)
-        to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
         if not plan.joint:
             if sweeps < max(2 * self._measured_after, 4 + price):
                 return False
@@ -164,6 +163,7 @@ class Tracker:
             return True
         if objective.problem.loss.quadratic and plan.share == 1:
             return False
+        to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
         if to_go <= 1 or sweeps < price / 4:
             return False
         noise = 0.0 if plan.share == 1 else 2 * (plan.columns + 1) / curvature.sample.n_rows
