@@ -29,12 +29,13 @@ class Costs:
         self.filled = rows.entries / max(rows.n_rows, 1)
         per_entry = (1.2 if rows.sparse else 0.35) * (1 if self.width == 1 else 2 + 0.15 * self.width)
         self.row = 3.0 * self.width + per_entry * self.filled
-        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row + 20.0 * problem.size
+        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row / rows.speed + 20.0 * problem.size
 
     def plan(self, columns: int, joint: bool, growth: float = 1.0) -> Plan:
         """The cost of such a Hessian, from a sample `growth` times the usual size."""
         rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
-        wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, max(500 * side, 30_000)), 8 * columns, 2000)
+        enough = max(500 * side, 30_000) * rows.sample_scale
+        wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, enough), 8 * columns, 2000)
         share = wanted / max(rows.n_rows, 1)
         most = rows.sample_bytes / max(rows.nbytes, 1)
         if share > most and growth == 1 and most * rows.n_rows >= 8 * columns + 1000:
@@ -47,7 +48,8 @@ class Costs:
             # A sample serves rare columns badly, so take every row where that costs only a few passes.
             share = 1.0 if products < 2.5 * self.row and joint else share
         copies = 1 if joint else self.width
-        cost = share * rows.n_rows * (self.row + copies * products) + copies * side**2 * (side / 90 + 15)
+        cost = share * rows.n_rows * (self.row + copies * products) / rows.speed
+        cost += copies * side**2 * (side / 90 + 15)
         return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD)
 
     def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:

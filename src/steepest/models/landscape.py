@@ -77,14 +77,15 @@ def _plane_sums(block: Block, loss: Loss, predictors: list[Predictor], mixes: Ma
     step = max(SCORES_AT_ONCE // loss.width, 1)
     with np.errstate(all="ignore"):
         for low in range(0, block.n_rows, step):
-            part = block.part(low, min(low + step, block.n_rows))
+            part = block.part(low, min(low + step, block.n_rows)).on_host()
             moves = [part.X.multiply(each.weights, each.centre, each.intercept) for each in predictors[1:]]
             layers = np.reshape([part.scores(predictors[0]), *moves], (len(predictors), -1))
             scores, residuals, curvatures = np.empty((3, part.n_rows, loss.width))
             losses = np.empty(part.n_rows)
             for place, mix in enumerate(mixes):
                 np.dot(mix, layers, out=scores.ravel())
-                sums[place] += apply_loss(loss.tag, part.y, part.weights, scores, losses, residuals, curvatures)
+                apply_loss(loss.tag, part.y, part.weights, scores, losses, residuals, curvatures)
+                sums[place] += losses.sum()
             total, residuals, _ = part.terms(loss, predictors[0])
             tangent += [total, *(layers[1:] @ residuals.ravel())]
     return sums, tangent
@@ -111,9 +112,9 @@ def score_rows(objective: LinearObjective, x: Vector, most: int) -> Scored:
 def _score_some(
     block: Block, predictor: Predictor, share: float
 ) -> tuple[list[Vector], list[Vector], list[Matrix], list[Vector]]:
-    chances = np.random.default_rng(block.first_row).random(block.n_rows)
+    chances = block.X.generator([block.first_row]).random(block.n_rows)
     rows = np.flatnonzero((chances < share) & (block.row_weights() > 0))
-    some = block.take(rows, np.ones(rows.size))
+    some = block.take(rows, block.X.xp.ones(rows.size)).on_host()
     alone = block.X.n_columns == 1 and not block.offset.size
     column = some.X.dense(np.arange(1))[:, 0] if alone else np.empty(0)
     return [some.y], [some.weights], [some.scores(predictor)], [column]

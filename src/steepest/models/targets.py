@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Vector
+from steepest.arrays import Array, Vector, library_of, to_host
 from steepest.errors import InputError
 from steepest.models.inputs import as_numbers
 from steepest.rows.block import Block
-from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss
+from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss, by_class
 from steepest.rows.source import Rows
 from steepest.rows.sums import target_sums
 
@@ -50,12 +50,11 @@ class Classes:
 
     def encode(self, y: Array, first_row: int = 0) -> Vector:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
-        labels = self.labels
+        labels: Array = library_of(y).asarray(self.labels)
         if self.given and not (known := np.isin(y, labels)).all():
             raise InputError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}")
-        if labels.size == 2:
-            return np.asarray(y == labels[1], np.float64)
-        return np.minimum(np.searchsorted(labels, y), labels.size - 1).astype(np.float64)
+        places: Array = y == labels[1] if labels.size == 2 else np.minimum(np.searchsorted(labels, y), labels.size - 1)
+        return places.astype(np.float64)
 
 
 Coding = Numbers | Classes
@@ -73,10 +72,10 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
         as_numbers("y", y, first_row=first_row)
     if y.dtype.kind in "biuf":
         low, high = y.min(), y.max()
-        if np.count_nonzero(y == low) + np.count_nonzero(y == high) == y.size:
-            return np.array([low, high])
+        if low != high and ((y == low) | (y == high)).all():
+            return np.asarray(to_host(np.stack([low, high])))
     try:
-        classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
+        classes = np.array(sorted(set(y)), object) if y.dtype == object else to_host(np.unique(y))
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
     except TypeError as error:
         raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
@@ -106,7 +105,7 @@ def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
 
 
 def _by_class(block: Block, factors: Vector) -> Block:
-    return block.reweighted(factors[block.y.astype(np.intp)])
+    return block.reweighted(by_class(factors, block.y))
 
 
 ChooseCoding = Callable[[Callable[[], Array]], Coding]

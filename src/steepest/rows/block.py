@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
-from steepest.rows.losses import Loss, apply_loss
+from steepest.arrays import Indices, Matrix, Vector, to_host
+from steepest.rows.losses import Loss
 from steepest.rows.storage import Storage, frozen
 
 ABSENT = frozen(np.empty(0))
@@ -45,7 +45,7 @@ class Block(NamedTuple):
         return self.X.n_rows
 
     def row_weights(self) -> Vector:
-        return self.weights if self.weights.size else np.ones(self.n_rows)
+        return self.weights if self.weights.size else self.X.xp.ones(self.n_rows)
 
     def part(self, low: int, high: int) -> "Block":
         y, weights, offset, boost = (vector[low:high] for vector in self._vectors())
@@ -79,10 +79,12 @@ class Block(NamedTuple):
 
     def terms(self, loss: Loss, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
         """The summed loss, and each row's weighted residuals and curvatures."""
-        scores = self.scores(predictor)
-        residuals, curvatures = np.empty(scores.shape), np.empty(scores.shape)
-        total = apply_loss(loss.tag, self.y, self.weights, scores, np.empty(self.n_rows), residuals, curvatures)
-        return total, residuals, curvatures
+        losses, residuals, curvatures = self.X.terms(loss.tag, self.y, self.weights, self.scores(predictor))
+        return losses.sum(), residuals, curvatures
+
+    def on_host(self) -> "Block":
+        y, weights, offset, boost = (frozen(to_host(vector)) for vector in self._vectors())
+        return Block(self.X.on_host(), y, weights, offset, boost, self.first_row)
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:
         return self.y, self.weights, self.offset, self.boost

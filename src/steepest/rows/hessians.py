@@ -48,12 +48,12 @@ def _own_curvatures(block: Block, bend: Bend) -> Matrix:
 def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
     """Per score: `Σh`, `Σh·x` and `Σh·x²`, about the centre."""
     h, centre = _own_curvatures(block, bend), bend.at.centre
-    return h.sum(axis=0), block.X.accumulate(h, centre), block.X.squares(h, centre)
+    return block.X.sum_rows(h), block.X.accumulate(h, centre), block.X.squares(h, centre)
 
 
 def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:
     """Each score's own Hessian over `columns`."""
-    return (np.array([block.X.gram(columns, np.ascontiguousarray(h)) for h in _own_curvatures(block, bend).T]),)
+    return (np.stack([block.X.gram(columns, h) for h in _own_curvatures(block, bend).T]),)
 
 
 def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
@@ -62,12 +62,12 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     curvatures = row_curvatures(block, bend)
     if width == 1:
         return (block.X.gram(columns, curvatures.ravel()),)
-    shares, total = probabilities(block, curvatures), np.zeros((width * size, width * size))
+    shares, total = probabilities(block, curvatures), block.X.xp.zeros((width * size, width * size))
     for rows, chunk in block.X.chunks(columns, np.sqrt(block.row_weights()), copies=width):
         spread = (shares[rows, :, None] * chunk[:, None, :]).reshape(len(chunk), -1)
-        total -= spread.T @ spread
+        total -= block.X.inner(spread, spread)
     # A class's own part is minus the sum of its couplings; `p − p²` would cancel where `p` is near 1.
-    by_class, classes = total.reshape(width, size, width, size), np.arange(width)
+    by_class, classes = total.reshape(width, size, width, size), block.X.xp.arange(width)
     by_class[classes, :, classes, :] = 0.0
     by_class[classes, :, classes, :] = -by_class.sum(axis=2)
     return (total,)
@@ -75,15 +75,15 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
 
 def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tuple[Matrix]:
     """`basisᵀ H basis` for `joint_gram`'s `H`, precise even where `H` is all but null."""
-    width, count = bend.loss.width, basis.shape[1]
-    curvatures, total = row_curvatures(block, bend), np.zeros((count, count))
-    by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
-    for rows, chunk in block.X.chunks(columns, np.ones(block.n_rows), copies=width):
+    xp, width, count = block.X.xp, bend.loss.width, basis.shape[1]
+    curvatures, total = row_curvatures(block, bend), xp.zeros((count, count))
+    by_column = xp.asarray(basis).reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
+    for rows, chunk in block.X.chunks(columns, xp.ones(block.n_rows), copies=width):
         moves = (chunk @ by_column).reshape(len(chunk), width, count)
         if width > 1:
             moves -= _mean_move(curvatures[rows, :, None], moves)
         roots = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
-        total += roots.T @ roots
+        total += block.X.inner(roots, roots)
     return (total,)
 
 
@@ -104,21 +104,21 @@ def product_sums(
     if step.weights.any():
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
-        shifts = np.tile(step.intercept, (block.n_rows, 1))
+        shifts = np.tile(block.X.xp.asarray(step.intercept), (block.n_rows, 1))
     if bend.loss.width > 1:
         shifts -= _mean_move(curvatures, shifts)
     shifts *= curvatures
     cost = 0.0
-    if now is not None:
+    if now is not None and block.n_rows:
         room = curvatures if now is bend.at else row_curvatures(block, bend._replace(at=now))
         if block.boost.size:
             room = room / block.boost[:, None]
         # A row that has saturated since gives NaN or inf here, and no bound: its curvature must be measured again.
-        relative = np.divide(shifts, room, out=np.zeros(room.shape), where=curvatures != 0)
+        relative = np.where(curvatures != 0, shifts / room, 0.0)
         # The divergence is χ²/2, over the least part of its curvature that a row keeps along the way.
-        kept = 1.0 if bend.loss.quadratic else 1.0 - float(np.abs(relative).max(initial=0.0))
+        kept = 1.0 if bend.loss.quadratic else 1.0 - float(np.abs(relative).max())
         cost = float(relative.ravel() @ shifts.ravel()) / (2 * kept) if kept >= 0.5 else np.inf
-    return block.X.accumulate(shifts, step.centre), shifts.sum(axis=0), cost
+    return block.X.accumulate(shifts, step.centre), block.X.sum_rows(shifts), cost
 
 
 def neuron_hessian(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:

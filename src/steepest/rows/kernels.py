@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
+from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.jit import kernel, share
-from steepest.rows.losses import fill_terms
+from steepest.rows.losses import apply_softmax, fill_terms
 from steepest.rows.walks import Csr, Walk, accumulate, gather, multiply, read_stored
 
 # A row this long streams by itself.
 WIDEST_TO_FETCH = 1024
+SOFTMAX_TILE = 64
 
 
 @share
@@ -81,6 +82,40 @@ def sweep(
             for i in range(count):
                 survey[0, first + np.uint64(i)], survey[1, first + np.uint64(i)] = h[i], z[i]
     return loss, residual
+
+
+@kernel
+def sweep_softmax(
+    X: Array, start: int, y: Vector, weights: Vector, centre: Vector, table: Matrix, precision: Vector, survey: Matrix
+) -> tuple[float, Matrix]:
+    """As `sweep`, for dense rows and many classes. `table` has a column for each class, and the intercepts last.
+
+    The gradient is the shape of its transpose.
+    """
+    size, width = table.shape
+    every, ones, tile = np.arange(size - 1), np.ones(SOFTMAX_TILE), np.ones((SOFTMAX_TILE, size))
+    shape = SOFTMAX_TILE, width
+    scores, residuals, shares = np.empty(shape), np.empty(shape), np.empty(shape)
+    losses, loss, gradient, part = np.empty(SOFTMAX_TILE), 0.0, np.zeros((width, size)), np.empty((width, size))
+    for low in range(0, y.size, SOFTMAX_TILE):
+        count = min(SOFTMAX_TILE, y.size - low)
+        gather(X, start + low, every, every, centre, ones[:count], tile)
+        np.dot(tile[:count], table, scores[:count])
+        apply_softmax(y[low : low + count], weights[low : low + count], scores, losses, residuals, shares)
+        np.dot(residuals[:count].T, tile[:count], part)
+        for k in range(width):
+            for j in range(size):
+                gradient[k, j] += part[k, j]
+        for i in range(count):
+            loss += losses[i]
+        for i in range(count if survey.size else 0):
+            weight, curvature, length = weights[low + i] if weights.size else 1.0, 0.0, 0.0
+            for k in range(width if weight else 0):
+                curvature += shares[i, k] * max(1.0 - shares[i, k] / weight, 1e-16)
+            for j in range(size - 1):
+                length += tile[i, j] * tile[i, j] * precision[j]
+            survey[0, low + i], survey[1, low + i] = curvature, length
+    return loss, gradient
 
 
 @kernel

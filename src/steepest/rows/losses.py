@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Matrix, Vector, library_of
 from steepest.jit import kernel, share
 from steepest.rows.elementary import exp, expm1, log, log1p
 
@@ -56,43 +56,55 @@ def neuron(y: float, z: float) -> Terms:
     return 0.5 * error * error, error * slope, slope * slope
 
 
+FORMULAS = {SQUARED: squared, LOGISTIC: logistic, POISSON: poisson, NEURON: neuron}
+
+
+# Softmax is the log loss over classes numbered by `y`. Its curvature is `diag(p) − ppᵀ`, so `p` stands for it.
+# A row goes through four stages, so that `exp` and `log` can be vectorised: below_top, exp, share_out, log_loss.
+
+
+@share
+def below_top(scores: Matrix, i: int, out: Matrix) -> float:
+    """Row `i`'s highest score. `out` receives each score less that."""
+    top = float(scores[i, 0])
+    for k in range(1, scores.shape[1]):
+        top = max(top, scores[i, k])
+    for k in range(scores.shape[1]):
+        out[i, k] = scores[i, k] - top
+    return top
+
+
+@share
+def share_out(label: int, below: float, i: int, residuals: Matrix, shares: Matrix) -> float:
+    """Scale row `i`'s shares to sum to one, and give the odds against `label`, whose score is `below` the top.
+
+    Where those would overflow, it gives the loss itself, negated.
+    """
+    own, others = shares[i, label], 0.0
+    shares[i, label] = 0.0
+    for k in range(shares.shape[1]):
+        others += shares[i, k]
+    shares[i, label] = own
+    inverse = 1.0 / (own + others)
+    for k in range(shares.shape[1]):
+        share = shares[i, k] * inverse
+        shares[i, k], residuals[i, k] = share, share
+    residuals[i, label] = -others * inverse
+    return float(others / own) if own > 1e-300 else -below - log(others)
+
+
+@share
+def log_loss(odds: float) -> float:
+    return -odds if odds < 0 else log1p(odds) if not odds > 1 else log(1.0 + odds)
+
+
 @share
 def _exp_below_top(scores: Matrix, count: int, tops: Vector, out: Matrix) -> None:
-    """`exp(score − top)` for the first `count` rows, `top` being the row's highest score."""
-    width = scores.shape[1]
     for i in range(count):
-        top = scores[i, 0]
-        for k in range(1, width):
-            top = max(top, scores[i, k])
-        for k in range(width):
-            out[i, k] = scores[i, k] - top
-        tops[i] = top
+        tops[i] = below_top(scores, i, out)
     flat = out.reshape(-1)
-    for at in range(count * width):
+    for at in range(count * scores.shape[1]):
         flat[at] = exp(flat[at])
-
-
-@share
-def _softmax(y: Vector, scores: Matrix, losses: Vector, residuals: Matrix, shares: Matrix) -> None:
-    """The log loss over classes numbered by `y`. Its curvature is `diag(p) − ppᵀ`, so `p` stands for it."""
-    count, width = y.size, scores.shape[1]
-    _exp_below_top(scores, count, losses, shares)
-    for i in range(count):
-        label = int(y[i])
-        own, others = shares[i, label], 0.0
-        shares[i, label] = 0.0
-        for k in range(width):
-            others += shares[i, k]
-        shares[i, label] = own
-        inverse = 1.0 / (own + others)
-        for k in range(width):
-            shares[i, k] = residuals[i, k] = shares[i, k] * inverse
-        residuals[i, label] = -others * inverse
-        # The loss is log(1 + others/own). Where `own` underflows it is the distance from the top, kept negated.
-        losses[i] = others / own if own > 1e-300 else scores[i, label] - losses[i] - log(others)
-    for i in range(count):
-        odds = losses[i]
-        losses[i] = -odds if odds < 0 else log1p(odds) if not odds > 1 else log(1.0 + odds)
 
 
 @share
@@ -119,11 +131,11 @@ def fill_terms(
             losses[i], r[i], h[i] = neuron(y[first + np.uint64(i)], z[i])
     for i in range(count if weights.size else 0):
         weight = weights[first + np.uint64(i)]
-        losses[i], r[i], h[i] = _weighed(losses[i], weight), _weighed(r[i], weight), _weighed(h[i], weight)
+        losses[i], r[i], h[i] = weighed(losses[i], weight), weighed(r[i], weight), weighed(h[i], weight)
 
 
 @share
-def _weighed(term: float, weight: float) -> float:
+def weighed(term: float, weight: float) -> float:
     """A row without weight counts for nothing, even where its loss overflows."""
     return term * weight if weight else 0.0
 
@@ -133,11 +145,15 @@ def apply_softmax(
     y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, shares: Matrix
 ) -> None:
     """As `fill_terms`, for the first `y.size` rows of scores."""
-    _softmax(y, scores, losses, residuals, shares)
+    _exp_below_top(scores, y.size, losses, shares)
+    for i in range(y.size):
+        losses[i] = share_out(int(y[i]), losses[i] - scores[i, int(y[i])], i, residuals, shares)
+    for i in range(y.size):
+        losses[i] = log_loss(losses[i])
     for i in range(weights.size):
-        losses[i] = _weighed(losses[i], weights[i])
+        losses[i] = weighed(losses[i], weights[i])
         for k in range(scores.shape[1]):
-            residuals[i, k], shares[i, k] = (_weighed(residuals[i, k], weights[i]), _weighed(shares[i, k], weights[i]))
+            residuals[i, k], shares[i, k] = (weighed(residuals[i, k], weights[i]), weighed(shares[i, k], weights[i]))
 
 
 @kernel
@@ -147,24 +163,25 @@ def apply_terms(tag: int, y: Vector, weights: Vector, z: Vector, losses: Vector,
 
 def apply_loss(
     tag: int, y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, curvatures: Matrix
-) -> float:
-    """Fill the first `y.size` rows of the last three arrays, weighted unless `weights` is empty; sum the loss."""
+) -> None:
+    """Fill the first `y.size` rows of the last three arrays, weighted unless `weights` is empty."""
     if tag == SOFTMAX:
         apply_softmax(y, weights, scores, losses, residuals, curvatures)
     else:
         apply_terms(tag, y, weights, scores.ravel(), losses, residuals.ravel(), curvatures.ravel())
-    return float(np.add.reduce(losses[: y.size]))
+
+
+@share
+def mean_of(tag: int, z: float) -> float:
+    """What a score predicts."""
+    return z if tag == SQUARED else exp(z) if tag == POISSON else sigmoids(z)[0]
 
 
 @kernel
 def apply_mean(tag: int, scores: Vector) -> None:
     """Turn scores of one column into predicted means, in place."""
-    if tag == POISSON:
-        for i in range(scores.size):
-            scores[i] = exp(scores[i])
-    elif tag != SQUARED:
-        for i in range(scores.size):
-            scores[i] = sigmoids(scores[i])[0]
+    for i in range(scores.size):
+        scores[i] = mean_of(tag, scores[i])
 
 
 @kernel
@@ -217,9 +234,15 @@ class Loss:
     def rarity(self, y: Vector, mean: Vector) -> Vector:
         """How much each row's target stands out, so that a sample can hold enough of the rare ones."""
         if self.tag == SOFTMAX:
-            return (1 / np.maximum(mean, 1e-300))[y.astype(np.intp)]
+            return by_class(1 / np.maximum(mean, 1e-300), y)
         if self.tag == SQUARED or not self.variance(mean)[0] > 0:
-            return np.ones(y.size)
+            return np.ones_like(y)
         rest = 1.0 if self.tag == POISSON else (1 - y) * (1 / (1 - mean[0]))
         rarity: Vector = y * (1 / mean[0]) + rest
         return rarity
+
+
+def by_class(values: Vector, y: Vector) -> Vector:
+    """The value of each row's class."""
+    chosen: Vector = library_of(y).asarray(values)[y.astype(np.intp)]
+    return chosen

@@ -7,7 +7,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.rows.block import Block
 from steepest.rows.losses import POISSON, Loss
-from steepest.rows.storage import Sparse
+from steepest.rows.storage import Generator, Sparse
 
 MOST_REFILLS = 12
 
@@ -21,31 +21,38 @@ class Draw(NamedTuple):
 
 
 def draw_by_curvature(block: Block, draw: Draw, curvatures: Vector, lengths: Vector) -> list[Block]:
-    """Half by curvature, and half by what a row adds to the Hessian, which finds outliers and rare columns."""
+    """Half by curvature, and half by what a row adds to the Hessian, which finds outliers and rare columns.
+
+    Both vectors are overwritten.
+    """
     quota = draw.share * block.n_rows / 2
     lengths += 1.0
     lengths *= curvatures
-    return _draw(block, draw, np.minimum(_chances(curvatures, quota) + _chances(lengths, quota), 1.0))
+    lengths *= _chance_per_unit(lengths, quota)
+    curvatures *= _chance_per_unit(curvatures, quota)
+    curvatures += lengths
+    return _draw(block, draw, curvatures)
 
 
 def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[list[Block]]:
     """By weight, with rare targets about as likely as common ones."""
     if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
-        # No target is rare, and an even draw need not look at every row.
-        rng = _generator(block, draw)
-        count = int(draw.share * block.n_rows + rng.random())
-        rows = np.sort(rng.choice(block.n_rows, count, replace=False, shuffle=False))
-        return ([block.take(rows, np.full(count, 1 / draw.share))],)
+        # No target is rare, so one row from each of many equal stretches will do, and the rest need no look.
+        xp, count = block.X.xp, round(draw.share * block.n_rows)
+        places = (xp.arange(count) + _generator(block, draw).random(count)) * (block.n_rows / max(count, 1))
+        rows = np.minimum(places.astype(np.intp), block.n_rows - 1)
+        return ([block.take(rows, xp.full(count, 1 / draw.share))],)
     importance = loss.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
-    return (_draw(block, draw, _chances(importance, draw.share * block.n_rows)),)
+    importance *= _chance_per_unit(importance, draw.share * block.n_rows)
+    return (_draw(block, draw, importance),)
 
 
 def glimpse(block: Block, spacing: int) -> tuple[list[Block]]:
     """Every `spacing`-th row."""
-    rows = np.arange(-block.first_row % spacing, block.n_rows, spacing)
-    return ([block.take(rows, np.ones(rows.size))],)
+    rows = block.X.xp.arange(-block.first_row % spacing, block.n_rows, spacing)
+    return ([block.take(rows, block.X.xp.ones(rows.size)).on_host()],)
 
 
 def column_medians(block: Block) -> Vector:
@@ -59,8 +66,8 @@ def column_medians(block: Block) -> Vector:
     return medians
 
 
-def _chances(importance: Vector, quota: float) -> Vector:
-    """Chances in proportion to `importance`. What the surest rows cannot use goes to the others."""
+def _chance_per_unit(importance: Vector, quota: float) -> float:
+    """The factor that turns `importance` into chances. What the surest rows cannot use goes to the others."""
     rest, room = importance, max(quota, 1.0)
     factor = 0.0
     for _ in range(MOST_REFILLS):
@@ -74,7 +81,7 @@ def _chances(importance: Vector, quota: float) -> Vector:
         if (rest.size - unsure.size) > 0.9 * room or unsure.sum() * factor > 0.8 * room:
             break
         rest, room = unsure, room - (rest.size - unsure.size)
-    return importance * factor
+    return factor
 
 
 def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
@@ -82,5 +89,5 @@ def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
     return [block.take(rows, 1.0 / np.minimum(chances[rows], 1.0))]
 
 
-def _generator(block: Block, draw: Draw) -> np.random.Generator:
-    return np.random.default_rng([*draw.seed, block.first_row])
+def _generator(block: Block, draw: Draw) -> Generator:
+    return block.X.generator([*draw.seed, block.first_row])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,10 @@ def add(left: Sums, right: Sums) -> Sums:
 
 
 class Rows(ABC):
-    """`entries` counts the stored numbers of X, `nbytes` their size, and `sample_bytes` the most to hold of them."""
+    """`entries` counts the stored numbers of X, `nbytes` their size, and `sample_bytes` the most to hold of them.
+
+    `speed` is how many times faster than one core it goes through rows, where that is not a matter of threads.
+    """
 
     n_rows: int
     n_columns: int
@@ -36,6 +39,8 @@ class Rows(ABC):
     sparse: bool
     sample_bytes: float = np.inf
     threads: int = 1
+    speed: float = 1.0
+    sample_scale: float = 1.0
 
     @abstractmethod
     def total(self, task: Callable[[Block], Sums]) -> Sums:
@@ -93,9 +98,9 @@ class MemoryRows(Rows):
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         return iter(self.blocks if self.whole is None else [self.whole])
 
-    def changed(self, change: Callable[[Block], Block]) -> "MemoryRows":
+    def changed(self, change: Callable[[Block], Block]) -> Self:
         if self.whole is None:
-            return MemoryRows([change(block) for block in self.blocks], self.threads)
+            return type(self)([change(block) for block in self.blocks], self.threads)
         whole = change(self.whole)
         starts = [block.first_row - whole.first_row for block in self.blocks]
-        return MemoryRows([whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole)
+        return type(self)([whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole)

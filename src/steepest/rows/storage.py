@@ -3,20 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.arrays import Array, Indices, Matrix, Vector, on_gpu, to_host
 from steepest.rows import kernels
+from steepest.rows.losses import apply_loss
 
 CHUNK_BYTES = 2**19
 FEWEST_CHUNK_ROWS = 256
 SMALL_PRODUCT = 10**6
+TILE_BYTES = 2**14
+
+Labels = tuple[Vector, Vector, Vector]
+"""Targets, weights and offsets. The last two may be empty."""
+
+
+class Generator(Protocol):
+    def random(self, size: int, /) -> Vector: ...
+
+    def permutation(self, size: int, /) -> Indices: ...
 
 
 def frozen(array: Array) -> Array:
     """A read-only view. It guards the user's data, and writable arrays would be compiled for separately."""
+    if on_gpu(array):
+        return array
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
@@ -44,7 +57,13 @@ class Columns:
 
 @dataclass(slots=True)
 class Storage(ABC):
-    """Rows `start` to `start + n_rows` of `data`, which is in the form that kernels take."""
+    """Rows `start` to `start + n_rows` of `data`, which is in the form that kernels take.
+
+    Arrays with a value for each row, and the products, belong to the library `xp`. Coefficients come as NumPy's.
+    """
+
+    xp: ClassVar[Any] = np
+    chunk_bytes: ClassVar[int] = CHUNK_BYTES
 
     data: Any
     start: int
@@ -95,13 +114,13 @@ class Storage(ABC):
 
     def multiply(self, weights: Matrix, centre: Vector, intercept: Vector) -> Matrix:
         """`(X − centre) @ weights.T + intercept`."""
-        out = np.empty((self.n_rows, len(weights)))
         unread = self.unread(centre) if len(weights) == 1 else centre
-        out[:] = intercept if unread is None else intercept - weights @ unread
+        shift = intercept if unread is None else intercept - weights @ unread
         if len(weights) == 1:
-            kernels.multiply_range(self.data, self.start, centre, False, weights[0], out.ravel())
-        else:
-            self._multiply_many(weights, out)
+            return self._multiply_one(weights[0], centre, False, shift[0])[:, None]
+        out: Matrix = self.xp.empty((self.n_rows, len(weights)))
+        out[:] = self.xp.asarray(shift)
+        self._multiply_many(weights, out)
         return out
 
     def accumulate(self, factors: Matrix, centre: Vector) -> Matrix:
@@ -109,53 +128,97 @@ class Storage(ABC):
         out = self._accumulate(factors, centre, False)
         unread = self.unread(centre) if factors.shape[1] == 1 else centre
         if unread is not None:
-            out -= np.outer(np.ones(self.n_rows) @ factors, unread)
+            out -= np.outer(self.sum_rows(factors), self.xp.asarray(unread))
         return out
 
     def squares(self, factors: Matrix, centre: Vector) -> Matrix:
         """`factors.T @ (X − centre)²`."""
         return self._accumulate(factors, centre, True)
 
+    def sum_rows(self, table: Matrix) -> Vector:
+        """As a product, which is several times faster than `sum` down a narrow table."""
+        total: Vector = self.xp.ones(len(table)) @ table
+        return total
+
     def _accumulate(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
         if factors.shape[1] > 1:
             return self._accumulate_many(factors, centre, square)
-        out = np.zeros((1, self.n_columns))
-        kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
-        return out
+        return self._accumulate_one(factors.ravel(), centre, square)[None]
 
     def lengths(self, centre: Vector, precision: Vector) -> Vector:
         """`(X − centre)² @ precision`."""
         unread = self.unread(centre)
-        out = np.full(self.n_rows, 0.0 if unread is None else unread**2 @ precision)
-        kernels.multiply_range(self.data, self.start, centre, True, precision, out)
-        return out
+        return self._multiply_one(precision, centre, True, 0.0 if unread is None else float(unread**2 @ precision))
 
     def chunks(self, columns: Columns, factors: Vector, copies: int = 1) -> Iterator[tuple[slice, Matrix]]:
         """Dense pieces of `columns`, each row times its factor, in one buffer that `copies` of would fit the cache."""
-        step = max(CHUNK_BYTES // (8 * copies * max(columns.size, 1)), FEWEST_CHUNK_ROWS)
-        buffer = np.empty((min(step, self.n_rows), columns.size))
+        step = max(self.chunk_bytes // (8 * copies * max(columns.size, 1)), FEWEST_CHUNK_ROWS)
+        buffer = self.xp.empty((min(step, self.n_rows), columns.size))
         for low in range(0, self.n_rows, step):
             rows = slice(low, min(low + step, self.n_rows))
             chunk = buffer[: rows.stop - low]
-            kernels.gather_range(
-                self.data, self.start + low, columns.members, columns.slots, columns.centre, factors[rows], chunk
-            )
+            self._gather(low, columns, factors[rows], chunk)
             if columns.ones:
                 chunk[:, -1] = factors[rows]
             yield rows, chunk
 
     def dense(self, members: Indices) -> Matrix:
         """A copy of some columns."""
-        columns, out = (Columns.choose(members, np.zeros(self.n_columns), False), np.empty((self.n_rows, members.size)))
-        kernels.gather_range(self.data, self.start, members, columns.slots, columns.centre, np.ones(len(out)), out)
+        out: Matrix = self.xp.empty((self.n_rows, members.size))
+        self._gather(0, Columns.choose(members, np.zeros(self.n_columns), False), self.xp.ones(self.n_rows), out)
         return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:
         """`Σ weight·xxᵀ` over `columns`, for weights that are not negative."""
-        total = np.zeros((columns.size, columns.size))
+        total: Matrix = self.xp.zeros((columns.size, columns.size))
         for _, chunk in self.chunks(columns, np.sqrt(weights)):
-            total += chunk.T @ chunk
+            total += self.inner(chunk, chunk)
         return total
+
+    # What follows runs on the CPU. A GPU's storage has its own of each.
+
+    def on_host(self) -> "Storage":
+        return self
+
+    def generator(self, seed: Sequence[int]) -> Generator:
+        return np.random.default_rng(seed)
+
+    def inner(self, left: Matrix, right: Matrix) -> Matrix:
+        """`left.T @ right`, for two tables with many rows."""
+        return left.T @ right
+
+    def class_sums(self, y: Vector, weights: Vector, count: int) -> Vector:
+        return np.bincount(y.astype(np.intp), weights, count).astype(float)
+
+    def sweep(
+        self, labels: Labels, tag: int, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
+    ) -> tuple[float, float, Vector]:
+        """The summed loss, the summed residual and the gradient, as `kernels.sweep` describes."""
+        gradient, tile = np.zeros(self.n_columns), self._tile_rows()
+        sums = kernels.sweep(self.data, self.start, tile, labels, tag, centre, w, shift, gradient, precision, survey)
+        return *sums, gradient
+
+    def terms(self, tag: int, y: Vector, weights: Vector, scores: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        """Each row's weighted loss, residuals and curvatures."""
+        losses, residuals, curvatures = np.empty(y.size), np.empty(scores.shape), np.empty(scores.shape)
+        apply_loss(tag, y, weights, scores, losses, residuals, curvatures)
+        return losses, residuals, curvatures
+
+    def _tile_rows(self) -> int:
+        return 512
+
+    def _multiply_one(self, w: Vector, centre: Vector, square: bool, shift: float) -> Vector:
+        out = np.full(self.n_rows, shift, np.float64)
+        kernels.multiply_range(self.data, self.start, centre, square, w, out)
+        return out
+
+    def _accumulate_one(self, factors: Vector, centre: Vector, square: bool) -> Vector:
+        out = np.zeros(self.n_columns)
+        kernels.accumulate_range(self.data, self.start, centre, square, factors, out)
+        return out
+
+    def _gather(self, low: int, columns: Columns, factors: Vector, out: Matrix) -> None:
+        kernels.gather_range(self.data, self.start + low, columns.members, columns.slots, columns.centre, factors, out)
 
 
 class Dense(Storage):
@@ -174,30 +237,41 @@ class Dense(Storage):
         return Storage.of(self.data.T.take(self.start + rows, axis=1).T)
 
     def join(self, others: Sequence[Self]) -> Storage:
-        return Storage.of(np.concatenate([part.data for part in (self, *others)]))
+        joined = frozen(np.concatenate([part.data for part in (self, *others)]))
+        return type(self)(joined, 0, *joined.shape)
 
     def unread(self, centre: Vector) -> None:
         return None
 
     def extent(self, centre: Vector) -> Vector:
-        return np.asarray(np.maximum(self.data.max(axis=0) - centre, centre - self.data.min(axis=0)))
+        lowest, highest = to_host(self.data.min(axis=0)), to_host(self.data.max(axis=0))
+        return np.asarray(np.maximum(highest - centre, centre - lowest))
+
+    def _tile_rows(self) -> int:
+        if not self.data.flags.c_contiguous:
+            return Storage._tile_rows(self)
+        rows = TILE_BYTES // (self.n_columns * self.data.itemsize)
+        return int(min(rows // 32 * 32, 256) or rows // 8 * 8 or 4)
+
+    def _slice_rows(self, width: int) -> int:
+        """Few enough to stay in the cache, and for BLAS to multiply by `width` vectors without packing them."""
+        return max(min(CHUNK_BYTES // 8, SMALL_PRODUCT // width) // self.n_columns, 96)
 
     def _slices(self, width: int) -> Iterator[tuple[slice, Array]]:
-        """Pieces that stay in the cache, and that BLAS multiplies by `width` vectors without packing them."""
-        step = max(min(CHUNK_BYTES // 8, SMALL_PRODUCT // width) // self.n_columns, 96)
+        step = self._slice_rows(width)
         for low in range(0, self.n_rows, step):
             high = min(low + step, self.n_rows)
             yield slice(low, high), self.data[self.start + low : self.start + high]
 
     def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
-        by_column = np.ascontiguousarray(weights.T)
+        by_column = self.xp.asarray(weights.T, order="C")
         for rows, piece in self._slices(len(weights)):
             out[rows] += piece @ by_column
 
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
-        total = np.zeros((factors.shape[1], self.n_columns))
+        total: Matrix = self.xp.zeros((factors.shape[1], self.n_columns))
         for rows, piece in self._slices(factors.shape[1]):
-            total += factors[rows].T @ (np.square(piece - centre) if square else piece)
+            total += self.inner(factors[rows], np.square(piece - self.xp.asarray(centre)) if square else piece)
         return total
 
 
@@ -247,7 +321,7 @@ class Sparse(Storage):
 
     def squares(self, factors: Matrix, centre: Vector) -> Matrix:
         out = Storage.squares(self, factors, centre)
-        added = np.outer(np.ones(self.n_rows) @ factors, centre**2)
+        added = np.outer(self.sum_rows(factors), centre**2)
         out += added
         # Squaring before centring loses a timestamp's variance, so such columns are gathered and done again.
         centred = np.flatnonzero((out < 1e-6 * added).any(axis=0))

@@ -7,9 +7,9 @@ from steepest.rows import kernels
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import POISSON, SOFTMAX, Loss
 from steepest.rows.sampling import Draw, draw_by_curvature
-from steepest.rows.storage import CHUNK_BYTES, FEWEST_CHUNK_ROWS, Dense
+from steepest.rows.storage import Dense
 
-TILE_BYTES = 2**14
+MOST_SCORES = 2**22
 NO_SURVEY = np.empty((0, 0))
 
 
@@ -18,19 +18,21 @@ def target_sums(block: Block, loss: Loss) -> tuple[float, int, Vector, float, fl
 
     Softmax sums each class apart, and Poisson sums the exposure `exp(offset)`.
     """
-    y, weights = block.y, block.row_weights()
+    y, weights, weight = block.y, block.weights, float(block.weights.sum() if block.weights.size else block.n_rows)
+
+    def weighted(values: Vector) -> Vector:
+        return weights * values if weights.size else values
+
     if loss.tag == SOFTMAX:
-        targets, squares = np.bincount(y.astype(np.intp), weights, loss.width).astype(float), 0.0
+        targets, squares = block.X.class_sums(y, block.row_weights(), loss.width), 0.0
     else:
-        weighted = weights * y if block.weights.size else y
-        targets, squares = weighted.sum(keepdims=True), float(weighted @ y)
-    weight = float(weights.sum())
+        terms = weighted(y)
+        targets, squares = terms.sum(keepdims=True), float(terms @ y)
     if block.offset.size:
-        offset = float(weights @ (np.exp(block.offset) if loss.tag == POISSON else block.offset))
+        offset = float(weighted(np.exp(block.offset) if loss.tag == POISSON else block.offset).sum())
     else:
         offset = weight if loss.tag == POISSON else 0.0
-    counted = int(np.count_nonzero(block.weights)) if block.weights.size else block.n_rows
-    return weight, counted, targets, squares, offset
+    return weight, int(np.count_nonzero(weights)) if weights.size else block.n_rows, targets, squares, offset
 
 
 def column_sums(block: Block, centre: Vector) -> tuple[Vector, Vector]:
@@ -48,10 +50,10 @@ def gradient_sums(
 ) -> tuple[float, Matrix, Vector, list[Block]]:
     """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
     precision = None if draw is None else draw.precision
-    survey = NO_SURVEY if precision is None else np.zeros((2, block.n_rows))
+    survey = NO_SURVEY if precision is None else block.X.xp.empty((2, block.n_rows))
     sweep = _sweep_one if loss.width == 1 else _sweep_many
     total, by_weights, by_intercept = sweep(block, loss, predictor, precision, survey)
-    drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], np.maximum(survey[1], 0.0))
+    drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], survey[1])
     return total, by_weights, by_intercept, drawn
 
 
@@ -59,56 +61,39 @@ def _sweep_one(
     block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X, (weights, intercept, centre) = block.X, predictor
-    unread, gradient = X.unread(centre), np.zeros(weights.shape)
+    unread, labels = X.unread(centre), (block.y, block.weights, block.offset)
     shift = intercept[0] if unread is None else intercept[0] - weights[0] @ unread
-    total, residual = kernels.sweep(
-        X.data,
-        X.start,
-        _tile_rows(block),
-        (block.y, block.weights, block.offset),
-        loss.tag,
-        centre,
-        weights[0],
-        shift,
-        gradient[0],
-        centre if precision is None else precision,
-        survey,
-    )
+    stretch = centre if precision is None else precision
+    total, residual, gradient = X.sweep(labels, loss.tag, centre, weights[0], shift, stretch, survey)
     if unread is not None:
         gradient -= residual * unread
         if precision is not None:
-            survey[1] += unread**2 @ precision
-    return total, gradient, np.array([residual])
-
-
-def _tile_rows(block: Block) -> int:
-    if isinstance(block.X, Dense) and block.X.data.flags.c_contiguous:
-        rows = TILE_BYTES // (block.X.n_columns * block.X.data.itemsize)
-        return int(min(rows // 32 * 32, 256) or rows // 8 * 8 or 4)
-    return 512
+            survey[1] = np.maximum(survey[1] + unread**2 @ precision, 0.0)
+    return total, gradient[None], np.array([residual])
 
 
 def _sweep_many(
     block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
-    X = block.X
-    # Sparse rows go in one piece, since each piece costs as much as a dense row per class.
-    step = (
-        max(2 * CHUNK_BYTES // (8 * (X.n_columns + loss.width)), FEWEST_CHUNK_ROWS)
-        if isinstance(X, Dense)
-        else 2**22 // loss.width
-    )
-    total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(loss.width)
+    X, xp = block.X, block.X.xp
+    if type(X) is Dense:
+        # Python between the steps below would hold the other threads up.
+        table, centre = np.vstack([predictor.weights.T, predictor.intercept]).copy("C"), predictor.centre
+        stretch = centre if precision is None else precision
+        total, gradient = kernels.sweep_softmax(X.data, X.start, block.y, block.weights, centre, table, stretch, survey)
+        return total, gradient[:, :-1], gradient[:, -1]
+    step = max(MOST_SCORES // loss.width, 1)
+    total, by_weights, by_intercept = 0.0, xp.zeros(predictor.weights.shape), xp.zeros(loss.width)
     for low in range(0, block.n_rows, step):
         high = min(low + step, block.n_rows)
         part = block.part(low, high)
         part_total, residuals, shares = part.terms(loss, predictor)
         total += part_total
         by_weights += part.X.accumulate(residuals, predictor.centre)
-        by_intercept += np.ones(high - low) @ residuals
+        by_intercept += X.sum_rows(residuals)
         if precision is not None:
-            survey[0, low:high] = class_variances(part, shares) @ np.ones(loss.width)
-            survey[1, low:high] = part.X.lengths(predictor.centre, precision)
+            survey[0, low:high] = class_variances(part, shares) @ xp.ones(loss.width)
+            survey[1, low:high] = np.maximum(part.X.lengths(predictor.centre, precision), 0.0)
     return total, by_weights, by_intercept
 
 
@@ -128,6 +113,6 @@ def first_not_finite(block: Block) -> tuple[list[tuple[int, int, float]]]:
     suspects = np.flatnonzero(np.isnan(block.X.multiply(zeros[None], zeros, zeros[:1])))
     if not suspects.size:
         return ([],)
-    row = block.X.take(suspects[:1]).dense(np.arange(zeros.size))[0]
+    row = block.X.take(suspects[:1]).on_host().dense(np.arange(zeros.size))[0]
     column = int(np.argmin(np.isfinite(row)))
     return ([(block.first_row + int(suspects[0]), column, float(row[column]))],)

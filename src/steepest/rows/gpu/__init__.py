@@ -1,0 +1,1 @@
+"""Rows in a GPU's memory. Importing any module here loads CuPy."""
