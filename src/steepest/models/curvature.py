@@ -9,7 +9,7 @@ from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
 from steepest.models.costs import Plan
-from steepest.models.metrics import ByScore
+from steepest.models.metrics import ByScore, denoised
 from steepest.models.objective import LinearObjective
 from steepest.models.problem import BLUR, Problem
 from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
@@ -17,6 +17,7 @@ from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
 
 STANDS_OUT = 3.0
+FEWEST_TO_DENOISE = 8
 
 
 class Core:
@@ -94,7 +95,7 @@ class Curvature:
         self.plan = plan
         self.bend = objective.bend(point.x)
         self._members, self._gram = members, None
-        self.metric: Metric = self.core.metric if plan.joint else self._by_score()
+        self.metric: Metric = self._joint() if plan.joint else self._by_score()
 
     @cached_property
     def core(self) -> Core:
@@ -110,7 +111,7 @@ class Curvature:
     def repenalise(self) -> None:
         """Rebuild a joint metric for the objective's new penalty."""
         self.core = Core(self.objective, self.bend, self.sample, self._members, self.core.gram)
-        self.metric = self.core.metric
+        self.metric = self._joint()
 
     def grain(self, x: Vector) -> float:
         """How far rounding may move the scores at `x`, in units where a move `d` costs about `d²/2`."""
@@ -147,6 +148,15 @@ class Curvature:
         task = partial(product_sums, bend=self.bend, step=objective.predictor(step), now=there)
         by_weights, by_intercept, cost = self.sample.total(task)
         return objective.problem.flatten(by_weights, by_intercept) * objective.per_weight, cost * objective.per_weight
+
+    def _joint(self) -> BlockDiagonal:
+        core, problem = self.core, self.objective.problem
+        if self.plan.share < 1 and problem.loss.width == 1 and core.index.size > FEWEST_TO_DENOISE:
+            noise = (1 - self.plan.share) / self.sample.n_rows
+            block = denoised(core.metric, noise, self.point.x[core.index], problem.fit_intercept)
+            if block is not None:
+                return BlockDiagonal(core.metric.diagonal, core.index, block)
+        return core.metric
 
     def _by_score(self) -> ByScore:
         objective, problem = self.objective, self.objective.problem

@@ -1,4 +1,4 @@
-"""The metric of a model with too many coefficients for its whole Hessian."""
+"""Metrics that stand in for a model's Hessian where that is too large, or known only from a sample."""
 
 from collections.abc import Callable, Sequence
 
@@ -60,3 +60,33 @@ class ByScore:
             # Adding the same to every class's score changes nothing, so such steps are only noise.
             steps -= steps.mean(axis=0)
         return steps.ravel()
+
+
+def denoised(sampled: BlockDiagonal, noise: float, x: Vector, intercept: bool) -> Matrix | None:
+    """A sampled Hessian with its chance correlations shrunk away, after Ledoit and Wolf (2004).
+
+    `noise` is the variance of one correlation. It gives None unless chance explains most of them. The curvature
+    along `x` is kept, since the rows' scores, and so their weights in the Hessian, vary that way.
+    """
+    block, size = sampled.block, len(x) - intercept
+    centred, w = block[:size, :size], x[:size]
+    if intercept:
+        centred = centred - np.outer(block[-1, :-1], block[-1, :-1] / block[-1, -1])
+    diagonal = centred.diagonal()
+    error = centred - np.diag(diagonal)
+    if w.any():
+        true, plain = centred @ w, diagonal * w
+        error -= np.column_stack([true, plain]) @ np.array([true / (true @ w), -plain / (plain @ w)])
+    chance = noise * size * (size - 1) / ((1 / diagonal) @ np.square(error) @ (1 / diagonal))
+    if not chance > 0.5:
+        return None
+    # A few columns that nearly repeat each other hardly show in that sum, but they do in the pivots.
+    factor = sampled.factor
+    if (
+        factor.root is not None
+        or (factor.triangle.diagonal()[:size] ** 2 * block.diagonal()[:size] < 0.3 * diagonal).any()
+    ):
+        return None
+    shrunk = block.copy()
+    shrunk[:size, :size] -= min(chance, 1.0) * error
+    return shrunk

@@ -21,6 +21,11 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
+# glibc hands freed memory back to the system, to be faulted in again page by page, unless the process has freed a
+# larger piece before. That doubled the time of a pass that draws a sample. This piece is never touched.
+np.empty(2**25 - 2**13, np.uint8)
+
+
 def count_threads(n_jobs: object) -> int:
     """None and −1 mean every core that this process may use, −2 all but one, and so on."""
     cores: int = numba.config.NUMBA_NUM_THREADS
