@@ -82,9 +82,10 @@ class Factor:
         self.root, self.null = root * self.scale[:, None], null * self.scale[:, None]
 
     def solve(self, right: Vector) -> Vector:
+        """For one vector, or for each row of a table."""
         if self.root is not None:
-            return self.root @ (right @ self.root)
-        solution: Vector = lapack.dpotrs(self.triangle, right * self.scale, lower=True)[0] * self.scale
+            return (right @ self.root) @ self.root.T
+        solution: Vector = lapack.dpotrs(self.triangle, (right * self.scale).T, lower=True)[0].T * self.scale
         return solution
 
     def inverse(self) -> Matrix:
@@ -133,7 +134,7 @@ class BlockDiagonal:
             return self.factor.solve(gradient)
         solution = gradient * self._reciprocal
         if self.members.size:
-            solution[self.members] = self.factor.solve(gradient[self.members])
+            solution[..., self.members] = self.factor.solve(gradient[..., self.members])
         return solution
 
     def among(self, free: Mask) -> "BlockDiagonal":

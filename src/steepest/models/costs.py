@@ -14,12 +14,18 @@ LARGEST_SAMPLE_SHARE = 1 / 6
 
 
 class Plan(NamedTuple):
-    """A dense Hessian over `columns` columns, `joint` across the scores or not, from `share` of the rows."""
+    """A dense Hessian over `columns` columns, from `share` of the rows.
+
+    It is `joint` across the scores, or one for each, or one that is `shared` by them all. In place of any
+    columns, it may have the `rank` directions with the most curvature.
+    """
 
     columns: int
     joint: bool
     share: float
     cost: float
+    shared: bool = False
+    rank: int = 0
 
 
 class Costs:
@@ -31,7 +37,7 @@ class Costs:
         self.row = 3.0 * self.width + per_entry * self.filled
         self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row / rows.speed + 20.0 * problem.size
 
-    def plan(self, columns: int, joint: bool, growth: float = 1.0) -> Plan:
+    def plan(self, columns: int, joint: bool, growth: float = 1.0, shared: bool = False) -> Plan:
         """The cost of such a Hessian, from a sample `growth` times the usual size."""
         rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
         enough = max(500 * side, 30_000) * rows.sample_scale
@@ -47,16 +53,24 @@ class Costs:
             products = 0.5 * min(side, self.filled + 1) ** 2
             # A sample serves rare columns badly, so take every row where that costs only a few passes.
             share = 1.0 if products < 2.5 * self.row and joint else share
-        copies = 1 if joint else self.width
+        copies = 1 if joint or shared else self.width
         cost = share * rows.n_rows * (self.row + copies * products) / rows.speed
         cost += copies * side**2 * (side / 90 + 15)
-        return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD)
+        return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD, shared)
+
+    def low_rank(self, rank: int) -> Plan:
+        plan = self.plan(0, False)
+        return plan._replace(rank=rank, cost=plan.cost + self.rows.entries * (1 + rank / 15) / self.rows.speed)
 
     def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:
         """The most curvature over `columns` columns that `budget` buys: all of them, or up to `widest`."""
         whole = self.plan(columns, True, growth)
         if (columns + 1) * self.width <= LARGEST_BLOCK and whole.cost <= budget:
             return whole
+        if self.width > 1 and columns <= LARGEST_BLOCK and self.plan(columns, False, growth).cost > budget:
+            shared = self.plan(columns, False, growth, shared=True)
+            if shared.cost <= budget:
+                return shared
         count = columns if self.width > 1 else min(columns, widest)
         while count and (self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2):
             count = min(count // 2, widest) if count > 16 else 0

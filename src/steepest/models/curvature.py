@@ -9,10 +9,20 @@ from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
 from steepest.models.costs import Plan
-from steepest.models.metrics import ByScore, denoised
+from steepest.models.metrics import ByScore, LowRank, denoised
 from steepest.models.objective import LinearObjective
 from steepest.models.problem import BLUR, Problem
-from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, product_sums, separate_grams
+from steepest.rows.block import Predictor
+from steepest.rows.hessians import (
+    Bend,
+    diagonal_sums,
+    gram_along,
+    joint_gram,
+    product_sums,
+    separate_grams,
+    shared_gram,
+    sketch_sums,
+)
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
 
@@ -95,7 +105,7 @@ class Curvature:
         self.plan = plan
         self.bend = objective.bend(point.x)
         self._members, self._gram = members, None
-        self.metric: Metric = self._joint() if plan.joint else self._by_score()
+        self.metric: Metric = self._joint() if plan.joint else self._shared() if plan.shared else self._by_score()
 
     @cached_property
     def core(self) -> Core:
@@ -158,12 +168,37 @@ class Curvature:
                 return BlockDiagonal(core.metric.diagonal, core.index, block)
         return core.metric
 
+    def _shared(self) -> ByScore:
+        """One Hessian for all the classes, scaled to each one's curvature. Classes within a factor of two share it."""
+        objective, problem = self.objective, self.objective.problem
+        columns, l2 = (
+            Columns.choose(self._members, problem.origin, problem.fit_intercept),
+            objective.l2[: problem.shape[1]],
+        )
+        gram, totals = self.sample.total(partial(shared_gram, bend=self.bend, columns=columns))
+        gram *= objective.per_weight / len(totals)
+        sizes = np.maximum(totals / (totals.mean() or 1.0), 1e-9)
+        self.diagonal = _finite(problem, np.outer(sizes, gram.diagonal()).ravel())
+        self._members, sizes = self._members[:0], np.exp2(np.round(np.log2(sizes))).tolist()
+        parts = {size: BlockDiagonal(l2, np.arange(l2.size), size * gram + np.diag(l2)) for size in set(sizes)}
+        return ByScore([parts[size] for size in sizes], None, objective.proximal is None)
+
     def _by_score(self) -> ByScore:
         objective, problem = self.objective, self.objective.problem
-        l2, members, means = objective.l2[: problem.shape[1]], self._members, None
-        diagonals = np.ones(problem.shape)
+        l2, members = objective.l2[: problem.shape[1]], self._members
+        diagonals, shifts = np.ones(problem.shape), None
         if self.plan.columns < problem.rows.n_columns:
-            members, diagonals, means = self._measure_columns(l2[: problem.rows.n_columns])
+            ridge = l2[: problem.rows.n_columns]
+            total, means, variances = self._measure_columns()
+            members = _stiffest(variances.sum(axis=0) / np.maximum(ridge, 1e-200), self.plan.columns)
+            means[:, members] = 0.0
+            shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
+            if self.plan.rank:
+                self._members = members
+                return ByScore(self._low_rank(total, means, variances), shifts, len(total) > 1)
+            diagonals = problem.flatten(_levelled(variances, ridge, problem.totals.counted), total).reshape(
+                problem.shape
+            )
         columns = Columns.choose(members, problem.origin, problem.fit_intercept)
         index = _with_intercept(objective, members)
         grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
@@ -172,10 +207,10 @@ class Curvature:
         self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
         blocks = grams + np.diag(l2[index])
         parts = [BlockDiagonal(own + l2, index, block) for own, block in zip(diagonals, blocks, strict=True)]
-        return ByScore(parts, means, len(parts) > 1 and objective.proximal is None)
+        return ByScore(parts, shifts, len(parts) > 1 and objective.proximal is None)
 
-    def _measure_columns(self, ridge: Vector) -> tuple[Indices, Matrix, Matrix | None]:
-        """From all the rows: the columns for the block, a centred diagonal, and the other columns' means."""
+    def _measure_columns(self) -> tuple[Vector, Matrix, Matrix]:
+        """From all the rows, for each score: its curvature, and the columns' means and spreads under that."""
         objective, problem = self.objective, self.objective.problem
         sums = problem.rows.total(partial(diagonal_sums, bend=self.bend))
         total, first, second = (_finite(problem, part * objective.per_weight) for part in sums)
@@ -183,16 +218,40 @@ class Curvature:
         variances = second - means * first
         variances[variances <= BLUR * second] = 0.0
         self.diagonal = problem.flatten(variances, total)
-        stiffness, count = variances.sum(axis=0) / np.maximum(ridge, 1e-200), problem.totals.counted
-        if ridge.any() and 2 * count < ridge.size:
-            # The optimum lies in the span of the rows. Scaling columns apart leaves it, for directions where only
-            # the penalty pulls; so all but the stiffest columns, as many as there are rows, share out their curvature.
-            level = np.minimum(stiffness, np.partition(stiffness, -count)[-count]).sum() / count / len(total)
-            variances = np.maximum(variances, level * ridge)
-        members = _stiffest(stiffness, self.plan.columns)
-        means[:, members] = 0.0
-        shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
-        return members, problem.flatten(variances, total).reshape(problem.shape), shifts
+        return total, means, variances
+
+    def _low_rank(self, total: Vector, means: Matrix, variances: Matrix) -> list[BlockDiagonal]:
+        """A Nyström sketch of the scores' summed Hessian, and for each score the diagonal that this leaves."""
+        objective, problem = self.objective, self.objective.problem
+        l2, spread, sizes = objective.l2[: problem.shape[1]], variances.sum(axis=0), total / (total.sum() or 1.0)
+        ridge = l2[: spread.size]
+        scale = np.where(spread > 0, spread + ridge, np.inf) ** -0.5
+        probes = np.random.default_rng(problem.seed).choice([-1.0, 1.0], (self.plan.rank, spread.size)) * scale
+        moves = Predictor(probes, -probes @ (sizes @ means), problem.origin)
+        (images,) = problem.rows.total(partial(sketch_sums, bend=self.bend, probes=moves))
+        images *= objective.per_weight * (spread > 0)
+        values, vectors = np.linalg.eigh(images @ probes.T)
+        kept = values > 1e-10 * abs(values[-1])
+        roots = (vectors[:, kept] / np.sqrt(values[kept])).T @ images
+        left = np.maximum(1 - np.square(roots).sum(axis=0) / np.where(spread > 0, spread, 1.0), 1e-6)
+        rest = problem.flatten(_levelled(variances * left, ridge, problem.totals.counted), total).reshape(problem.shape)
+        # A row of zeros keeps the matrices from being empty.
+        roots = np.pad(roots, ((0, 1), (0, problem.fit_intercept)))
+        return [LowRank(own + l2, roots, size) for own, size in zip(rest, sizes, strict=True)]
+
+
+def _levelled(variances: Matrix, ridge: Vector, n_rows: int) -> Matrix:
+    """With far more columns than rows, the optimum lies in the span of the rows.
+
+    Scaling columns apart leaves it, for directions where only the penalty pulls. So all but the stiffest columns,
+    as many as there are rows, share out their curvature.
+    """
+    if not ridge.any() or 2 * n_rows >= ridge.size:
+        return variances
+    stiffness = variances.sum(axis=0) / np.maximum(ridge, 1e-200)
+    level = np.minimum(stiffness, np.partition(stiffness, -n_rows)[-n_rows]).sum() / n_rows / len(variances)
+    levelled: Matrix = np.maximum(variances, level * ridge)
+    return levelled
 
 
 def _finite(problem: Problem, sums: Vector) -> Vector:

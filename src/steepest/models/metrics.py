@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.descent.metric import BlockDiagonal
+from steepest.descent.metric import BlockDiagonal, Factor
 from steepest.descent.proximal import Proximal
 
 
@@ -23,6 +23,9 @@ class ByScore:
         self.balanced = balanced
         self._last_step: tuple[Vector, Vector] | None = None
         self.shape = len(parts), parts[0].diagonal.size
+        self._users: dict[BlockDiagonal, list[int]] = {}
+        for score, part in enumerate(parts):
+            self._users.setdefault(part, []).append(score)
 
     def multiply(self, vector: Vector) -> Vector:
         table = vector.reshape(self.shape).copy()
@@ -32,7 +35,13 @@ class ByScore:
         return (product if self.means is None else product + self.means * product[:, -1:]).ravel()
 
     def solve(self, gradient: Vector) -> Vector:
-        return self._centred(gradient, lambda score, row: self.parts[score].solve(row))
+        def steps(table: Matrix) -> Matrix:
+            answer = np.empty(self.shape)
+            for part, scores in self._users.items():
+                answer[scores] = part.solve(table[scores])
+            return answer
+
+        return self._centred(gradient, steps)
 
     def among(self, free: Mask) -> "ByScore":
         table = free.reshape(self.shape)
@@ -40,26 +49,42 @@ class ByScore:
         return ByScore(parts, None if self.means is None else self.means * table, False)
 
     def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
-        def step(score: int, row: Vector) -> Vector:
-            own = slice(score * row.size, (score + 1) * row.size)
-            return self.parts[score].proximal_step(x[own], row, proximal[own])
+        def steps(table: Matrix) -> Matrix:
+            owns = (slice(low, low + self.shape[1]) for low in range(0, x.size, self.shape[1]))
+            pieces = zip(self.parts, owns, table, strict=True)
+            return np.array([part.proximal_step(x[own], row, proximal[own]) for part, own, row in pieces])
 
         # The tracker and the stepper both ask about each point.
         if self._last_step is None or self._last_step[0] is not gradient:
-            self._last_step = gradient, self._centred(gradient, step)
+            self._last_step = gradient, self._centred(gradient, steps)
         return self._last_step[1]
 
-    def _centred(self, gradient: Vector, answer: Callable[[int, Vector], Vector]) -> Vector:
+    def _centred(self, gradient: Vector, answer: Callable[[Matrix], Matrix]) -> Vector:
         table = gradient.reshape(self.shape)
         if self.means is not None:
             table = table - self.means * table[:, -1:]
-        steps = np.array([answer(score, row) for score, row in enumerate(table)])
+        steps = answer(table)
         if self.means is not None:
             steps[:, -1] -= np.einsum("kj,kj->k", self.means, steps)
         if self.balanced:
             # Adding the same to every class's score changes nothing, so such steps are only noise.
             steps -= steps.mean(axis=0)
         return steps.ravel()
+
+
+class LowRank(BlockDiagonal):
+    """`diagonal` plus `size·rootsᵀ roots`, for a problem without kinks or bounds."""
+
+    def __init__(self, diagonal: Vector, roots: Matrix, size: float) -> None:
+        super().__init__(diagonal)
+        self.roots, self.size = roots, size
+        scaled = roots * np.sqrt(size * self._reciprocal)
+        self.inner = Factor(np.eye(len(roots)) + scaled @ scaled.T)
+
+    def solve(self, gradient: Vector) -> Vector:
+        """By the Woodbury identity."""
+        plain = super().solve(gradient)
+        return plain - super().solve(self.size * self.inner.solve(plain @ self.roots.T) @ self.roots)
 
 
 def denoised(sampled: BlockDiagonal, noise: float, x: Vector, intercept: bool) -> Matrix | None:
@@ -77,7 +102,7 @@ def denoised(sampled: BlockDiagonal, noise: float, x: Vector, intercept: bool) -
     if w.any():
         true, plain = centred @ w, diagonal * w
         error -= np.column_stack([true, plain]) @ np.array([true / (true @ w), -plain / (plain @ w)])
-    chance = noise * size * (size - 1) / ((1 / diagonal) @ np.square(error) @ (1 / diagonal))
+    chance = noise * size * (size - 1) / float((1 / diagonal) @ np.square(error) @ (1 / diagonal))
     if not chance > 0.5:
         return None
     # A few columns that nearly repeat each other hardly show in that sum, but they do in the pivots.

@@ -19,6 +19,8 @@ FIRST_BUDGET_SWEEPS = 4
 SMALLEST_BUDGET = 2e6
 SMALLEST_WORKING_SET = 64
 FIRST_BLOCK = 128
+FIRST_RANK = 24
+SMALLEST_SAMPLE_BLOCK = 2**17
 PATIENCE = 40
 # Within this share of the value from the optimum, the Hessian has about stopped changing.
 NEAR = 0.01
@@ -80,7 +82,10 @@ class Tracker:
         if plan.share < 1:
             if self._drawn is None or self._drawn[0] is not point or self._drawn[1] < 0.9 * plan.share:
                 self._sweep(point.x, plan.share)
-            sample = sample.sample_of(self._drawn[2] if self._drawn else [])
+            # Each block returns a whole Hessian, which should stay a small part of its work.
+            side = plan.columns * (objective.problem.loss.width if plan.joint else 1)
+            smallest = max(SMALLEST_SAMPLE_BLOCK, side * sample.nbytes // sample.n_rows)
+            sample = sample.sample_of(self._drawn[2] if self._drawn else [], smallest)
         self._drawn = None
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
@@ -132,6 +137,11 @@ class Tracker:
         if not plan.joint and not objective.penalty.alpha and columns >= problem.totals.counted:
             # Among the many exact fits, a diagonal metric leads to the one of least norm.
             return self.costs.plan(0, False)
+        dragging = objective.evaluations > FIRST_BUDGET_SWEEPS and plan.columns < columns
+        if dragging and objective.proximal is None and not problem.rows.sparse:
+            # Dense columns slow a diagonal metric by moving together, in a few ways that span them all.
+            most = min(problem.rows.n_rows, columns) // 12 + 1
+            return self.costs.low_rank(min(max(3 * objective.evaluations // 2, FIRST_RANK), most))
         return plan
 
     def _working_set(self, point: Point) -> Indices:

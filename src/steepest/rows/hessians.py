@@ -56,6 +56,19 @@ def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:
     return (np.stack([block.X.gram(columns, h) for h in _own_curvatures(block, bend).T]),)
 
 
+def shared_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix, Vector]:
+    """The sum of `separate_grams`, for the price of one; and each score's summed curvature."""
+    h = _own_curvatures(block, bend)
+    return block.X.gram(columns, h.sum(axis=1)), block.X.sum_rows(h)
+
+
+def sketch_sums(block: Block, bend: Bend, probes: Predictor) -> tuple[Matrix]:
+    """The matrix of `shared_gram` times each of `probes`, by the weights."""
+    moves = block.X.multiply(probes.weights, probes.centre, probes.intercept)
+    moves *= _own_curvatures(block, bend).sum(axis=1, keepdims=True)
+    return (block.X.accumulate(moves, probes.centre),)
+
+
 def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     """The Hessian over `columns` for all scores together, score by score."""
     width, size = bend.loss.width, columns.size

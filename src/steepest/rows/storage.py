@@ -152,7 +152,9 @@ class Storage(ABC):
 
     def chunks(self, columns: Columns, factors: Vector, copies: int = 1) -> Iterator[tuple[slice, Matrix]]:
         """Dense pieces of `columns`, each row times its factor, in one buffer that `copies` of would fit the cache."""
-        step = max(self.chunk_bytes // (8 * copies * max(columns.size, 1)), FEWEST_CHUNK_ROWS)
+        side = copies * max(columns.size, 1)
+        # Each piece may give a square of that side, which should stay a small part of its work.
+        step = max(self.chunk_bytes // (8 * side), FEWEST_CHUNK_ROWS, min(side, 2**23 // side))
         buffer = self.xp.empty((min(step, self.n_rows), columns.size))
         for low in range(0, self.n_rows, step):
             rows = slice(low, min(low + step, self.n_rows))
