@@ -2,12 +2,13 @@
 
 import math
 import weakref
+from collections import deque
 from functools import partial
 
 from steepest.arrays import EPSILON, Vector
 from steepest.descent.driver import AUTO_MEMORY, Run
 from steepest.descent.metric import Metric
-from steepest.descent.objective import Point
+from steepest.descent.objective import Point, Stepper
 from steepest.descent.quasi_newton import QuasiNewton
 from steepest.descent.settings import Settings
 from steepest.descent.verdict import Evidence, Stop, Verdict
@@ -15,6 +16,7 @@ from steepest.models import degeneracy, neuron, separation
 from steepest.models.bound import duality_gap, gap_outside
 from steepest.models.costs import LARGEST_BLOCK
 from steepest.models.degeneracy import Finding
+from steepest.models.newton import Planned, newton_points
 from steepest.models.objective import LinearObjective
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
@@ -50,6 +52,19 @@ class AutoObjective(LinearObjective):
         self._tidied = False
         self.restarts = True
         self.given_start = False
+        self._ahead: deque[tuple[Point, float]] = deque()
+
+    def start_at(self, x: Vector) -> Point:
+        """The point at `x`. On a small table the steps from it are worked out too."""
+        self._ahead = newton_points(self, x, self.tracker.precision)
+        if len(self._ahead) < 2 or not self._ahead[0][0].finite:
+            self._ahead.clear()
+            return self.evaluate(x)
+        # The point that may be judged is evaluated as any other.
+        last, rate = self._ahead.pop()
+        self.evaluations -= 1
+        self._ahead.append((self.evaluate(last.x), rate))
+        return self._ahead.popleft()[0]
 
     def evaluate(self, x: Vector) -> Point:
         return self.tracker.evaluate(x)
@@ -63,18 +78,20 @@ class AutoObjective(LinearObjective):
         self._follow(point)
         return self.tracker.curvature.metric
 
-    def auto_stepper(self, settings: Settings) -> QuasiNewton:
+    def auto_stepper(self, settings: Settings) -> Stepper:
         problem = self.problem
         # More pairs pay while they stay small beside the data.
         memory = min(max(problem.rows.nbytes // (160 * problem.size), AUTO_MEMORY), MOST_PAIRS)
         trusted = None if problem.loss.convex else partial(neuron.trusted_step, problem)
-        return QuasiNewton(self, self.metric, memory, trusted=trusted)
+        return Planned(self._ahead, QuasiNewton(self, self.metric, memory, trusted=trusted))
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
         return self.tol * point.value + 16 * self.grain**2
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
+        if self._ahead:
+            return False
         self._follow(point)
         tracker = self.tracker
         if self._separates(point) or self._idle >= (6 if tracker.curvature.plan.joint else 40):

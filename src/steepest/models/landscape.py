@@ -14,6 +14,7 @@ from steepest.models.objective import LinearObjective
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import Loss, apply_loss
 from steepest.rows.sampling import Draw, draw_by_target
+from steepest.rows.storage import Columns
 from steepest.rows.threads import single_threaded_blas
 
 # The scores that one grid may cost before rows are sampled: a second or two.
@@ -116,7 +117,7 @@ def _score_some(
     rows = np.flatnonzero((chances < share) & (block.row_weights() > 0))
     some = block.take(rows, block.X.xp.ones(rows.size)).on_host()
     alone = block.X.n_columns == 1 and not block.offset.size
-    column = some.X.dense(np.arange(1))[:, 0] if alone else np.empty(0)
+    column = some.X.dense(Columns.plain(np.arange(1), 1))[:, 0] if alone else np.empty(0)
     return [some.y], [some.weights], [some.scores(predictor)], [column]
 
 

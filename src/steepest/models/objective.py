@@ -57,6 +57,10 @@ class LinearObjective(Objective):
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]
 
+    def start_at(self, x: Vector) -> Point:
+        """The first point of a run."""
+        return self.evaluate(x)
+
     def sweep(self, x: Vector, draw: Draw | None) -> tuple[Point, list[Block]]:
         """One pass over the rows: the point, and any rows drawn on the way."""
         self.evaluations += 1

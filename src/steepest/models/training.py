@@ -32,7 +32,7 @@ def train(
         objective = RuleObjective(problem, penalty, gain, settings)
     if start is None and settings.textbook:
         start = np.zeros(problem.size)
-    point = first_point(objective) if start is None else objective.evaluate(objective.adopt(start))
+    point = first_point(objective) if start is None else objective.start_at(objective.adopt(start))
     if not point.finite:
         problem.refuse_values()
     return descend(objective, point, settings)
@@ -44,9 +44,9 @@ def first_point(objective: LinearObjective) -> Point:
     null = objective.adopt(problem.null_model(), objective.centre)
     enough = PILOT_ROWS_PER_COLUMN * problem.shape[1] <= problem.pilot.n_rows < problem.rows.n_rows
     if not (enough and isinstance(objective, AutoObjective)):
-        return objective.evaluate(null)
+        return objective.start_at(null)
     pilot = _pilot_objective(objective)
-    pilot_null = pilot.evaluate(null)
+    pilot_null = pilot.start_at(null)
     if not pilot_null.finite:
         problem.refuse_values()
     run = Run.begin(pilot, _PILOT_SETTINGS, pilot_null)
@@ -82,6 +82,8 @@ class RoughObjective(AutoObjective):
         return Point(point.x, loss + self.penalty_at(point.x), slope + self.l2 * point.x)
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
+        if self._ahead:
+            return False
         self.metric(point)
         return self.tracker.decrement <= self.threshold(point)
 

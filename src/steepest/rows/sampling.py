@@ -7,7 +7,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.rows.block import Block
 from steepest.rows.losses import POISSON, Loss
-from steepest.rows.storage import Generator, Sparse
+from steepest.rows.storage import Columns, Generator, Sparse
 
 MOST_REFILLS = 12
 
@@ -62,7 +62,7 @@ def column_medians(block: Block) -> Vector:
     if isinstance(X, Sparse):
         busy = np.flatnonzero(2 * np.bincount(X.data[1].astype(np.intp), minlength=X.n_columns) >= X.n_rows)
     if X.n_rows:
-        medians[busy] = np.sort(X.dense(busy), axis=0)[X.n_rows // 2]
+        medians[busy] = np.sort(X.dense(Columns.plain(busy, X.n_columns)), axis=0)[X.n_rows // 2]
     return medians
 
 

@@ -50,6 +50,11 @@ class Columns:
         slots[members] = np.arange(members.size)
         return cls(members, slots, centre[members], ones)
 
+    @classmethod
+    def plain(cls, members: Indices, count: int) -> "Columns":
+        """Some of `count` columns, as they are."""
+        return cls.choose(members, np.zeros(count), False)
+
     @property
     def size(self) -> int:
         return self.members.size + self.ones
@@ -164,10 +169,11 @@ class Storage(ABC):
                 chunk[:, -1] = factors[rows]
             yield rows, chunk
 
-    def dense(self, members: Indices) -> Matrix:
+    def dense(self, columns: Columns) -> Matrix:
         """A copy of some columns."""
-        out: Matrix = self.xp.empty((self.n_rows, members.size))
-        self._gather(0, Columns.choose(members, np.zeros(self.n_columns), False), self.xp.ones(self.n_rows), out)
+        out: Matrix = self.xp.empty((self.n_rows, columns.size))
+        self._gather(0, columns, self.xp.ones(self.n_rows), out)
+        out[:, columns.members.size :] = 1.0
         return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:

@@ -7,7 +7,7 @@ from steepest.rows import kernels
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import POISSON, SOFTMAX, Loss
 from steepest.rows.sampling import Draw, draw_by_curvature
-from steepest.rows.storage import Dense
+from steepest.rows.storage import Columns, Dense
 
 MOST_SCORES = 2**22
 NO_SURVEY = np.empty((0, 0))
@@ -113,6 +113,6 @@ def first_not_finite(block: Block) -> tuple[list[tuple[int, int, float]]]:
     suspects = np.flatnonzero(np.isnan(block.X.multiply(zeros[None], zeros, zeros[:1])))
     if not suspects.size:
         return ([],)
-    row = block.X.take(suspects[:1]).on_host().dense(np.arange(zeros.size))[0]
+    row = block.X.take(suspects[:1]).on_host().dense(Columns.plain(np.arange(zeros.size), zeros.size))[0]
     column = int(np.argmin(np.isfinite(row)))
     return ([(block.first_row + int(suspects[0]), column, float(row[column]))],)
