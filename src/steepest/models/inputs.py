@@ -3,6 +3,7 @@
 scikit-learn is loaded only for input that needs it, since the command line and Dask's workers mostly do not.
 """
 
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     unnamed = not hasattr(estimator, "feature_names_in_")
     if on_gpu(X) and not (X.ndim == 2 and min(X.shape)):
         raise InputError(f"X cannot be used: it must have rows and columns; got shape {tuple(X.shape)}")
-    ready = _is_plain(X) or on_gpu(X)
+    ready, plain_frame = _is_plain(X) or on_gpu(X), _is_plain_frame(X)
     if ready and unnamed and (reset or X.shape[1] == estimator.n_features_in_):
         estimator.n_features_in_ = X.shape[1]
         return X
@@ -42,10 +43,10 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
 
     columns = _columns_of_lazy(X) if is_lazy(X) else np.empty((1, X.shape[1])) if on_gpu(X) else X
     with _refusing(columns):
-        if not is_lazy(X) and not ready:
+        if not (ready or plain_frame or is_lazy(X)):
             return validate_data(estimator, X, reset=reset, **_conversion(X))
         validate_data(estimator, columns, reset=reset, skip_check_array=True)
-    return X
+    return X.to_numpy() if plain_frame else X
 
 
 def as_numeric(X: Any) -> Any:
@@ -69,6 +70,12 @@ def as_floats(X: Any) -> Any:
 
 def _is_plain(X: Any) -> bool:
     return bool(type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf")
+
+
+def _is_plain_frame(X: Any) -> bool:
+    """scikit-learn takes longer to convert a small frame than we do to fit it."""
+    is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
 
 
 def _columns_of_lazy(X: Any) -> Any:
