@@ -73,6 +73,14 @@ def test_every_rule_finds_its_own_rate_and_scales(method):
     assert result.x == pytest.approx([283.7, 1.7655e-3], rel=1e-2)
 
 
+@pytest.mark.parametrize("method", ["gd", "adagrad", "rmsprop"])
+def test_a_measured_rate_crosses_a_narrow_valley_and_never_climbs(method):
+    result = minimize(ROSENBROCK, START, method)
+    assert result.success
+    assert result.nit < 2500
+    assert (np.diff(result.history.loss) <= 0).all()
+
+
 @pytest.mark.parametrize(
     "options",
     [

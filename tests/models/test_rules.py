@@ -1,12 +1,16 @@
 """Named rules on models: the iterates of PyTorch, the same model from any storage, and no tuning needed."""
 
+import tracemalloc
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_wine
 
 from steepest import LinearRegression, LogisticRegression
+from steepest.rows.shuffling import shuffle
 from tests.models.dirty import dirty_table
 from tests.models.references import MODELS, newton_optimum, objective_of, small_table
 
@@ -104,6 +108,106 @@ def test_auto_rate_needs_no_scaling(kind, batch_size, rule):
     excess = objective_of(kind, model, X, y) - newton_optimum(kind, X, y, model.alpha_)
     assert excess <= min(model.result_.diagnosis.remaining + 1e-11, (1e-3 if batch_size else 1e-8) * model.result_.fun)
     assert "proven to be within" in model.result_.message
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("batch_size", [None, 32])
+@pytest.mark.parametrize("table", [load_breast_cancer, load_wine])
+def test_auto_rate_finishes_on_correlated_tables(table, batch_size, rule):
+    X, y = table(return_X_y=True)
+    result = LogisticRegression(method=rule, batch_size=batch_size).fit(X, y).result_
+    assert result.success
+    assert result.fun == pytest.approx(LogisticRegression().fit(X, y).result_.fun, rel=1e-3 if batch_size else 1e-8)
+
+
+@pytest.mark.parametrize("options", [{"method": "sgd"}, {"batch_size": 32}], ids=str)
+def test_uneven_weights_do_not_strengthen_the_penalty(options):
+    X, y = small_table("linear", rows=2049)
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(y))
+    model = LinearRegression(5.0, **options).fit(X, y, weights)
+    assert objective_of("linear", model, X, y, weights) <= 1.001 * newton_optimum("linear", X, y, 5.0, weights)
+
+
+def mostly_useless_columns(rows=4000):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 40)) * (rng.random((rows, 40)) < 0.3)
+    return X, X[:, :4] @ [2, -2, 1, -1] + rng.normal(size=rows)
+
+
+@unfinished_is_fine
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rate", [{}, {"lr": 1e-3, "max_iter": 20}], ids=str)
+@pytest.mark.parametrize("batch_size", [1, 32])
+def test_batches_leave_exact_zeros(batch_size, rate, rule):
+    X, y = mostly_useless_columns()
+    model = LinearRegression(0.05, l1_ratio=1.0, method=rule, batch_size=batch_size, **rate).fit(X, y)
+    assert np.flatnonzero(model.coef_).tolist() == [0, 1, 2, 3]
+
+
+def test_batches_end_exactly_on_bounds():
+    X, y = mostly_useless_columns()
+    model = LinearRegression(bounds=(-0.5, 0.5), batch_size=16).fit(X, y)
+    assert model.coef_[:4].tolist() == [0.5, -0.5, 0.5, -0.5]
+
+
+@unfinished_is_fine
+@pytest.mark.parametrize("lr", ["auto", 0.01])
+@pytest.mark.parametrize("batch_size", [1, 7])
+@pytest.mark.parametrize(("alpha", "l1_ratio"), [(0.02, 1.0), (0.05, 0.5), (20, 0.001), (150, 0.0001)])
+def test_sparse_sgd_puts_off_the_l1_penalty_and_loses_none(alpha, l1_ratio, batch_size, lr):
+    X, y = mostly_useless_columns()
+    model = LinearRegression(alpha, l1_ratio=l1_ratio, method="gd", batch_size=batch_size, lr=lr, tol=0, max_iter=2)
+    assert clone(model).fit(sparse.csr_array(X), y).coef_ == pytest.approx(model.fit(X, y).coef_, abs=1e-10)
+
+
+@unfinished_is_fine
+@pytest.mark.parametrize("options", [{"method": "sgd"}, {"batch_size": 100}, {"batch_size": 40_000}], ids=str)
+def test_fortran_order_gives_the_same_epochs_without_a_copy(options):
+    X, y, _, _ = dirty_table("logistic", "clean", rows=200_001, columns=27)
+    model, by_columns = LogisticRegression(lr=1e-3, tol=0, max_iter=2, **options), np.asfortranarray(X)
+    assert clone(model).fit(by_columns, y).coef_ == pytest.approx(model.fit(X, y).coef_, abs=1e-12)
+    tracemalloc.start()
+    model.fit(by_columns, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.15 * X.nbytes + 5 * y.nbytes
+
+
+@unfinished_is_fine
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "sgd", "tol": 0, "max_iter": 3},
+        {"batch_size": 50, "tol": 0, "max_iter": 4, "schedule": "cosine"},
+        {"batch_size": 50, "tol": 1e-9, "callback": lambda state: state.nit == 6},
+    ],
+)
+def test_running_an_epoch_ahead_changes_nothing(options):
+    X, y, _, _ = dirty_table("logistic", "clean", rows=30_000)
+    alone, ahead = (LogisticRegression(lr=1e-3, n_jobs=n_jobs, **options).fit(X, y).result_ for n_jobs in (1, 2))
+    assert (ahead.nit, ahead.nfev, ahead.message) == (alone.nit, alone.nfev, alone.message)
+    for name in "loss", "rate", "path":
+        np.testing.assert_array_equal(getattr(ahead.history, name), getattr(alone.history, name))
+
+
+@unfinished_is_fine
+@pytest.mark.parametrize("dirt", ["clean", "stand_in", "huge_cell", "rare_indicators", "timestamp", "duplicate"])
+def test_the_verdict_after_a_few_epochs_is_true_both_ways(dirt):
+    X, y, _, _ = dirty_table("logistic", dirt, rows=30_000, columns=12)
+    least = newton_optimum("logistic", X, y, 1 / len(y))
+    for epochs in 1, 2, 4, 8:
+        result = LogisticRegression(batch_size=64, tol=0, max_iter=epochs).fit(X, y).result_
+        excess = result.fun / least - 1
+        assert excess <= 1e-3 if result.success else excess > 0.9e-3
+
+
+def test_every_order_is_as_likely():
+    counts = Counter()
+    for seed in np.random.default_rng(0).integers(2**63, size=24_000):
+        shuffle(order := np.arange(4), seed)
+        counts[tuple(order)] += 1
+    assert len(counts) == 24
+    assert 880 < min(counts.values()) <= max(counts.values()) < 1120
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "adam", "batch_size": 64}, {"l1_ratio": 1.0}], ids=str)

@@ -13,7 +13,7 @@ from steepest.descent.objective import Objective, Point, Stepper
 from steepest.descent.progress import ProgressLine
 from steepest.descent.quasi_newton import QuasiNewton
 from steepest.descent.result import Result
-from steepest.descent.rule_steps import GuidedSteps, TextbookSteps
+from steepest.descent.rule_steps import rule_steps
 from steepest.descent.rules import LBFGS
 from steepest.descent.settings import Settings
 from steepest.descent.verdict import Stop, judge
@@ -153,7 +153,7 @@ def make_stepper(objective: Objective, start: Point, settings: Settings) -> Step
         scale = np.ones(start.x.size) if settings.textbook else objective.frame(start).scale
         metric = BlockDiagonal(scale**-2.0)
         return QuasiNewton(objective, lambda _: metric, rule.memory, settings.lr or 1.0)
-    return (TextbookSteps if settings.textbook else GuidedSteps)(objective, settings, rule, start)
+    return rule_steps(objective, settings, rule, start)
 
 
 def _reason_to_stop(run: Run) -> Stop | None:

@@ -88,6 +88,10 @@ class Objective(ABC):
         """The coordinates for a named rule at `lr="auto"`."""
         raise NotImplementedError
 
+    def rescale(self, point: Point, scale: Vector) -> Vector | None:
+        """The frame's scale for `point`, which is `scale` itself if that still suits. None if it cannot be told."""
+        return None
+
     def auto_stepper(self, settings: "Settings") -> Stepper | None:
         """A stepper for `method="auto"` to use in place of quasi-Newton steps in `metric`."""
         return None
@@ -125,6 +129,11 @@ class Objective(ABC):
         """The derivative along `direction` as it leaves `point`, or with `side=-1` as it arrives."""
         slope = float(point.gradient.dot(direction))
         return slope if self.proximal is None else slope + self.proximal.slope(point.x, direction, side)
+
+    def slopes(self, before: Point, after: Point) -> tuple[float, float]:
+        """The derivative along the step between two points, as it leaves one and as it arrives at the other."""
+        step = after.x - before.x
+        return self.slope(before, step), self.slope(after, step, -1.0)
 
     def change(self, before: Point, after: Point) -> float:
         """How much the value rose: from the gradients where rounding hides it, and inf where undefined."""

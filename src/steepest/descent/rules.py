@@ -67,6 +67,10 @@ class RuleState:
     def copy(self) -> "RuleState":
         return RuleState(self.first.copy(), self.second.copy(), self.bias.copy())
 
+    def rescaled(self, ratio: Vector) -> "RuleState":
+        """The memory of the same gradients, had each been `ratio` times as large."""
+        return RuleState(self.first * ratio, self.second * ratio**2, self.bias.copy())
+
 
 @dataclass(frozen=True)
 class Rule:

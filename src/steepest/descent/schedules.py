@@ -69,11 +69,14 @@ class CosineDecay:
         return self.floor + (1.0 - self.floor) * wave
 
 
+BuiltIn = StepDecay | ExponentialDecay | InverseTimeDecay | CosineDecay
+
+
 def factors(schedule: Schedule | None, taken: int, count: int) -> Vector:
     """The factors on the rate for the `count` steps that follow the first `taken`."""
     if schedule is None:
         return np.ones(count)
-    if isinstance(schedule, StepDecay | ExponentialDecay | InverseTimeDecay | CosineDecay):
+    if isinstance(schedule, BuiltIn):
         return np.asarray(schedule(np.arange(taken, taken + count)), np.float64)
     return np.array([check_number("schedule's result", schedule(i)) for i in range(taken, taken + count)])
 

@@ -28,7 +28,7 @@ class ChunkedSteps(TextbookSteps):
     """The same steps as `TextbookSteps`. The driver sees only those that might end the run."""
 
     def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
-        super().__init__(objective, run.settings, rule, run.start)
+        super().__init__(objective, run.settings, rule, run.start.x.size)
         self.run = run
         self.program = objective.function.with_gradient
         self.arrival, self.scales = objective.arrival, objective.scales

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.driver import descend
+from steepest.descent.driver import Run, descend
 from steepest.descent.result import Result
-from steepest.descent.rule_steps import GuidedSteps, TextbookSteps
+from steepest.descent.rule_steps import rule_steps
 from steepest.descent.rules import ADAGRAD, Rule, RuleState
 from steepest.descent.settings import Settings
+from steepest.descent.verdict import Evidence, Verdict
 from steepest.errors import InputError
 from steepest.models.named import RuleObjective
 from steepest.models.penalty import Penalty
@@ -19,6 +20,13 @@ from steepest.rows.source import add
 AUTO_BATCH_SIZE = 32
 STEPS_AT_FULL_RATE = 100
 ROWS_TO_FULL_RATE = 50
+
+
+class PieceObjective(RuleObjective):
+    """One piece of a stream, whose own minimum is of no interest."""
+
+    def examine(self, run: Run) -> Evidence:
+        return Evidence(Verdict.UNFINISHED, "partial_fit takes one epoch at a time, and does not judge where it ends.")
 
 
 class Stream:
@@ -56,19 +64,15 @@ class Stream:
         if schedule := settings.schedule:
             settings = replace(settings, schedule=lambda _: schedule(self.epochs))
         settings = replace(settings, max_iter=1, tol=0.0)
-        moments = Moments.of(*self.column_totals, self.totals.weight, self.origin)
-        objective = RuleObjective(problem, penalty, gain, settings, seen=(self._softened(problem), moments))
+        objective = PieceObjective(problem, penalty, gain, settings, None if settings.textbook else self._seen(problem))
         if start is None:
             unsure = settings.textbook or not problem.loss.variance(problem.totals.mean).all()
             start = np.zeros(problem.size) if unsure else problem.null_model()
         point = objective.evaluate(objective.adopt(start))
-        stepper = (TextbookSteps if settings.textbook else GuidedSteps)(objective, settings, rule, point)
+        stepper = rule_steps(objective, settings, rule, point)
         # The coordinates move as more rows are seen, and the rule's memory of gradients must move with them.
-        ratio, self.gradient_scale = (
-            stepper.stride.gradient_scale / self.gradient_scale,
-            stepper.stride.gradient_scale,
-        )
-        stepper.stride.state = RuleState(self.state.first * ratio, self.state.second * ratio**2, self.state.bias)
+        scale = stepper.stride.gradient_scale
+        stepper.stride.state, self.gradient_scale = self.state.rescaled(scale / self.gradient_scale), scale
         stepper.rng, self.visited = self.rng, self.visited + problem.rows.n_rows
         if not settings.textbook:
             # A few rows say little of the columns' scales, so they move the model little.
@@ -82,10 +86,11 @@ class Stream:
         self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)
         return result
 
-    def _softened(self, problem: Problem) -> Totals:
-        """The totals with one middling row more, since the rows so far may all be of one class."""
-        totals = self.totals
+    def _seen(self, problem: Problem) -> tuple[Totals, Moments]:
+        """The totals get one middling row more, since the rows so far may all be of one class."""
+        totals, moments = self.totals, Moments.of(*self.column_totals, self.totals.weight, self.origin)
         if problem.loss.quadratic:
-            return totals
+            return totals, moments
         row = totals.weight / totals.counted
-        return totals._replace(weight=totals.weight + row, targets=totals.targets + row / max(problem.loss.width, 2))
+        targets = totals.targets + row / max(problem.loss.width, 2)
+        return totals._replace(weight=totals.weight + row, targets=targets), moments

@@ -18,22 +18,19 @@ from steepest.descent.settings import Settings, make_settings
 from steepest.descent.verdict import Evidence, Verdict
 from steepest.models import neuron
 from steepest.models.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective, describe_gap
-from steepest.models.epoch import run_epoch
+from steepest.models.degeneracy import Finding
+from steepest.models.epoch import Epochs
+from steepest.models.frames import choose_centre, first_frame, scale_at
 from steepest.models.objective import LinearObjective
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Moments, Problem, Totals
-from steepest.models.spectrum import largest_eigenvalue
-from steepest.rows.hessians import Bend, product_sums
-from steepest.rows.losses import SQUARED, Loss
 from steepest.rows.sums import loss_sum
 
 STOCHASTIC_TOLERANCE = 1e-3
 NEGLIGIBLE_EXCESS = 1e-16
 REFERENCE_STEPS = 500
+LONG_RUN = 50
 NO_MINIMUM = Verdict.UNBOUNDED, Verdict.FLAT
-# These two are odd numbers so that no tidy table lands on them, where its storage would decide the outcome.
-WORTH_CENTRING = 0.2371
-ROUNDING_POINT = 0.4871
 
 
 class Reference(NamedTuple):
@@ -58,63 +55,47 @@ class RuleObjective(LinearObjective):
         self.seen = seen if seen or settings.textbook else (problem.totals, problem.moments)
         centre = np.zeros(problem.rows.n_columns)
         if self.seen and problem.fit_intercept and not settings.textbook:
-            mean, variance = self.seen[1]
-            # A column that is mostly zeros gains little from centring, and would lose its sparsity.
-            centre = np.where(mean**2 > WORTH_CENTRING * variance, mean, 0.0)
+            centre = choose_centre(self.seen[1])
         super().__init__(problem, penalty, gain, centre)
         self.stochastic = settings.batch_size is not None and settings.batch_size < problem.rows.n_rows
         self.tol = settings.tol or (STOCHASTIC_TOLERANCE if settings.batch_size else TOLERANCE)
         self.small = problem.rows.entries <= 50 * SMALL_TABLE_ROWS and problem.rows.n_rows <= SMALL_TABLE_ROWS
-        self.judged = seen is None
         self.reference: Reference | None = None
+        self._epochs: Epochs | None = None
+
+    def evaluate(self, x: Vector) -> Point:
+        """With help, the classes' coefficients sum to zero. Only the penalty pulls them there, and far too slowly."""
+        if self.problem.loss.width > 1 and self.proximal is None and not self.settings.textbook:
+            table = x.reshape(self.problem.shape)
+            x = (table - table.mean(axis=0)).ravel()
+        return super().evaluate(x)
 
     def frame(self, point: Point) -> Frame:
         assert self.seen is not None
-        problem, (totals, (mean, variance)) = self.problem, self.seen
-        bends = self.gain * np.maximum(problem.loss.variance(totals.mean), 1e-12)
-        squares = variance + (mean - self.centre) ** 2
-        diagonal = problem.flatten(np.outer(bends, squares), bends)
-        # A constant column should not move at all.
-        stiff = problem.flatten(np.outer(bends, 1e16 * (1 + mean**2)), 0.0)
-        scale = np.where(diagonal + self.l2 > 0, diagonal + self.l2, stiff) ** -0.5
-        if problem.loss.width > 1:
-            scale = np.tile(scale.reshape(problem.shape).min(axis=0), problem.loss.width)
-        # Sparse steps shrink variables of one scale together, so keep the scales few.
-        rounded = 2.0 ** np.floor(np.log2(scale) + ROUNDING_POINT)
-        scale = np.where(problem.flatten(self.centre == 0, 0.0) > 0, rounded, scale)
-        # Scores travel about as far as the targets vary, or a couple of units behind a link.
-        travel = totals.deviation if problem.loss.quadratic else 2.0
-        reach = float(np.sqrt(bends.sum()) * (travel or abs(totals.mean[0]) or 1.0))
-        return Frame(scale, self._largest_curvature(scale, bends), reach, float(diagonal @ scale**2), self.tol / 3)
+        frame = first_frame(self, *self.seen, self.settings, self.tol)
+        self._first_scale = frame.scale
+        return frame
 
-    def _largest_curvature(self, scale: Vector, bends: Vector) -> float:
-        """Of the score with the most, as if every row bent alike."""
-        problem = self.problem
-        single = replace(problem, loss=Loss(SQUARED))
-        own = scale[: problem.shape[1]]
-        bend = Bend(single.loss, single.predictor(np.zeros(own.size), self.centre))
-
-        def multiply(vector: Vector) -> Vector:
-            task = partial(product_sums, bend=bend, step=single.predictor(own * vector, self.centre))
-            by_weights, by_intercept, _ = problem.pilot.total(task)
-            return own * single.flatten(by_weights, by_intercept) / problem.totals.weight
-
-        coupling = 1 if problem.loss.width == 1 else 2
-        return max(coupling * float(bends.max()) * largest_eigenvalue(multiply, 1 + np.cos(np.arange(own.size))), 1.0)
+    def rescale(self, point: Point, scale: Vector) -> Vector | None:
+        loss = self.problem.loss
+        if not loss.convex:
+            return None
+        return scale if loss.quadratic else scale_at(self, point.x, scale, self._first_scale)
 
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-self.problem.rows.n_rows // batch_size)
 
     def epoch(self, x: Vector, stride: Stride, settings: Settings, rng: np.random.Generator) -> Vector:
-        return run_epoch(self, x, stride, settings, rng)
+        if self._epochs is None or self._epochs.stride is not stride:
+            self._epochs = Epochs(self, stride, settings)
+        return self._epochs.run(x, rng)
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
         if self.reference is None:
             slowed = previous is not None and abs(point.value - previous.value) <= 30 * self.tol * point.value
-            if not slowed and self.evaluations < 50:
+            if not slowed and self.evaluations < LONG_RUN:
                 return False
-            auto = self._new_auto()
-            self.reference = self._find_reference(auto, auto.evaluate(auto.adopt(point.x, self.centre)))
+            self.reference = self._find_reference(point.x)
         best, evidence = self.reference
         excess = self.change(best, point)
         if evidence.verdict is Verdict.UNBOUNDED:
@@ -125,25 +106,41 @@ class RuleObjective(LinearObjective):
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:
-        if not self.judged:
-            return Evidence(
-                Verdict.UNFINISHED, "partial_fit takes one epoch at a time, and does not judge where it ends."
-            )
-        point, auto = run.point, self._new_auto()
+        point = run.point
+        # A large fit that is plainly short of the minimum needs no closer look.
+        hasty = self.reference is None and not self.small and run.iteration < LONG_RUN
+        if self.stochastic and self.problem.loss.convex and not self.small:
+            return self._examine_by_pilot(point, hasty)
+        auto = self._new_auto(self.problem)
         here = auto.evaluate(auto.adopt(point.x, self.centre))
         if not here.finite:
             return Evidence()
         local = auto.estimate(here, probe=self.settings.textbook and not self.stochastic)
         # The reference run moves the curvature on, and what a standstill means must be read from here.
         finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
-        if self.reference is None:
-            # A large fit that is plainly short of the minimum needs no closer look.
-            if not (self.small or finding) and local.remaining > 2 * self.tol * point.value and run.iteration < 50:
-                return replace(local, threshold=self.tol * point.value)
-            self.reference = self._find_reference(auto, here)
-        best, found = self.reference
+        if hasty and not finding and local.remaining > 2 * self.tol * point.value:
+            return replace(local, threshold=self.tol * point.value)
+        reference = self.reference or self._descend_from(auto, here)
+        return replace(self._compare(point, reference, finding), spectrum=local.spectrum)
+
+    def _examine_by_pilot(self, point: Point, hasty: bool) -> Evidence:
+        """A few epochs cost little more than measuring curvature would, so the pilot's has to do."""
+        local, step = self._glance(point)
+        threshold, promised = self._threshold(point), -self.slope(point, step)
+        if hasty and promised > 2 * threshold:
+            # A lower point proves this one short. The pilot may overrate the step, so go no further than that takes.
+            step = min(3 * threshold / promised, 1.0) * step
+            trial = self.evaluate(point.x + step)
+            if point.value - trial.value > threshold:
+                return replace(local, remaining=self._fall_along(point, trial), threshold=threshold)
+        reference = self.reference or self._find_reference(point.x + step)
+        evidence = self._compare(point, reference)
+        return evidence if evidence.verdict is Verdict.MINIMUM else replace(evidence, spectrum=local.spectrum)
+
+    def _compare(self, point: Point, reference: Reference, finding: Finding | None = None) -> Evidence:
+        best, found = reference
         remaining, threshold = max(point.value - best.value, 0.0) + found.remaining, self._threshold(best)
-        evidence = replace(found, remaining=remaining, threshold=threshold, spectrum=local.spectrum)
+        evidence = replace(found, remaining=remaining, threshold=threshold)
         if found.verdict is Verdict.MINIMUM and remaining <= threshold:
             closeness = describe_gap(remaining, point.value, found.remaining_is_bound)
             return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
@@ -153,14 +150,32 @@ class RuleObjective(LinearObjective):
         verdict, message, advice = finding or (None, "", "")
         return replace(evidence, verdict=verdict, message=message, advice=advice)
 
-    def _new_auto(self) -> AutoObjective:
-        auto = AutoObjective(self.problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small)
+    def _glance(self, point: Point) -> tuple[Evidence, Vector]:
+        """What the pilot's curvature says of `point`, and the Newton step by it. This takes no pass."""
+        problem = self.problem
+        sample, shift = self._new_auto(problem.on(problem.pilot)), problem.origin - self.centre
+        here = self.recentred(point, shift)
+        metric, kinks = sample.metric(here), self.proximal
+        step = -metric.solve(here.gradient) if kinks is None else metric.proximal_step(here.x, here.gradient, kinks)
+        return sample.estimate(here), problem.moved(step, -shift)
+
+    def _fall_along(self, point: Point, lower: Point) -> float:
+        """How far the value falls on the line through two points, if it is a parabola."""
+        leaving, arriving = self.slopes(point, lower)
+        return min(leaving**2 / max(2 * (arriving - leaving), 1e-300), point.value)
+
+    def _find_reference(self, x: Vector) -> Reference:
+        auto = self._new_auto(self.problem)
+        return self._descend_from(auto, auto.evaluate(auto.adopt(x, self.centre)))
+
+    def _new_auto(self, problem: Problem) -> AutoObjective:
+        auto = AutoObjective(problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small)
         auto.restarts = False  # A rule is measured against the minimum of its own basin.
         return auto
 
-    def _find_reference(self, auto: AutoObjective, start: Point) -> Reference:
+    def _descend_from(self, auto: AutoObjective, start: Point) -> Reference:
         if self.problem.loss.convex and not start.value <= self._null_value:
-            auto = self._new_auto()
+            auto = self._new_auto(self.problem)
             start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
         run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
         iterate(run)

@@ -88,8 +88,12 @@ class LinearObjective(Objective):
         return x if self.proximal is None else self.proximal.clip(x)
 
     def present(self, point: Point) -> Point:
-        if self.problem.fit_intercept:
-            gradient = point.gradient.reshape(self.problem.shape).copy()
-            gradient[:, :-1] += gradient[:, -1:] * self.centre
-            point = Point(self.problem.moved(point.x, -self.centre), point.value, gradient.ravel())
-        return super().present(point)
+        return super().present(self.recentred(point, -self.centre))
+
+    def recentred(self, point: Point, shift: Vector) -> Point:
+        """The same point about a centre that is `shift` further on."""
+        if not self.problem.fit_intercept:
+            return point
+        gradient = point.gradient.reshape(self.problem.shape).copy()
+        gradient[:, :-1] -= gradient[:, -1:] * shift
+        return Point(self.problem.moved(point.x, shift), point.value, gradient.ravel())

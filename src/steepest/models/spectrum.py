@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
+from steepest.descent.krylov import lanczos
 from steepest.descent.metric import Factor
 from steepest.models.curvature import Curvature
 from steepest.rows.hessians import product_sums
@@ -41,17 +42,12 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
 
 def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector, steps: int = POWER_STEPS) -> float:
     """A few Lanczos steps, which approach it from below."""
-    basis, products = [start / (np.linalg.norm(start) or 1.0)], []
-    for _ in range(min(steps, start.size)):
-        products.append(multiply(basis[-1]))
-        fresh = products[-1] - (np.array(basis) @ products[-1]) @ np.array(basis)
-        if not np.linalg.norm(fresh) > 1e-6 * np.linalg.norm(products[-1]):
-            break
-        basis.append(fresh / np.linalg.norm(fresh))
-    images = np.nan_to_num(np.array(products))
-    values, vectors = np.linalg.eigh(np.array(basis[: len(images)]) @ images.T)
-    # Half a step more comes free: |Hv|² / vᵀHv.
-    return float(np.sum((vectors[:, -1] @ images) ** 2) / values[-1]) if values[-1] > 0 else 0.0
+    top = start / (np.linalg.norm(start) or 1.0)
+    if steps > 1:
+        top = lanczos(lambda vector: np.nan_to_num(multiply(vector)), start, min(steps - 1, start.size))[1](-1)
+    # |Hv|² / vᵀHv is half a step further on than vᵀHv.
+    image = np.nan_to_num(multiply(top))
+    return float(image @ image / (top @ image)) if top @ image > 0 else 0.0
 
 
 def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """From a problem and settings to a result: choose the objective and the start, then descend."""
 
+from functools import partial
+
 import numpy as np
 
 from steepest.arrays import Vector
@@ -10,6 +12,7 @@ from steepest.descent.settings import Settings, make_settings
 from steepest.models.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective
 from steepest.models.named import RuleObjective
 from steepest.models.objective import LinearObjective
+from steepest.models.overlap import OverlappedSteps
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
 
@@ -32,10 +35,12 @@ def train(
         objective = RuleObjective(problem, penalty, gain, settings)
     if start is None and settings.textbook:
         start = np.zeros(problem.size)
-    point = first_point(objective) if start is None else objective.evaluate(objective.adopt(start))
+    stepper = OverlappedSteps.suited(objective, settings)
+    evaluate = objective.evaluate if stepper is None else partial(stepper.evaluate, taken=0)
+    point = first_point(objective) if start is None else evaluate(objective.adopt(start))
     if not point.finite:
         problem.refuse_values()
-    return descend(objective, point, settings)
+    return descend(objective, point, settings, stepper)
 
 
 def first_point(objective: LinearObjective) -> Point:

@@ -2,6 +2,10 @@
 
 The coefficients `x` have a row per score: the weights, then the intercept if there is one. Scores are
 `(X − centre) @ weights.T + intercept`, with the centre applied to the coefficients so that rows stay sparse.
+
+Under an L1 penalty or bounds, the steps move a `loose` copy of each variable, and the penalty adds up in `owed`.
+The variable is the copy, shrunk by all that is owed (Tsuruoka, Tsujii and Ananiadou, 2009). Over an epoch the
+noise of the batches cancels in the copy, so a variable that belongs at zero or on a bound ends exactly there.
 """
 
 from typing import Any, NamedTuple
@@ -14,11 +18,8 @@ from steepest.descent.proximal import shrink
 from steepest.descent.rules import Constants, next_bias, update
 from steepest.jit import by_layout, lean_kernel, share
 from steepest.rows.losses import SOFTMAX, apply_softmax, fill_terms
-from steepest.rows.walks import Csr, fetch
-
-ROWS_AHEAD = 6
-CACHED_ROWS = 32
-SMALLEST_MULTIPLIER = 1e-100
+from steepest.rows.shuffling import fetch_row
+from steepest.rows.walks import Csr
 
 share(update)
 share(next_bias)
@@ -26,7 +27,10 @@ share(shrink)
 
 
 class Batches(NamedTuple):
-    """The rows to visit, with their labels in the same order. `gain` scales a batch's mean gradient."""
+    """The rows to visit, with their labels in the same order. They are fetched `ahead` places early.
+
+    A batch's summed gradient is multiplied by `gain`, or by `last_gain` if the batch is short.
+    """
 
     order: Indices
     y: Vector
@@ -34,10 +38,19 @@ class Batches(NamedTuple):
     offset: Vector
     size: int
     gain: float
+    last_gain: float
+    ahead: int
+
+
+class Centring(NamedTuple):
+    """`centre` is empty where it would be all zeros."""
+
+    n_columns: int
+    centre: Vector
 
 
 class Stepping(NamedTuple):
-    """A `Stride` and the penalty, shaped like `x`. `l1`, `lower` and `upper` are empty without kinks."""
+    """A `Stride` and the penalty, shaped like `x`."""
 
     tag: int
     constants: Constants
@@ -48,9 +61,16 @@ class Stepping(NamedTuple):
     first: Matrix
     second: Matrix
     l2: Matrix
+
+
+class Kinks(NamedTuple):
+    """A `Proximal` and an epoch's account with it, shaped like `x`."""
+
     l1: Matrix
     lower: Matrix
     upper: Matrix
+    loose: Matrix
+    owed: Matrix
 
 
 class Work(NamedTuple):
@@ -73,85 +93,15 @@ class Work(NamedTuple):
         return cls(*terms, *terms.reshape(3, -1), *rest)  # type: ignore[call-arg]
 
 
-class Groups(NamedTuple):
-    """Variables that move at the same rate and lose the same part of themselves to the penalty each step.
-
-    `centred` lists the variables that every row touches, and `centres` their centres; the intercept's is −1.
-    `multipliers` starts and ends as ones, and `pushes` is room to work in.
-    """
-
-    member_of: Array
-    rates: Vector
-    decays: Vector
-    centred: Array
-    centres: Vector
-    multipliers: Vector
-    pushes: Vector
-
-
-def _dot_dense(X: Array, i: int, x: Matrix, k: int) -> float:
-    total = 0.0
-    for j in range(X.shape[1]):
-        total += X[i, j] * x[k, j]
-    return total
-
-
-def _dot_sparse(X: Csr, i: int, x: Matrix, k: int) -> float:
-    values, columns, starts = X
-    total = 0.0
-    for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-        total += values[entry] * x[k, columns[entry]]
-    return total
-
-
-def _add_dense(X: Array, i: int, factor: float, out: Matrix, k: int) -> None:
-    for j in range(X.shape[1]):
-        out[k, j] += factor * X[i, j]
-
-
-def _add_sparse(X: Csr, i: int, factor: float, out: Matrix, k: int) -> None:
-    values, columns, starts = X
-    for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-        out[k, columns[entry]] += factor * values[entry]
-
-
-# Each row is fetched in two halves, one while scoring and one while adding, so that memory is never idle.
-
-
-def _fetch_row(X: Array, near: int, far: int, half: int) -> None:
-    count = min(X.shape[1] // 2, 256)
-    fetch(X, near * X.shape[1] + half * count, count + half * 8)
-
-
-def _fetch_across(X: Array, near: int, far: int, half: int) -> None:
-    for j in range(half, min(X.shape[1], 256), 2):
-        fetch(X, j * X.shape[0] + near, 1)
-
-
-def _fetch_sparse(X: Csr, near: int, far: int, half: int) -> None:
-    values, columns, starts = X
-    count = min(starts[near + 1] - starts[near], 512) + 8
-    if half:
-        fetch(starts, far, 2)
-        fetch(columns, starts[near], count)
-    else:
-        fetch(values, starts[near], count)
-
-
-row_dot = by_layout(_dot_dense, _dot_dense, _dot_sparse)
-row_add = by_layout(_add_dense, _add_dense, _add_sparse)
-fetch_row = by_layout(_fetch_row, _fetch_across, _fetch_sparse)
-
-
 @share
-def _look_ahead(X: Any, batches: Batches, at: int, half: int) -> None:
-    order, ahead = batches.order, min(batches.size, CACHED_ROWS) + ROWS_AHEAD
+def look_ahead(X: Any, batches: Batches, at: int, half: int) -> None:
+    order, ahead = batches.order, batches.ahead
     if at + 2 * ahead < order.size:
         fetch_row(X, order[at + ahead], order[at + 2 * ahead], half)
 
 
 @share
-def _residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> None:
+def fill_residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> None:
     """Turn the scores of these rows into their residuals."""
     y, weights = batches.y, batches.weights
     if tag == SOFTMAX:
@@ -160,8 +110,85 @@ def _residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> N
         fill_terms(tag, y, weights, low, high - low, work.z, work.losses, work.r, work.h)
 
 
+# For the rows from `low` to `high` of the order, `score_rows` adds each one's product with `x` to its scores, and
+# `add_rows` adds each one times its factors to `out`. Dense rows go by fours, which share the loads of a vector.
+
+
 @share
-def _step_by(tag: int, rule: Stepping, x: Matrix, gradient: Matrix) -> None:
+def _four_rows(X: Array, batches: Batches, at: int, half: int) -> tuple[Any, Any, Any, Any]:
+    for place in range(at, at + 4):
+        look_ahead(X, batches, place, half)
+    order = batches.order
+    return np.uint64(order[at]), np.uint64(order[at + 1]), np.uint64(order[at + 2]), np.uint64(order[at + 3])
+
+
+def _score_dense(X: Array, batches: Batches, low: int, high: int, x: Matrix, scores: Matrix) -> None:
+    order = batches.order
+    for at in range(low, high - 3, 4):
+        i0, i1, i2, i3 = _four_rows(X, batches, at, 0)
+        for k in range(x.shape[0]):
+            a = b = c = d = 0.0
+            for j in range(X.shape[1]):
+                a += X[i0, j] * x[k, j]
+                b += X[i1, j] * x[k, j]
+                c += X[i2, j] * x[k, j]
+                d += X[i3, j] * x[k, j]
+            scores[at - low, k] += a
+            scores[at - low + 1, k] += b
+            scores[at - low + 2, k] += c
+            scores[at - low + 3, k] += d
+    for at in range(high - (high - low) % 4, high):
+        look_ahead(X, batches, at, 0)
+        for k in range(x.shape[0]):
+            a = 0.0
+            for j in range(X.shape[1]):
+                a += X[np.uint64(order[at]), j] * x[k, j]
+            scores[at - low, k] += a
+
+
+def _add_dense(X: Array, batches: Batches, low: int, high: int, factors: Matrix, out: Matrix) -> None:
+    order = batches.order
+    for at in range(low, high - 3, 4):
+        (i0, i1, i2, i3), i = _four_rows(X, batches, at, 1), at - low
+        for k in range(out.shape[0]):
+            a, b, c, d = factors[i, k], factors[i + 1, k], factors[i + 2, k], factors[i + 3, k]
+            for j in range(X.shape[1]):
+                out[k, j] += a * X[i0, j] + b * X[i1, j] + c * X[i2, j] + d * X[i3, j]
+    for at in range(high - (high - low) % 4, high):
+        look_ahead(X, batches, at, 1)
+        for k in range(out.shape[0]):
+            row, a = np.uint64(order[at]), factors[at - low, k]
+            for j in range(X.shape[1]):
+                out[k, j] += a * X[row, j]
+
+
+def _score_sparse(X: Csr, batches: Batches, low: int, high: int, x: Matrix, scores: Matrix) -> None:
+    values, columns, starts = X
+    for at in range(low, high):
+        look_ahead(X, batches, at, 0)
+        for k in range(x.shape[0]):
+            total = 0.0
+            for entry in range(np.uint64(starts[batches.order[at]]), np.uint64(starts[batches.order[at] + 1])):
+                total += values[entry] * x[k, columns[entry]]
+            scores[at - low, k] += total
+
+
+def _add_sparse(X: Csr, batches: Batches, low: int, high: int, factors: Matrix, out: Matrix) -> None:
+    values, columns, starts = X
+    for at in range(low, high):
+        look_ahead(X, batches, at, 1)
+        for k in range(out.shape[0]):
+            factor = factors[at - low, k]
+            for entry in range(np.uint64(starts[batches.order[at]]), np.uint64(starts[batches.order[at] + 1])):
+                out[k, columns[entry]] += factor * values[entry]
+
+
+score_rows = by_layout(_score_dense, _score_dense, _score_sparse)
+add_rows = by_layout(_add_dense, _add_dense, _add_sparse)
+
+
+@share
+def _step_by(tag: int, rule: Stepping, kinks: Kinks | None, x: Matrix, gradient: Matrix) -> None:
     """One step on the data's `gradient`, which is left zeroed."""
     bias = next_bias(rule.constants, rule.bias)
     for k in range(x.shape[0]):
@@ -170,110 +197,63 @@ def _step_by(tag: int, rule: Stepping, x: Matrix, gradient: Matrix) -> None:
             direction, gain, first, second = update(
                 tag, rule.constants, bias, scaled, rule.first[k, j], rule.second[k, j]
             )
+            gradient[k, j] = 0.0
             if tag != rules.PLAIN:
                 rule.first[k, j], rule.second[k, j] = first, second
             length = rule.rate * rule.step_scale[k, j]
-            x[k, j] -= length * direction
-            gradient[k, j] = length * gain * rule.gradient_scale[k, j] if rule.l1.size else 0.0
-        for j in range(rule.l1.shape[1]):
-            x[k, j] = shrink(x[k, j], gradient[k, j] * rule.l1[k, j], rule.lower[k, j], rule.upper[k, j])
-            gradient[k, j] = 0.0
+            if kinks is None:
+                x[k, j] -= length * direction
+            else:
+                # What is owed decays under L2 as the variable does, so that sparse steps can put off both.
+                rate = length * gain * rule.gradient_scale[k, j]
+                decay = min(rate * rule.l2[k, j], 1.0)
+                kinks.loose[k, j] -= length * direction + decay * (kinks.loose[k, j] - x[k, j])
+                kinks.owed[k, j] += rate * kinks.l1[k, j] - decay * kinks.owed[k, j]
+                x[k, j] = shrink(kinks.loose[k, j], kinks.owed[k, j], kinks.lower[k, j], kinks.upper[k, j])
 
 
 @share
-def step(rule: Stepping, x: Matrix, gradient: Matrix) -> None:
+def _step(rule: Stepping, kinks: Kinks | None, x: Matrix, gradient: Matrix) -> None:
     # A constant tag gives the commonest rules a vectorised loop of their own.
     if rule.tag == rules.PLAIN:
-        _step_by(rules.PLAIN, rule, x, gradient)
+        _step_by(rules.PLAIN, rule, kinks, x, gradient)
     elif rule.tag == rules.ADAM:
-        _step_by(rules.ADAM, rule, x, gradient)
+        _step_by(rules.ADAM, rule, kinks, x, gradient)
     else:
-        _step_by(rule.tag, rule, x, gradient)
+        _step_by(rule.tag, rule, kinks, x, gradient)
 
 
 @lean_kernel
-def run_batches(X: Any, batches: Batches, tag: int, work: Work, centre: Vector, rule: Stepping, x: Matrix) -> None:
+def run_batches(
+    X: Any, batches: Batches, tag: int, work: Work, x: Matrix, centring: Centring, rule: Stepping, kinks: Kinks | None
+) -> None:
     """A step of any rule for each batch."""
-    order, _, _, offset, size, gain = batches
-    width, n_columns = x.shape[0], centre.size
+    order, _, _, offset, size, gain, last_gain, _ = batches
+    width, (n_columns, centre) = x.shape[0], centring
     scores, residuals = work.scores, work.residuals
     shift, total, gradient = work.by_score[0], work.by_score[1], work.gradient
     for start in range(0, order.size, size):
         stop = min(start + size, order.size)
         for k in range(width):
             centred = 0.0
-            for j in range(n_columns):
+            for j in range(centre.size):
                 centred += centre[j] * x[k, j]
             shift[k], total[k] = (x[k, n_columns] if x.shape[1] > n_columns else 0.0) - centred, 0.0
         for low in range(start, stop, len(scores)):
             high = min(low + len(scores), stop)
-            for at in range(low, high):
-                _look_ahead(X, batches, at, 0)
-                for k in range(width):
-                    scores[at - low, k] = shift[k] + row_dot(X, order[at], x, k) + (offset[at] if offset.size else 0.0)
-            _residuals(tag, batches, low, high, work)
-            for at in range(low, high):
-                _look_ahead(X, batches, at, 1)
-                for k in range(width):
-                    factor = residuals[at - low, k] * (gain / (stop - start))
-                    row_add(X, order[at], factor, gradient, k)
-                    total[k] += factor
+            for k in range(width):
+                for at in range(low, high):
+                    scores[at - low, k] = shift[k] + (offset[at] if offset.size else 0.0)
+            score_rows(X, batches, low, high, x, scores)
+            fill_residuals(tag, batches, low, high, work)
+            for k in range(width):
+                for i in range(high - low):
+                    residuals[i, k] *= gain if stop - start == size else last_gain
+                    total[k] += residuals[i, k]
+            add_rows(X, batches, low, high, residuals, gradient)
         for k in range(width):
-            for j in range(n_columns):
+            for j in range(centre.size):
                 gradient[k, j] -= total[k] * centre[j]
             if x.shape[1] > n_columns:
                 gradient[k, n_columns] = total[k]
-        step(rule, x, gradient)
-
-
-@lean_kernel
-def run_sparse_sgd(X: Csr, batches: Batches, tag: int, work: Work, grouping: Groups, x: Matrix) -> None:
-    """Plain steps at the cost of the non-zeros alone.
-
-    Within the loop `x` holds each variable divided by its group's multiplier, so that the penalty touches none.
-    """
-    order, _, _, offset, size, gain = batches
-    values, columns, starts = X
-    groups, rates, decays, centred, centres, multipliers, pushes = grouping
-    scores, residuals, width, count = work.scores, work.residuals, x.shape[0], centred.size
-    for start in range(0, order.size, size):
-        stop = min(start + size, order.size)
-        for k in range(width):
-            shift = 0.0
-            for c in range(count):
-                shift -= centres[c] * x[k, centred[c]] * multipliers[groups[centred[c]]]
-            for at in range(start, stop):
-                _look_ahead(X, batches, at, 0)
-                score = shift + (offset[at] if offset.size else 0.0)
-                for entry in range(np.uint64(starts[order[at]]), np.uint64(starts[order[at] + 1])):
-                    score += values[entry] * x[k, columns[entry]] * multipliers[groups[columns[entry]]]
-                scores[at - start, k] = score
-        _residuals(tag, batches, start, stop, work)
-        in_range = True
-        for group in range(rates.size):
-            multipliers[group] -= multipliers[group] * decays[group]
-            in_range &= SMALLEST_MULTIPLIER < abs(multipliers[group]) < 1 / SMALLEST_MULTIPLIER
-        if not in_range:
-            _settle(x, groups, multipliers)
-        for group in range(rates.size):
-            pushes[group] = rates[group] * gain / ((stop - start) * multipliers[group])
-        for k in range(width):
-            total = 0.0
-            for at in range(start, stop):
-                _look_ahead(X, batches, at, 1)
-                residual = residuals[at - start, k]
-                total += residual
-                for entry in range(np.uint64(starts[order[at]]), np.uint64(starts[order[at] + 1])):
-                    x[k, columns[entry]] -= residual * values[entry] * pushes[groups[columns[entry]]]
-            for c in range(count):
-                x[k, centred[c]] += total * centres[c] * pushes[groups[centred[c]]]
-    _settle(x, groups, multipliers)
-
-
-@share
-def _settle(x: Matrix, groups: Array, multipliers: Vector) -> None:
-    for k in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            x[k, j] *= multipliers[groups[j]]
-    for group in range(multipliers.size):
-        multipliers[group] = 1.0
+        _step(rule, kinks, x, gradient)
