@@ -1,5 +1,7 @@
 """Defaults reach the loss of a tight independent solve, on dirty, wide and real data."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,6 +139,51 @@ def test_softmax_on_many_rows_and_classes(storage):
     model = LogisticRegression().fit(storage(X), y)
     tight = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y)
     assert_optimal("logistic", model, X, y, objective("logistic", X, y, tight.coef_, tight.intercept_, model.alpha_))
+
+
+def moving_together(rows, columns, rng):
+    """Standardised columns that share five factors."""
+    X = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 5)) @ rng.normal(size=(5, columns))
+    return X / X.std(axis=0) + 3
+
+
+@pytest.mark.parametrize(("rows", "columns", "classes"), [(300, 3000, 2), (300, 3000, 3), (4000, 150, 30)])
+def test_correlated_columns_beyond_a_dense_hessian(rows, columns, classes):
+    rng = np.random.default_rng(0)
+    X = moving_together(rows, columns, rng)
+    scores = (X - 3) @ rng.normal(0, columns**-0.5, (columns, classes))
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    model = LogisticRegression().fit(X, y)
+    tight = linear_model.LogisticRegression(solver="newton-cg", tol=1e-9, max_iter=500).fit(X - 3, y)
+    least = objective("logistic", X - 3, y, tight.coef_, tight.intercept_, model.alpha_)
+    assert_optimal("logistic", model, X, y, least)
+    assert model.result_.nfev < 80
+
+
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_a_near_copy_among_unrelated_columns_is_not_taken_for_noise(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 120))
+    y = draw_targets(kind, X[:, :10].sum(axis=1) / 3, rng)
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    model = MODELS[kind]().fit(X, y)
+    assert_optimal(kind, model, X, y, newton_optimum(kind, X, y, model.alpha_))
+    assert model.result_.nfev < 15
+
+
+@pytest.mark.parametrize("kind", ["logistic", "poisson"])
+def test_a_small_table_shows_true_points_on_its_way_down(kind):
+    X, y = small_table(kind)
+    weights, seen = np.arange(len(y)) % 3, []
+    model = MODELS[kind](callback=seen.append).fit(X, y, weights)
+    assert len(seen) == model.n_iter_ > 2
+    for step in seen:
+        value = partial(objective, kind, X, y, alpha=model.alpha_, weights=weights)
+        assert step.fun == pytest.approx(value(step.x[:-1], step.x[-1]), rel=1e-12)
+        slopes = optimize.approx_fprime(step.x, lambda x, value=value: value(x[:-1], x[-1]))
+        assert step.jac == pytest.approx(slopes, abs=1e-5)
+    with pytest.warns(ConvergenceWarning, match="unfinished"):
+        assert MODELS[kind](max_iter=1).fit(X, y, weights).result_.fun == seen[0].fun
 
 
 def test_unpenalised_columns_beyond_a_dense_hessian():

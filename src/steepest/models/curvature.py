@@ -8,25 +8,14 @@ import numpy as np
 from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
+from steepest.models.approximations import approximate
 from steepest.models.costs import Plan
-from steepest.models.metrics import ByScore, LowRank, denoised
+from steepest.models.metrics import denoised
 from steepest.models.objective import LinearObjective
-from steepest.models.problem import BLUR, Problem
-from steepest.rows.block import Predictor
-from steepest.rows.hessians import (
-    Bend,
-    diagonal_sums,
-    gram_along,
-    joint_gram,
-    product_sums,
-    separate_grams,
-    shared_gram,
-    sketch_sums,
-)
+from steepest.rows.hessians import Bend, gram_along, joint_gram, product_sums
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
 
-STANDS_OUT = 3.0
 FEWEST_TO_DENOISE = 8
 
 
@@ -40,18 +29,18 @@ class Core:
         self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, gram: Matrix | None = None
     ) -> None:
         problem = objective.problem
-        self.columns = Columns.choose(members, problem.origin, problem.fit_intercept)
+        self.columns = problem.columns(members)
         (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
         self.index = np.arange(problem.size)
         if not self.whole:
-            self.index = (length * np.arange(width)[:, None] + _with_intercept(objective, members)).ravel()
+            self.index = (length * np.arange(width)[:, None] + problem.with_intercept(members)).ravel()
         if gram is None:
             gram = sample.total(partial(joint_gram, bend=bend, columns=self.columns))[0] * objective.per_weight
         self.gram = gram
         self.l2 = objective.l2[self.index]
         block = gram.copy()
         block.flat[:: len(block) + 1] += self.l2
-        _finite(problem, block.diagonal())
+        problem.finite(block.diagonal())
         gauge = self._gauge(objective)
         if gauge is not None:
             slots = np.arange(self.columns.size)
@@ -94,8 +83,7 @@ def _remeasure(
 class Curvature:
     """The metric at `point` that `plan` pays for, and the `core` of it that a bound can rest on.
 
-    A joint plan covers `members`, and holds the other columns still. Otherwise the block takes the columns
-    with the most curvature, and the rest get their diagonal.
+    A joint plan covers `members`, and holds the other columns still.
     """
 
     def __init__(self, objective: LinearObjective, point: Point, sample: Rows, plan: Plan, members: Indices) -> None:
@@ -104,8 +92,13 @@ class Curvature:
         self.sample = sample
         self.plan = plan
         self.bend = objective.bend(point.x)
-        self._members, self._gram = members, None
-        self.metric: Metric = self._joint() if plan.joint else self._shared() if plan.shared else self._by_score()
+        self._members = members
+        self._gram: Matrix | None = None
+        self.metric: Metric
+        if plan.joint:
+            self.metric = self._joint()
+        else:
+            self.metric, self.diagonal, self._members, self._gram = approximate(objective, self.bend, sample, plan)
 
     @cached_property
     def core(self) -> Core:
@@ -167,107 +160,3 @@ class Curvature:
             if block is not None:
                 return BlockDiagonal(core.metric.diagonal, core.index, block)
         return core.metric
-
-    def _shared(self) -> ByScore:
-        """One Hessian for all the classes, scaled to each one's curvature. Classes within a factor of two share it."""
-        objective, problem = self.objective, self.objective.problem
-        columns, l2 = (
-            Columns.choose(self._members, problem.origin, problem.fit_intercept),
-            objective.l2[: problem.shape[1]],
-        )
-        gram, totals = self.sample.total(partial(shared_gram, bend=self.bend, columns=columns))
-        gram *= objective.per_weight / len(totals)
-        sizes = np.maximum(totals / (totals.mean() or 1.0), 1e-9)
-        self.diagonal = _finite(problem, np.outer(sizes, gram.diagonal()).ravel())
-        self._members, sizes = self._members[:0], np.exp2(np.round(np.log2(sizes))).tolist()
-        parts = {size: BlockDiagonal(l2, np.arange(l2.size), size * gram + np.diag(l2)) for size in set(sizes)}
-        return ByScore([parts[size] for size in sizes], None, objective.proximal is None)
-
-    def _by_score(self) -> ByScore:
-        objective, problem = self.objective, self.objective.problem
-        l2, members = objective.l2[: problem.shape[1]], self._members
-        diagonals, shifts = np.ones(problem.shape), None
-        if self.plan.columns < problem.rows.n_columns:
-            ridge = l2[: problem.rows.n_columns]
-            total, means, variances = self._measure_columns()
-            members = _stiffest(variances.sum(axis=0) / np.maximum(ridge, 1e-200), self.plan.columns)
-            means[:, members] = 0.0
-            shifts = problem.flatten(means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
-            if self.plan.rank:
-                self._members = members
-                return ByScore(self._low_rank(total, means, variances), shifts, len(total) > 1)
-            diagonals = problem.flatten(_levelled(variances, ridge, problem.totals.counted), total).reshape(
-                problem.shape
-            )
-        columns = Columns.choose(members, problem.origin, problem.fit_intercept)
-        index = _with_intercept(objective, members)
-        grams = self.sample.total(partial(separate_grams, bend=self.bend, columns=columns))[0] * objective.per_weight
-        if members.size == problem.rows.n_columns:
-            self.diagonal = _finite(problem, np.einsum("kjj->kj", grams).flatten())
-        self._members, self._gram = (members, grams[0]) if len(grams) == 1 else (members[:0], None)
-        blocks = grams + np.diag(l2[index])
-        parts = [BlockDiagonal(own + l2, index, block) for own, block in zip(diagonals, blocks, strict=True)]
-        return ByScore(parts, shifts, len(parts) > 1 and objective.proximal is None)
-
-    def _measure_columns(self) -> tuple[Vector, Matrix, Matrix]:
-        """From all the rows, for each score: its curvature, and the columns' means and spreads under that."""
-        objective, problem = self.objective, self.objective.problem
-        sums = problem.rows.total(partial(diagonal_sums, bend=self.bend))
-        total, first, second = (_finite(problem, part * objective.per_weight) for part in sums)
-        means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
-        variances = second - means * first
-        variances[variances <= BLUR * second] = 0.0
-        self.diagonal = problem.flatten(variances, total)
-        return total, means, variances
-
-    def _low_rank(self, total: Vector, means: Matrix, variances: Matrix) -> list[BlockDiagonal]:
-        """A Nyström sketch of the scores' summed Hessian, and for each score the diagonal that this leaves."""
-        objective, problem = self.objective, self.objective.problem
-        l2, spread, sizes = objective.l2[: problem.shape[1]], variances.sum(axis=0), total / (total.sum() or 1.0)
-        ridge = l2[: spread.size]
-        scale = np.where(spread > 0, spread + ridge, np.inf) ** -0.5
-        probes = np.random.default_rng(problem.seed).choice([-1.0, 1.0], (self.plan.rank, spread.size)) * scale
-        moves = Predictor(probes, -probes @ (sizes @ means), problem.origin)
-        (images,) = problem.rows.total(partial(sketch_sums, bend=self.bend, probes=moves))
-        images *= objective.per_weight * (spread > 0)
-        values, vectors = np.linalg.eigh(images @ probes.T)
-        kept = values > 1e-10 * abs(values[-1])
-        roots = (vectors[:, kept] / np.sqrt(values[kept])).T @ images
-        left = np.maximum(1 - np.square(roots).sum(axis=0) / np.where(spread > 0, spread, 1.0), 1e-6)
-        rest = problem.flatten(_levelled(variances * left, ridge, problem.totals.counted), total).reshape(problem.shape)
-        # A row of zeros keeps the matrices from being empty.
-        roots = np.pad(roots, ((0, 1), (0, problem.fit_intercept)))
-        return [LowRank(own + l2, roots, size) for own, size in zip(rest, sizes, strict=True)]
-
-
-def _levelled(variances: Matrix, ridge: Vector, n_rows: int) -> Matrix:
-    """With far more columns than rows, the optimum lies in the span of the rows.
-
-    Scaling columns apart leaves it, for directions where only the penalty pulls. So all but the stiffest columns,
-    as many as there are rows, share out their curvature.
-    """
-    if not ridge.any() or 2 * n_rows >= ridge.size:
-        return variances
-    stiffness = variances.sum(axis=0) / np.maximum(ridge, 1e-200)
-    level = np.minimum(stiffness, np.partition(stiffness, -n_rows)[-n_rows]).sum() / n_rows / len(variances)
-    levelled: Matrix = np.maximum(variances, level * ridge)
-    return levelled
-
-
-def _finite(problem: Problem, sums: Vector) -> Vector:
-    if not np.isfinite(sums.sum()):
-        problem.refuse_values()
-    return sums
-
-
-def _with_intercept(objective: LinearObjective, members: Indices) -> Indices:
-    problem = objective.problem
-    return np.append(members, problem.rows.n_columns) if problem.fit_intercept else members
-
-
-def _stiffest(stiffness: Vector, count: int) -> Indices:
-    """Up to `count` columns. Where all are alike, a block of a few would only add its sample's noise."""
-    if count >= stiffness.size or not count:
-        return np.arange(min(count, stiffness.size))
-    top = np.argpartition(-stiffness, [count, stiffness.size // 2])
-    return np.sort(top[:count][stiffness[top[:count]] > STANDS_OUT * stiffness[top[stiffness.size // 2]]])

@@ -73,7 +73,7 @@ class ByScore:
 
 
 class LowRank(BlockDiagonal):
-    """`diagonal` plus `size·rootsᵀ roots`, for a problem without kinks or bounds."""
+    """`diagonal` plus `size·rootsᵀ roots`. Only `solve` knows of the second, so it cannot serve kinks or bounds."""
 
     def __init__(self, diagonal: Vector, roots: Matrix, size: float) -> None:
         super().__init__(diagonal)

@@ -15,7 +15,7 @@ from steepest.jit import kernel, share
 from steepest.models.objective import LinearObjective
 from steepest.rows.losses import LOGISTIC, POISSON, apply_terms
 from steepest.rows.source import MemoryRows
-from steepest.rows.storage import Columns, Labels
+from steepest.rows.storage import Labels
 
 MOST_PRODUCTS = 2**23
 MOST_STEPS = 16
@@ -50,7 +50,7 @@ def newton_points(objective: LinearObjective, x: Vector, precision: float) -> de
     if not (smooth and small and type(rows) is MemoryRows and (rows.whole or len(rows.blocks) == 1)):
         return deque()
     block = rows.whole or rows.blocks[0]
-    design = block.X.dense(Columns.choose(np.arange(rows.n_columns), objective.centre, problem.fit_intercept))
+    design = block.X.dense(problem.columns(np.arange(rows.n_columns)))
     labels, path = (block.y, block.weights, block.offset), np.empty((MOST_STEPS, 2 + 2 * x.size))
     ends = precision, SLOWEST_WITHOUT_A_TAIL if objective.may_separate else 1.0
     count = _descend(design, labels, problem.loss.tag, objective.per_weight, objective.l2, x.copy(), ends, path)

@@ -8,12 +8,13 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Indices, Matrix, Vector
 from steepest.errors import InputError
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import POISSON, Loss
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
 from steepest.rows.source import Rows
+from steepest.rows.storage import Columns
 from steepest.rows.sums import column_sums, first_not_finite, target_sums
 
 FEWEST_ROWS_TO_SAMPLE = 12_000
@@ -125,6 +126,14 @@ class Problem:
             flat[:] = weights
         return flat.ravel()
 
+    def columns(self, members: Indices) -> Columns:
+        """Some columns, measured from the origin, and then the intercept's."""
+        return Columns.choose(members, self.origin, self.fit_intercept)
+
+    def with_intercept(self, members: Indices) -> Indices:
+        """Where those stand among one score's coefficients."""
+        return np.append(members, self.rows.n_columns) if self.fit_intercept else members
+
     def predictor(self, x: Vector, centre: Vector) -> Predictor:
         table = x.reshape(self.shape)
         if self.fit_intercept:
@@ -171,6 +180,11 @@ class Problem:
         varies = squares > 0
         rare = np.where(self.origin == 0, 1e12, 1e6 / np.where(self.origin == 0, 1.0, self.origin**2))
         return np.where(varies, 1 / np.where(varies, squares * squares.size, 1.0), rare)
+
+    def finite(self, sums: Vector) -> Vector:
+        if not np.isfinite(sums.sum()):
+            self.refuse_values()
+        return sums
 
     def refuse_values(self) -> NoReturn:
         check_values(self.rows, self.names)
