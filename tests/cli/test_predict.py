@@ -52,6 +52,14 @@ def test_a_missing_column_is_named_and_the_old_output_stays(run, model):
     assert "never overwrites" in run("predict m.json plants.csv --out m.json", status=2).stderr
 
 
+def test_a_row_of_totals_is_refused_before_anything_is_written(run, plants, model):
+    with Path("plants.csv").open("a") as file:
+        file.write(f"{plants.water.sum()},{plants.light.sum()},Total,,,\n")
+    refusal = run("predict m.json plants.csv", status=2)
+    assert (refusal.stdout, "--skip-lines 202" in refusal.stderr) == ("", True)
+    assert len(predicted(run("predict m.json plants.csv --skip-lines 202"))) == 200
+
+
 def test_text_does_not_become_a_spreadsheet_formula(run):
     Path("d.csv").write_text('x,=note,y\n1,"=HYPERLINK(""a"")",@b\n2,-3.5,+1\n1,007,@b\n3,-A1,+1\n')
     run("fit d.csv --target y --features x --model logistic --out m.json")

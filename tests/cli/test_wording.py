@@ -34,6 +34,21 @@ def test_a_column_named_as_an_argument_keeps_its_name(ask):
     assert " max_iter " in ask("fit runs.csv --target y --alpha 0", status=1)["message"]
 
 
+@pytest.mark.parametrize(
+    ("row", "flags", "message"),
+    [
+        ("1e200,3,0", "", "line 4: column 'a' has 1e+200"),
+        ("3,-1e200,0", "", "line 4: column 'y' has -1e+200"),
+        ("0,3,0", "", "column 'a' is too small"),
+        ("3,3,900", "--model poisson --offset b", "the target, --weight or --offset is so large"),
+        ("3,3,0", "--start a=1e300", "the features, the target or --start are so large"),
+    ],
+)
+def test_an_overflow_names_the_column_or_the_flag(run, row, flags, message):
+    Path("t.csv").write_text(f"a,y,b\n1e-200,1,0\n0,2,1\n{row}\n")
+    assert message in run(f"fit t.csv --target y {flags}", status=2).stderr
+
+
 def test_ctrl_c_in_cross_validation_says_so_and_keeps_the_old_model(run, plants, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

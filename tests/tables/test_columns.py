@@ -33,6 +33,14 @@ def plan_of(table, holdout=0.0, **choices):
         ("a", ["Jan 5, 2020", "5-Feb-20", "Mon, 3 March 2021"] * 20, Kind.DATES),
         ("a", np.array(["2024-01-31", "2024-02-01"] * 30, "datetime64[s]"), Kind.DATES),
         ("sale_date", [45000 + row % 7 for row in ROWS], Kind.DAY_NUMBERS),
+        ("shipped", [45000 + row % 7 for row in ROWS], Kind.NUMBERS),
+        ("shipped", [20240131, 20231201] * 30, Kind.DAY_NUMBERS),
+        ("budget", [20240131, 20500000] * 30, Kind.NUMBERS),
+        ("Zip Code", [2134, 94110] * 30, Kind.CATEGORIES),
+        ("zip", ["02134", "94110", "94110-1234"] * 20, Kind.CATEGORIES),
+        ("homes_in_zip", [2134, 94110] * 30, Kind.NUMBERS),
+        ("Invoice No.", [7 * row + 536365 for row in ROWS], Kind.IDENTIFIER),
+        ("order_number", [row % 9 for row in ROWS], Kind.NUMBERS),
         ("a", ["jan", "feb", "may"] * 20, Kind.CATEGORIES),
         ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.CATEGORIES),
         ("a", ["1st", "2nd", "3rd"] * 20, Kind.CATEGORIES),
@@ -57,6 +65,11 @@ def test_numbers_with_many_words_are_not_passed_over_as_identifiers():
     cells = [f"{row}.5" + " kg" * (row % 3 == 0) for row in ROWS]
     with pytest.raises(InputError, match=r"'0\.5 kg'"):
         plan_of(table_of(a=cells, b=list(ROWS), y=[0, 1] * 30))
+
+
+def test_postal_codes_keep_their_zeros_unless_nearly_all_differ(tmp_path):
+    content = "zip,sku,sold\n" + "".join(f"0213{row % 3},{7 * row + 100},{row % 7}\n" for row in ROWS)
+    assert design(write(tmp_path, content))[2].features == ["zip=02131", "zip=02132"]
 
 
 def test_the_baseline_is_first_in_natural_order_and_spellings_of_a_number_agree():

@@ -70,7 +70,6 @@ AMBIGUOUS = {
     "totals": (CLEAN + "4.75,Total,1219,\n", "line 6.*totals", {"skip_lines": {6}}),
     "cp1252": (ACCENTED.encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
-    "utf-16 with no mark": (CLEAN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
 }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import pyarrow as pa
 
@@ -12,7 +11,6 @@ from steepest.tables.budget import Budget
 from steepest.tables.request import Request
 from steepest.tables.stream import stream_blocks
 from steepest.tables.table import Origin, Table, join
-from steepest.tables.totals import refuse_totals_row
 
 Progress = Callable[[int], object] | None
 
@@ -64,14 +62,11 @@ class Blocks:
     def read(cls, path: str, request: Request, progress: Progress = None) -> "Blocks":
         """The rows to fit at `path`. `progress` is told the number read so far."""
         blocks = cls(request.budget)
-        for _, tables in groupby(stream_blocks(path, request), lambda table: table.origin.name):
-            start = len(blocks.shelf)
-            for table in tables:
-                table.parse_text()
-                blocks.append(table)
-                if progress:
-                    progress(blocks.extent.rows)
-            refuse_totals_row(blocks.shelf, range(start, len(blocks.shelf)))
+        for table in stream_blocks(path, request):
+            table.study()
+            blocks.append(table)
+            if progress:
+                progress(blocks.extent.rows)
         pa.default_memory_pool().release_unused()
         return blocks
 

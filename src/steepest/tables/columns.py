@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     """One number a row: `values`, in the feature at `places`."""
 
     places: Indices | int
-    values: Vector | Mask
+    values: Vector | Mask | np.bool
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Numeric:
 
     def entries(self, table: Table, column: str, rows: Rows) -> Iterator[Entry]:
         values = table.numbers(column)[rows]
-        missing = np.isnan(values)
+        missing = np.False_ if table.is_complete(column) else np.isnan(values)
         if missing.any():
             if self.fill is None:
                 row = int(np.arange(len(table))[rows][np.argmax(missing)])
@@ -154,7 +154,7 @@ class NamedPlan:
         scores: Matrix = self.matrix(table, rows) @ coef.T
         for column, name, start in self._placed(table):
             if isinstance(column, Numeric):
-                if filled := int(np.isnan(table.numbers(name)[rows]).sum()):
+                if not table.is_complete(name) and (filled := int(np.isnan(table.numbers(name)[rows]).sum())):
                     gaps.filled[name] += filled
             elif (unseen := column.codes(table, name)[rows] == UNSEEN).any():
                 scores[unseen] += coef[:, start : start + len(column.shares)] @ np.array(column.shares)

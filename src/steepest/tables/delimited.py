@@ -152,7 +152,8 @@ class _Reader:
         """Columns that start as plain numbers are parsed as they are read, which saves a pass."""
         header = Table(self.origin, dict.fromkeys(self.names), np.arange(0))
         text = set(map(header.lookup, as_written))
-        number = re.compile(PLAIN_NUMBER.replace(r"\.", re.escape(self.origin.notation.decimal or ".")))
+        # A leading zero may be part of a code, so such a column keeps its spelling.
+        number = re.compile("(?!0[0-9])" + PLAIN_NUMBER.replace(r"\.", re.escape(self.origin.notation.decimal or ".")))
         nulls = set(self.nulls)
         types = dict.fromkeys(self.names, pa.string())
         for name, *cells in zip(self.names, *(row for row in data if len(row) in self.widths), strict=False):

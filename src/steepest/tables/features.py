@@ -10,7 +10,7 @@ from steepest.tables.choices import Choices, find_listed
 from steepest.tables.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
 from steepest.tables.dataset import Dataset
 from steepest.tables.names import counted, quoted
-from steepest.tables.profile import Kind, profile_columns
+from steepest.tables.profile import Kind, profile_columns, refuse_extremes
 from steepest.tables.tally import LabelTally, NumberTally, near_duplicates
 
 WIDEST_FULL_SPAN = 100_000
@@ -72,6 +72,8 @@ def _choose_kinds(blocks: Blocks, choices: Choices) -> dict[str, Kind]:
     for profile in profile_columns(blocks, (name for name in names if name not in forced)):
         name = profile.name
         kinds[name] = profile.kind(name in asked)
+        if kinds[name] is Kind.NUMBERS:
+            refuse_extremes(blocks, profile)
         if name in asked and kinds[name] not in USABLE:
             raise InputError(
                 f"--features names {quoted(name)}, which holds {kinds[name].value}. "

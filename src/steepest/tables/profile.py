@@ -1,6 +1,5 @@
 """What kind of column this is: numbers, categories, or something that a model should not use."""
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +11,9 @@ import pyarrow as pa
 from steepest.arrays import Array, Mask
 from steepest.errors import InputError
 from steepest.tables.blocks import Blocks
+from steepest.tables.digest import Digest
 from steepest.tables.limits import MOST_CATEGORIES
+from steepest.tables.names import quoted
 from steepest.tables.notation import NUMBER_LOOKALIKE, matches
 from steepest.tables.table import Table
 
@@ -46,9 +47,21 @@ _VARIABLE_NAME = (
     r"(?i:[^\W\d]\d*"
     r"|.*(?:time|sec|min|hour|day|week|month|quarter|year|period|step|epoch|trend|age|dose|size|rank).*)"
 )
-# A spreadsheet's serial days, and digits run together as in 20240131.
-_DAY_NUMBERS = ((10_000, 75_000), (1900_01_01, 2100_12_31))
+_DATE_NAME = r"(?i:(?:^|[ _.-])(?:date|datum)(?:$|[ _.-]))|[a-z]Date$"
+# With small numbers these may be counts or ranks.
+_LONG_IDENTIFIER_NAME = (
+    r"(?i:(?:.*[ _.-])?(?:(?:(?:tele)?phone|ssn|isbn)(?:[ _.-]?(?:no\.?|nr\.?|num|number|#))?"
+    r"|(?:order|invoice|account|customer|employee|policy|serial|ticket)[ _.-]?(?:no\.?|nr\.?|num|number|#)))"
+)
+_CODE_NAME = (
+    r"(?i:(?:(?:home|work|billing|shipping|customer|store|county|product)[ _.-]?)?"
+    r"(?:(?:zip|fips|sku)(?:[ _.-]?code)?|post(?:al)?[ _.-]?code|plz))"
+)
+SMALLEST_LONG_NUMBER = 1000
+SERIAL_DAYS = 10_000, 75_000
+RUN_TOGETHER_DAYS = 1900_01_01, 2100_12_31
 FEWEST_ROW_NUMBERS = 50
+SAFE_TO_SQUARE = 1e-140, 1e150
 MOSTLY = 0.9
 FEW_WORDS = 3
 EXAMPLES = 1000
@@ -73,14 +86,11 @@ class Profile:
     """Counts over the blocks of one column."""
 
     name: str
-    numbers: int = 0
+    numbers: Digest = field(default_factory=Digest)
     words: int = 0
     dates: int = 0
+    calendar_days: int = 0
     lookalikes: int = 0
-    lowest: float = math.inf
-    highest: float = -math.inf
-    total: float = 0.0
-    whole: bool = True
     nested: bool = False
     wordless_blocks: int = 0
     different: Array = field(default_factory=lambda: np.empty(0, np.int64))
@@ -96,23 +106,12 @@ class Profile:
             self.words += len(cells)
             self.dates += len(cells)
         else:
-            values, words = table.try_numbers(self.name)
-            self._add_numbers(values)
+            words = None if table.is_complete(self.name) else table.try_numbers(self.name).words
+            self.numbers = self.numbers.plus(table.digest(self.name))
+            self.calendar_days += _count_calendar_days(table, self.name)
             if words is not None:
                 self._add_words(table, words)
             self.wordless_blocks += words is None
-
-    def _add_numbers(self, values: np.typing.NDArray[np.float64]) -> None:
-        with np.errstate(all="ignore"):
-            total = float(values.sum())
-            if not math.isfinite(total):
-                values = values[~np.isnan(values)]
-                total = float(values.sum())
-        if len(values):
-            self.numbers += len(values)
-            self.total += total
-            self.lowest, self.highest = min(self.lowest, values.min()), max(self.highest, values.max())
-            self.whole = self.whole and all(np.array_equal(part, np.floor(part)) for part in (values[:64], values))
 
     def _add_words(self, table: Table, words: Mask) -> None:
         text, codes = table.distinct(self.name)
@@ -137,13 +136,17 @@ class Profile:
         self.different = hashes[np.append(True, hashes[1:] != hashes[:-1])]
 
     @property
+    def present(self) -> int:
+        return self.numbers.present + self.words
+
+    @property
     def mostly_numbers(self) -> bool:
         """Whether the column's words look like faults among numbers."""
-        share = (self.numbers + self.lookalikes) / max(self.numbers + self.words, 1)
+        share = (self.numbers.present + self.lookalikes) / max(self.present, 1)
         few_words = len(self.different_words) <= FEW_WORDS
         many_numbers = len(self.different) > 10 + FEW_WORDS
         if share > 0.5:
-            return share >= MOSTLY or few_words or not self.whole
+            return share >= MOSTLY or few_words or not self.numbers.whole
         return few_words and many_numbers
 
     def stray_word(self, advice: str) -> InputError:
@@ -151,47 +154,77 @@ class Profile:
 
     def kind(self, asked_for: bool = False) -> Kind:
         """A column that was `asked_for` by name is never taken for an identifier."""
-        present = self.numbers + self.words
         if self.nested:
             return Kind.NESTED
-        if not present:
+        if not self.present:
             return Kind.EMPTY
-        if 2 * self.dates > present:
+        if 2 * self.dates > self.present:
             return Kind.DATES
-        if not asked_for and (unfit := self._unfit_kind(present)):
+        if self.holds_codes:
+            return Kind.IDENTIFIER if self._mostly_different and not asked_for else Kind.CATEGORIES
+        of_numbers = not self.words or self.mostly_numbers
+        if not asked_for and (unfit := self._unfit_numbers() if of_numbers else self._unfit_text()):
             return unfit
-        if self.words and self.mostly_numbers:
+        if self.words and of_numbers:
             raise self.stray_word("--categorical reads the column as categories, and --drop leaves it out.")
         return Kind.CATEGORIES if self.words else Kind.NUMBERS
 
-    def _unfit_kind(self, present: int) -> Kind | None:
-        if not self.words or self.mostly_numbers:
-            named = re.fullmatch(_IDENTIFIER_NAME, self.name)
-            if named and self.whole and self.highest - self.lowest > 1:
-                return Kind.IDENTIFIER
-            if not self.words and self._holds_day_numbers():
-                return Kind.DAY_NUMBERS
-            return Kind.ROW_NUMBER if self._counts_rows() else None
+    @property
+    def holds_codes(self) -> bool:
+        """Whether its numbers are labels, as postal codes are."""
+        numbers = self.numbers
+        return numbers.whole and numbers.highest >= 100 and re.fullmatch(_CODE_NAME, self.name) is not None
+
+    @property
+    def _mostly_different(self) -> bool:
         different = len(self.different)
+        mostly = different > 10 and 2 * different > self.present
+        return mostly or different == self.present >= 5 or different > MOST_CATEGORIES
+
+    def _unfit_text(self) -> Kind | None:
         wordy = np.mean([cell.count(" ") for cell in self.examples] or 0) >= 4
-        if (different > 10 and 2 * different > present) or different == present >= 5 or different > MOST_CATEGORIES:
+        if self._mostly_different:
             return Kind.FREE_TEXT if wordy else Kind.IDENTIFIER
-        return Kind.FREE_TEXT if wordy and different > max(50, present / 10) else None
+        return Kind.FREE_TEXT if wordy and len(self.different) > max(50, self.present / 10) else None
 
-    def _holds_day_numbers(self) -> bool:
-        named = re.search(r"(?i:(?:^|[ _.-])(?:date|datum)(?:$|[ _.-]))|[a-z]Date$", self.name)
-        return bool(named) and any(low <= self.lowest and self.highest <= high for low, high in _DAY_NUMBERS)
-
-    def _counts_rows(self) -> bool:
-        count = self.numbers
-        return bool(
-            count >= FEWEST_ROW_NUMBERS
-            and self.whole
-            and self.lowest in (0, 1)
-            and self.highest - self.lowest + 1 == count
-            and self.total == count * (self.lowest + self.highest) / 2
-            and not re.fullmatch(_VARIABLE_NAME, self.name)
+    def _unfit_numbers(self) -> Kind | None:
+        count, total, lowest, highest, whole = self.numbers
+        long = lowest >= SMALLEST_LONG_NUMBER and re.fullmatch(_LONG_IDENTIFIER_NAME, self.name)
+        if whole and highest - lowest > 1 and (long or re.fullmatch(_IDENTIFIER_NAME, self.name)):
+            return Kind.IDENTIFIER
+        in_range = any(low <= lowest and highest <= high for low, high in (SERIAL_DAYS, RUN_TOGETHER_DAYS))
+        if not self.words and ((in_range and re.search(_DATE_NAME, self.name)) or self.calendar_days == count):
+            return Kind.DAY_NUMBERS
+        counts_up = (
+            whole and lowest in (0, 1) and highest - lowest + 1 == count and 2 * total == count * (lowest + highest)
         )
+        if counts_up and count >= FEWEST_ROW_NUMBERS and not re.fullmatch(_VARIABLE_NAME, self.name):
+            return Kind.ROW_NUMBER
+        return None
+
+
+def _count_calendar_days(table: Table, name: str) -> int:
+    """How many cells spell a year, a month and a day, as 20240131 does."""
+    digest, (low, high) = table.digest(name), RUN_TOGETHER_DAYS
+    if not (digest.whole and low <= digest.lowest and digest.highest <= high):
+        return 0
+    values = table.try_numbers(name).values
+    month, day = np.divmod(values[~np.isnan(values)] % 1_00_00, 100)
+    return int(np.count_nonzero((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)))
+
+
+def refuse_extremes(blocks: Blocks, profile: Profile) -> None:
+    """A fit squares its numbers, and the squares must neither overflow nor vanish."""
+    name, largest, (low, high) = profile.name, profile.numbers.largest, SAFE_TO_SQUARE
+    if 0 < largest < low:
+        raise InputError(f"column {quoted(name)} is too small to fit: {largest:g} at most. Give it in smaller units.")
+    for table in blocks if largest > high else ():
+        values = table.numbers(name)
+        if len(rows := np.flatnonzero(np.abs(values) > high)):
+            raise InputError(
+                f"{table.where(rows[0])}: column {quoted(name)} has {values[rows[0]]}, which is too large to fit. "
+                f"Give it in larger units, or pass --missing={values[rows[0]]} if it stands for a missing value."
+            )
 
 
 def profile_columns(blocks: Blocks, names: Iterable[str]) -> list[Profile]:
@@ -199,8 +232,8 @@ def profile_columns(blocks: Blocks, names: Iterable[str]) -> list[Profile]:
     for table in blocks:
         for profile in profiles:
             profile.add(table)
-    # Numbers count among the different cells only in a column that turns out to have words.
-    mixed = [profile for profile in profiles if profile.examples and profile.wordless_blocks]
+    # Numbers count among the different cells only in a column that turns out to have words or codes.
+    mixed = [each for each in profiles if (each.examples or each.holds_codes) and each.wordless_blocks]
     for table in blocks if mixed else ():
         for profile in mixed:
             profile.add_different(table)

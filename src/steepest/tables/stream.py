@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,13 @@ from steepest.tables.paths import STANDARD_INPUT, find_files, partition_values
 from steepest.tables.reading import name_of, read_blocks
 from steepest.tables.request import Request
 from steepest.tables.table import Table, join
+from steepest.tables.totals import refusing_totals
 
 # Short blocks are joined, since each costs something for every column. Long ones would make large matrices.
 FEWEST_ROWS = 2**12
 MOST_ROWS = 2**17
 MOST_JOINED_BYTES = 2**25
+WRITTEN_BY_PROGRAMS = ("Parquet", "LIBSVM")
 
 
 def stream_blocks(path: str, request: Request) -> Iterator[Table]:
@@ -42,7 +45,7 @@ def _of_files(path: str, request: Request) -> Iterator[Table]:
     first = None
     for file in files:
         constants, origin = partition_values(path, file), None
-        for block in _evened(_without_blank_end(read_blocks(file, request))):
+        for block in _of_file(file, request):
             if file != path:
                 origin = origin or replace(block.origin, collection=path, collection_notes=tuple(notes))
                 block.origin = origin
@@ -52,6 +55,15 @@ def _of_files(path: str, request: Request) -> Iterator[Table]:
             yield _with_columns_of(first, block)
     if first is None:
         raise InputError(f"{name_of(path)} has a header but no rows")
+
+
+def _of_file(file: str, request: Request) -> Iterator[Table]:
+    blocks = filter(len, read_blocks(file, request))
+    if (first := next(blocks, None)) is None:
+        return iter(())
+    if first.origin.format in WRITTEN_BY_PROGRAMS:
+        return _evened(chain([first], blocks))
+    return refusing_totals(_evened(_without_blank_end(chain([first], blocks))))
 
 
 def _with_columns_of(first: Table, block: Table) -> Table:
@@ -72,7 +84,7 @@ def _with_columns_of(first: Table, block: Table) -> Table:
 def _evened(blocks: Iterable[Table]) -> Iterator[Table]:
     short: list[Table] = []
     rows = size = 0
-    for block in filter(len, blocks):
+    for block in blocks:
         short.append(block)
         rows, size = rows + len(block), size + block.nbytes
         if rows >= FEWEST_ROWS or size >= MOST_JOINED_BYTES:
@@ -95,7 +107,7 @@ def _cut(blocks: list[Table]) -> Iterator[Table]:
 def _without_blank_end(blocks: Iterable[Table]) -> Iterator[Table]:
     """Spreadsheets export rows of bare separators below the data."""
     blank: list[Table] = []
-    for block in filter(len, blocks):
+    for block in blocks:
         used = _used_rows(block)
         if used:
             yield from blank
@@ -106,8 +118,6 @@ def _without_blank_end(blocks: Iterable[Table]) -> Iterator[Table]:
 
 
 def _used_rows(table: Table) -> int:
-    if table.origin.format in ("Parquet", "LIBSVM"):
-        return len(table)
     if len(table.columns) == 1:  # There an empty line is null, and "" is a row with a missing value.
         (cells,) = table.columns.values()
         return int(np.flatnonzero(to_numpy(cells.is_valid())).max(initial=-1)) + 1

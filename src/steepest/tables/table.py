@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from steepest.arrays import Indices, Mask, Vector
 from steepest.errors import InputError
 from steepest.tables import notation as cell_rules
+from steepest.tables.digest import Digest
 from steepest.tables.names import listing, name_key, no_such_column, quoted
 from steepest.tables.notation import Cells, Notation, to_numpy
 
@@ -63,6 +64,7 @@ class Table:
         self.sparse = sparse
         self._numbers: dict[str, Numbers] = {}
         self._distinct: dict[str, Distinct] = {}
+        self._digests: dict[str, Digest] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -97,11 +99,11 @@ class Table:
         edges = np.linspace(0, len(self), -(-len(self) // most) + 1).astype(int).tolist()
         return starmap(self.part, pairwise(edges))
 
-    def parse_text(self) -> None:
-        """Read the columns of text now, so that a stored copy of the table need never do it again."""
+    def study(self) -> None:
+        """Read the columns now, so that a stored copy of the table need never do it again."""
         for name, cells in self.columns.items():
-            if cells.type == pa.string():
-                self.try_numbers(name)
+            if cells.type == pa.string() or cell_rules.is_numeric(cells):
+                self.digest(name)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -161,6 +163,17 @@ class Table:
             self._numbers[name] = Numbers(values, words)
         return self._numbers[name]
 
+    def digest(self, name: str) -> Digest:
+        """Of the cells that are numbers."""
+        if name not in self._digests:
+            self._digests[name] = Digest.of(self.try_numbers(name).values)
+        return self._digests[name]
+
+    def is_complete(self, name: str) -> bool:
+        """Whether every cell is a finite number."""
+        digest = self.digest(name)
+        return digest.present == len(self) and digest.largest < np.inf
+
     def numbers(self, name: str) -> Vector:
         """A column as finite numbers, with true as 1 and NaN where missing. Any other cell is an error."""
         values, words = self.try_numbers(name)
@@ -170,8 +183,8 @@ class Table:
             values, words = np.where(true | false, true, values), words & ~true & ~false
         if words is not None and words.any():
             raise InputError(self.explain_word(name, int(np.argmax(words))))
-        if (infinite := np.isinf(values)).any():
-            row = int(np.argmax(infinite))
+        if self.digest(name).largest == np.inf:
+            row = int(np.argmax(np.isinf(values)))
             raise InputError(
                 f"{self.where(row)}: column {quoted(name)} is infinite. "
                 f"Correct it, or pass --missing={values[row]} if it stands for a missing value."

@@ -21,6 +21,9 @@ class NumberTally:
         self.missing = 0
 
     def add(self, table: Table, rows: Rows, weights: Vector | None) -> None:
+        if isinstance(rows, slice) and weights is None and table.is_complete(self.name):
+            self.total, self.weight = self.total + table.digest(self.name).total, self.weight + len(table)
+            return
         values = table.numbers(self.name)[rows]
         if (missing := np.isnan(values)).any():
             self.missing += int(missing.sum())

@@ -10,7 +10,7 @@ from steepest.tables.blocks import Blocks
 from steepest.tables.columns import ALL_ROWS, UNSEEN, Categorical
 from steepest.tables.limits import MOST_CLASSES
 from steepest.tables.names import listing, quoted
-from steepest.tables.profile import Kind, Profile, profile_columns
+from steepest.tables.profile import Kind, Profile, profile_columns, refuse_extremes
 from steepest.tables.table import Table
 from steepest.tables.tally import LabelTally, near_duplicates
 
@@ -62,7 +62,7 @@ def read_complete(table: Table, name: str | None, needed: Mask | bool = True) ->
 def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None) -> Target:
     """Unless `model` says, two values or text make a logistic model, and other numbers a linear one."""
     (profile,) = profile_columns(blocks, [name])
-    if not profile.numbers and not profile.words:
+    if not profile.present:
         raise InputError(f"the target {quoted(name)} has no values in {blocks.extent.name}")
     if model is None and profile.words:
         if profile.mostly_numbers:
@@ -70,7 +70,7 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
         if (kind := profile.kind()) is not Kind.CATEGORIES:
             raise InputError(f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes.")
     words = {word.lower() for word in profile.different_words} - {"true", "false"}
-    if model not in (None, "logistic") and words and not profile.numbers and not profile.lookalikes:
+    if model not in (None, "logistic") and words and not profile.numbers.present and not profile.lookalikes:
         raise InputError(
             f"the target {quoted(name)} holds text ({listing(sorted(profile.different_words), 4)}), but "
             "this fit needs numbers. --model logistic reads its values as classes."
@@ -80,11 +80,12 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
         model = "logistic" if profile.words or all(two_values) else "linear"
     if model == "logistic":
         return Target(name, model, _find_classes(blocks, name, case))
+    refuse_extremes(blocks, profile)
     return Target(name, model)
 
 
 def _two_values(values: Vector, profile: Profile) -> bool:
-    between = (values > profile.lowest) & (values < profile.highest)
+    between = (values > profile.numbers.lowest) & (values < profile.numbers.highest)
     return not between.any()
 
 

@@ -1,89 +1,114 @@
-"""Noticing a row of totals below the data, which would otherwise be fitted as one huge row."""
+"""Refusing rows of totals and subtotals, each of which would otherwise pass for one huge row of data."""
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, pairwise
 
 import numpy as np
+import pyarrow as pa
 
-from steepest.arrays import Vector
+from steepest.arrays import Indices, Vector
 from steepest.errors import InputError
-from steepest.rows.shelf import Shelf
-from steepest.tables.notation import is_numeric
+from steepest.tables.digest import Digest
+from steepest.tables.notation import matches
 from steepest.tables.table import Table
 
-_CAPTION = r"(?i)(grand |sub-?)?(totals?|totale|sum|summe|gesamt|average|mean|合计|合計):?"
+_TOTAL = r"(?:sub-? ?)?(?:totals?|totale|sum|summe|gesamt|ergebnis|合计|合計)"
+_CAPTION = rf"(?i:(?:.* )?{_TOTAL}(?: .*)?:?|(?:average|mean):?)"
 FEWEST_ROWS = 8
-MOST_COLUMNS = 16
+FEWEST_TERMS = 5
+MOST_COLUMNS = 32
+GLIMPSE_ROWS = 64
+ROUNDING = 1e-3
 
 
-@dataclass
-class _Above:
-    """The numbers of a column above its `last`."""
-
-    last: float
-    total: float = 0.0
-    count: int = 0
-    nonzero: int = 0
-    largest: float = 0.0
-
-    def add(self, values: Vector) -> None:
-        if (missing := np.isnan(values)).any():
-            values = values[~missing]
-        with np.errstate(all="ignore"):
-            self.total += float(values.sum())
-        self.count += len(values)
-        self.nonzero += int(np.count_nonzero(values != 0))
-        self.largest = max(self.largest, values.max(initial=0.0), -values.min(initial=0.0))
-
-    def gives(self, divisor: int = 1) -> bool:
-        return math.isclose(self.last, self.total / max(divisor, 1), rel_tol=1e-3)
-
-    @property
-    def telling(self) -> bool:
-        """Whether being the sum would show anything."""
-        return self.nonzero > 2 and abs(self.last) > 2 * self.largest
+def refusing_totals(blocks: Iterable[Table]) -> Iterator[Table]:
+    """One file's `blocks`. The last is held back until the rows at both ends of the file are cleared."""
+    first = None
+    below_first: dict[str, Digest] = defaultdict(Digest)
+    above_last: dict[str, Digest] = defaultdict(Digest)
+    for table, following in pairwise(chain(blocks, [None])):
+        assert table is not None
+        if first is None:
+            first, names = table, list(islice(_columns_of_numbers(table), MOST_COLUMNS))
+        for name in names:
+            below_first[name] = below_first[name].plus(_digest(table, name, 0 if table is first else None))
+            above_last[name] = above_last[name].plus(_digest(table, name, -1 if following is None else None))
+        if following is None:
+            _refuse_end(table, -1, above_last)
+            _refuse_end(first, 0, below_first)
+        _refuse_subtotals(table, names)
+        yield table
 
 
-def refuse_totals_row(shelf: Shelf[Table], file: range) -> None:
-    """The last row of the blocks in `file` is refused if it is called a total, or sums the rows above."""
-    last = shelf[file[-1]]
-    if last.origin.format in ("Parquet", "LIBSVM"):
-        return
-    captioned = any(_is_caption(shelf, file, name) for name in _captions(last))
-    columns = dict(islice(_last_numbers(last), None if captioned else MOST_COLUMNS))
-    rows = 0
-    for index in file:
-        table = shelf[index]
-        rows += len(table)
-        for name, above in columns.items():
-            above.add(table.try_numbers(name).values[: len(table) - (index == file[-1])])
-    sums = sum(above.gives() and above.telling for above in columns.values())
-    others = sum(not above.gives() for above in columns.values())
-    named = captioned and rows >= 3 and any(each.gives() or each.gives(each.count) for each in columns.values())
-    if named or (rows >= FEWEST_ROWS and sums >= max(others, 2)):
-        raise InputError(
-            f"{last.where(-1)}: this looks like a row of totals. Pass --skip-lines {last.lines[-1]} to leave it out."
-        )
+def _columns_of_numbers(table: Table) -> Iterator[str]:
+    glimpse = table.part(0, min(len(table), GLIMPSE_ROWS))
+    return (name for name in table.columns if glimpse.digest(name).present)
 
 
-def _last_numbers(table: Table) -> Iterator[tuple[str, _Above]]:
-    for name in table.columns:
-        if math.isfinite(last := table.try_numbers(name).values[-1]) and last != 0:
-            yield name, _Above(last)
+def _digest(table: Table, name: str, without_row: int | None) -> Digest:
+    if without_row is None:
+        return table.digest(name)
+    return Digest.of(np.delete(table.try_numbers(name).values, without_row))
 
 
-def _captions(table: Table) -> Iterator[str]:
+def _refuse_end(table: Table, row: int, rest: Mapping[str, Digest]) -> None:
+    """The `row` is refused if it sums the `rest` in most columns or, under a caption, sums or averages any."""
+    cells = {name: table.try_numbers(name).values[row] for name in rest}
+    pairs = [(value, rest[name]) for name, value in cells.items() if math.isfinite(value) and value != 0]
+    sums = [(value, others) for value, others in pairs if _is_near(value, others.total) and others.present > 1]
+    # A sum of a few rows, or of mixed signs, may be an ordinary value.
+    striking = sum(abs(value) > 2 * others.largest and others.present + 1 >= FEWEST_ROWS for value, others in sums)
+    mean = any(
+        others.lowest < others.highest and _is_near(value * others.present, others.total) for value, others in pairs
+    )
+    if striking >= max(len(pairs) - len(sums), 2) or ((sums or mean) and _has_own_caption(table, row)):
+        raise _totals_at(table, [row])
+
+
+def _is_near(value: float, total: float) -> bool:
+    return math.isclose(value, total, rel_tol=ROUNDING)
+
+
+def _has_own_caption(table: Table, row: int) -> bool:
+    """A caption that other rows have too is a category."""
     for name, cells in table.columns.items():
-        if not is_numeric(cells) and re.fullmatch(_CAPTION, str(cells[-1].as_py()).strip()):
-            yield name
+        if cells.type == pa.string() and re.fullmatch(_CAPTION, str(cells[row].as_py()).strip()):
+            codes = table.distinct(name).codes
+            if np.count_nonzero(codes == codes[row]) == 1:
+                return True
+    return False
 
 
-def _is_caption(shelf: Shelf[Table], file: range, name: str) -> bool:
-    """Whether the column's last cell is the only one like it."""
-    text, codes = shelf[file[-1]].distinct(name)
-    if np.count_nonzero(codes == codes[-1]) > 1:
-        return False
-    return all(shelf[index].distinct(name).text.index(text[codes[-1]]).as_py() < 0 for index in file[:-1])
+def _refuse_subtotals(table: Table, numbers: Sequence[str]) -> None:
+    for name, cells in table.columns.items():
+        if cells.type == pa.string() and name not in numbers:
+            text, codes = table.distinct(name)
+            if (captions := matches(text, _CAPTION)).any():
+                rows = np.flatnonzero(captions[codes])
+                if any(_are_subtotals(table.try_numbers(each).values, rows) for each in numbers):
+                    raise _totals_at(table, rows.tolist())
+
+
+@np.errstate(all="ignore")
+def _are_subtotals(values: Vector, rows: Indices) -> bool:
+    """Whether most of the `rows` hold the sum of the group above them, of the group below, or of all groups."""
+    terms = np.nan_to_num(values)
+    terms[rows] = 0.0
+    groups = np.append(0, rows)
+    sums, counts = np.add.reduceat(terms, groups), np.add.reduceat(terms != 0, groups, dtype=int)
+    summed = np.zeros(len(rows), int)
+    for total, count in ((sums[:-1], counts[:-1]), (sums[1:], counts[1:]), (sums.sum(), counts.sum())):
+        summed = np.maximum(summed, count * np.isclose(values[rows], total, ROUNDING, 0))
+    summed = summed[summed > 1]
+    return bool(2 * len(summed) > len(rows) and summed.sum() >= FEWEST_TERMS)
+
+
+def _totals_at(table: Table, rows: Sequence[int]) -> InputError:
+    lines = ",".join(str(table.lines[row]) for row in rows)
+    them = "it" if len(rows) == 1 else "it and the others like it"
+    return InputError(
+        f"{table.where(rows[0])}: this looks like a row of totals. Pass --skip-lines {lines} to leave {them} out."
+    )
