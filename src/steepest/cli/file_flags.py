@@ -13,7 +13,6 @@ from steepest.errors import InputError
 if TYPE_CHECKING:
     from steepest.tables.blocks import Blocks, Extent
     from steepest.tables.request import Request
-    from steepest.tables.table import Table
 
 MOST_SKIPPED_LINES = 1_000_000
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
@@ -38,12 +37,7 @@ file_flags = together(
 )
 
 
-def read_file(path: str, flags: Flags, **known: Any) -> "Table":
-    """The rows to fit at `path`, as one table."""
-    return read_in_blocks(path, flags, **known).joined()
-
-
-def read_in_blocks(path: str, flags: Flags, **known: Any) -> "Blocks":
+def read_file(path: str, flags: Flags, **known: Any) -> "Blocks":
     from steepest.tables.blocks import Blocks
 
     with working(f"Reading {path}") as progress:
@@ -80,12 +74,10 @@ def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
     return (*lists, *(name.strip() for text in lists for name in text.split(",")))
 
 
-def describe_reading(read: "Extent | Table", flags: Flags) -> list[str]:
+def describe_reading(extent: "Extent", flags: Flags) -> list[str]:
     """What was read, and then anything about how that a user should know."""
-    from steepest.tables.blocks import Blocks, Extent
     from steepest.tables.names import counted
 
-    extent = read if isinstance(read, Extent) else Blocks.of(read).extent
     origin, size = extent.origins[0], counted(extent.columns, "column")
     if extent.span:
         size = f"{counted(extent.values, 'value')} at indices up to {extent.span - 1:,}"

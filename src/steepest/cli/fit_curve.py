@@ -29,7 +29,8 @@ def fit_curve(file: str, flags: Flags) -> Fit:
     if not variables:
         raise InputError("--formula uses no column: each of its names is a parameter in --start")
     choices = Choices(flags["target"], flags["weight"])
-    table = read_file(file, flags, wanted=(*choices.roles, *variables))
+    blocks = read_file(file, flags, wanted=(*choices.roles, *variables))
+    table = blocks.joined()
     columns = _find_columns(table, variables)
     data = prepare(table, choices, "linear", flags["holdout"], flags["random_state"] or 0, tuple(columns.values()))
     target, training = data.target.name, data.training
@@ -48,7 +49,7 @@ def fit_curve(file: str, flags: Flags) -> Fit:
         predictions = np.broadcast_to(result.predict(values(part)), part.y.shape)
         quality[name] = {"rows": len(part.y), **measure("linear", predictions[:, None], part.y, part.weights)}
     return Fit(
-        notes=[*describe_reading(table, flags), *data.notes],
+        notes=[*describe_reading(blocks.extent, flags), *data.notes],
         description=f"Curve: {target} = {formula}, with {counted(len(start), 'parameter')}.",
         result=result,
         summary=result.summary(),

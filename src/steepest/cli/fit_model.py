@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steepest.cli.descent_flags import Flags, descent_arguments
-from steepest.cli.file_flags import describe_reading, every_name, read_in_blocks
+from steepest.cli.file_flags import describe_reading, every_name, read_file
 from steepest.cli.fit_report import Fit
 from steepest.cli.training import Trained, train_model
 from steepest.descent.inference import Summary
@@ -61,7 +61,7 @@ def _read(file: str, flags: Flags) -> tuple[Blocks, Choices]:
     named = {name: flags[name] for name in ("weight", "offset", "features", "drop", "categorical", "case")}
     choices = Choices(flags["target"] or LABEL, **named)
     wanted = tuple(choices.roles) if flags["target"] else ()
-    blocks = read_in_blocks(file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical)))
+    blocks = read_file(file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical)))
     head = blocks.head
     if head.sparse is None and not flags["target"]:
         raise InputError(f"pass --target with the column to predict: one of {listing(head.columns, 30)}")

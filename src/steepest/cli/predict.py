@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -49,7 +48,7 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
     model, extent, gaps = load(model_file), Extent(), Gaps()
     # Progress would be drawn among predictions that go to the terminal.
-    with nullcontext() if out is None and sys.stdout.isatty() else working(f"Reading {file}") as progress:
+    with working(f"Reading {file}", quiet=out is None and sys.stdout.isatty()) as progress:
         blocks = predict_blocks(model, _read_for(model, file, flags, extent, progress), flags["keep"], gaps)
         first = next(blocks)
         (_print_csv if out is None else partial(write_table, out))(chain([first], blocks))
@@ -79,8 +78,7 @@ def _read_for(
     )
     for table in stream_blocks(file, request):
         extent.add(table)
-        if progress:
-            progress(extent.rows)
+        progress(extent.rows)
         yield table
 
 

@@ -64,10 +64,10 @@ def _finite(value: Any) -> Any:
 
 
 @contextmanager
-def working(task: str) -> Iterator[Callable[[int], object] | None]:
-    """Shows `task` on a terminal. Gives something to tell how many rows are done, or None in a pipe."""
-    if not sys.stderr.isatty():
-        yield None
+def working(task: str, quiet: bool = False) -> Iterator[Callable[[int], object]]:
+    """Shows `task` on a terminal, and gives something to tell how many rows are done."""
+    if quiet or not sys.stderr.isatty():
+        yield lambda rows: None
         return
     from rich.text import Text
 

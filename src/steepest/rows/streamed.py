@@ -4,13 +4,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from steepest.arrays import Array, Vector
 from steepest.rows.block import Block
-from steepest.rows.shelf import Shelf
 from steepest.rows.source import Rows, Sums, add
 from steepest.rows.storage import Sparse, Storage, frozen
 from steepest.rows.threads import map_in_order
@@ -112,10 +111,18 @@ class MappedRows(StreamedRows):
         return Block.of(self.X[low:high].astype(self.dtype), y[low:high], weights, offset, low)
 
 
+class Shelved(Protocol):
+    """A `Shelf`, or a view of one."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getitem__(self, index: int) -> Any: ...
+    def read_ahead(self, index: int) -> None: ...
+
+
 class ShelvedRows(StreamedRows):
     """Items on a shelf, none of them empty, that each hold the arguments of `Block.of`."""
 
-    def __init__(self, shelf: Shelf[Any], threads: int, sample_bytes: float) -> None:
+    def __init__(self, shelf: Shelved, threads: int, sample_bytes: float) -> None:
         self.shelf, self.threads, self.sample_bytes = shelf, threads, sample_bytes
         self.edges, self.entries, self.nbytes = [0], 0, 0
         for item in shelf:

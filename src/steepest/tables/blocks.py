@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from steepest.errors import InputError
 from steepest.rows.shelf import Shelf
 from steepest.tables.budget import Budget
+from steepest.tables.grid import Grid
 from steepest.tables.request import Request
 from steepest.tables.stream import stream_blocks
 from steepest.tables.table import Origin, Table, join
 
-Progress = Callable[[int], object] | None
+Progress = Callable[[int], object]
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Blocks:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.extent = Extent()
-        self.shelf: Shelf[Table] = Shelf(budget.cells)
+        self._shelf: Shelf[Any] = Shelf(budget.cells)  # Each block's table, and then its grid.
 
     @classmethod
     def of(cls, *tables: Table) -> "Blocks":
@@ -59,27 +61,46 @@ class Blocks:
         return blocks
 
     @classmethod
-    def read(cls, path: str, request: Request, progress: Progress = None) -> "Blocks":
+    def read(cls, path: str, request: Request, progress: Progress = lambda rows: None) -> "Blocks":
         """The rows to fit at `path`. `progress` is told the number read so far."""
         blocks = cls(request.budget)
         for table in stream_blocks(path, request):
             table.study()
             blocks.append(table)
-            if progress:
-                progress(blocks.extent.rows)
+            progress(blocks.extent.rows)
         pa.default_memory_pool().release_unused()
         return blocks
 
     def append(self, table: Table) -> None:
-        if not self.shelf:
+        if not self._shelf:
             self.head = table.part(0, 0)
         self.extent.add(table)
-        self.shelf.append(table, table.nbytes)
+        bare, grid = table.split_grid()
+        self._shelf.append(bare, table.nbytes - grid.matrix.nbytes)
+        self._shelf.append(grid, grid.matrix.nbytes)
+
+    def __len__(self) -> int:
+        return len(self._shelf) // 2
 
     def __iter__(self) -> Iterator[Table]:
-        return iter(self.shelf)
+        return _paired(iter(self._shelf))
+
+    def drain(self) -> Iterator[Table]:
+        """The blocks for the last time."""
+        return _paired(self._shelf.drain())
+
+    def grid(self, index: int) -> Grid:
+        grid: Grid = self._shelf[2 * index + 1]
+        return grid
+
+    def read_grid_ahead(self, index: int) -> None:
+        self._shelf.read_ahead(2 * index + 1)
 
     def joined(self) -> Table:
-        if self.shelf.bytes_on_disk:
+        if self._shelf.bytes_on_disk:
             raise InputError(f"a curve needs all of {self.extent.name} in memory at once. Raise --memory.")
         return join(list(self))
+
+
+def _paired(items: Iterator[Any]) -> Iterator[Table]:
+    return (bare.with_grid(grid) for bare, grid in zip(items, items, strict=True))

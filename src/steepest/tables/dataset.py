@@ -52,10 +52,15 @@ class Dataset:
     shares: dict[str, Shelf[Part]]
     notes: list[str]
 
+    @property
+    def most_rows(self) -> int:
+        """Of a part that can hold a score for each class."""
+        return MOST_SCORES // max(len(self.target.labels), 1)
+
     def walk(self, share: str = "training", last_time: bool = False) -> Iterator[tuple[Table, Part]]:
-        """The share's rows, in parts that are not empty, nor too long to hold a score for each class."""
-        step = MOST_SCORES // max(len(self.target.labels), 1)
-        tables = self.blocks.shelf.drain() if last_time else self.blocks
+        """The share's rows, in parts that are neither empty nor too long."""
+        step = self.most_rows
+        tables = self.blocks.drain() if last_time else self.blocks
         for table, part in zip(tables, self.shares[share], strict=True):
             for low in range(0, len(part.y), step):
                 yield table, part if len(part.y) <= step else part.take(slice(low, low + step))

@@ -196,7 +196,7 @@ class _Reader:
     def _parse(self, piece: Piece) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(piece.data),
-            pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**19, 4096 * len(self.names))),
+            pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**20, 4096 * len(self.names))),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,

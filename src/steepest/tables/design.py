@@ -23,12 +23,38 @@ class Features(NamedTuple):
     offset: Vector | None
 
 
-Design = Shelf[Features]
+class _InPlace:
+    """Features that are the blocks' own columns, where they lie."""
+
+    def __init__(self, data: Dataset, plan: Plan) -> None:
+        self.blocks, self.parts, self.names = data.blocks, data.shares["training"], tuple(plan.features)
+
+    def is_possible(self, most_rows: int) -> bool:
+        every_row = all(isinstance(part.rows, slice) and len(part.y) <= most_rows for part in self.parts)
+        return every_row and all(features.X is not None for features in self)
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __getitem__(self, index: int) -> Features:
+        part = self.parts[index]
+        return Features(self.blocks.grid(index).view(self.names), part.y, part.weights, part.offset)
+
+    def __iter__(self) -> Iterator[Features]:
+        return map(self.__getitem__, range(len(self)))
+
+    def read_ahead(self, index: int) -> None:
+        self.blocks.read_grid_ahead(index)
+
+
+Design = Shelf[Features] | _InPlace
 
 
 def lay_out(data: Dataset, plan: Plan) -> Design:
-    """The table itself is used up, unless held-out rows are still to be scored."""
-    design: Design = Shelf(data.blocks.budget.matrix)
+    """If the features must be made, the table is used up, unless held-out rows are still to be scored."""
+    if plan.names and plan.names == plan.features and (in_place := _InPlace(data, plan)).is_possible(data.most_rows):
+        return in_place
+    design: Shelf[Features] = Shelf(data.blocks.budget.matrix)
     for table, part in data.walk(last_time="holdout" not in data.shares):
         X, part = plan.matrix(table, part.rows), part.copy()
         nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes

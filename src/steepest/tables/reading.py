@@ -12,6 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from steepest.errors import InputError
 from steepest.tables.delimited import read_delimited
 from steepest.tables.libsvm import is_libsvm, read_libsvm
@@ -31,10 +33,10 @@ def read_blocks(path: str, request: Request) -> Iterator[Table]:
         with ExitStack() as stack:
             stream: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
             stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-            can_seek = stream.seekable()
+            plain = path if path != STANDARD_INPUT and stream.seekable() else None
             if stream.peek(2).startswith(_GZIP):
-                stream, can_seek = stack.enter_context(gzip.GzipFile(fileobj=stream)), False
-            yield from _read_stream(name, stream, can_seek, request, stack)
+                stream, plain = stack.enter_context(gzip.GzipFile(fileobj=stream)), None
+            yield from _read_stream(name, stream, plain, request, stack)
     except (OSError, EOFError, zlib.error) as error:
         local = " Only local files are read." if "://" in path else ""
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}.{local}") from None
@@ -44,12 +46,14 @@ def name_of(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def _read_stream(name: str, stream: Any, can_seek: bool, request: Request, stack: ExitStack) -> Iterator[Table]:
+def _read_stream(name: str, stream: Any, path: str | None, request: Request, stack: ExitStack) -> Iterator[Table]:
+    """`path` holds the same bytes as `stream`, if any file does."""
     start = stream.peek(8)
     if start.startswith(_PARQUET) and not start[:8].decode("latin-1").isprintable():
         from steepest.tables.parquet import read_parquet
 
-        return read_parquet(name, stream if can_seek else _copied(stream, stack), request)
+        source = _copied(stream, stack) if path is None else stack.enter_context(pa.OSFile(path))
+        return read_parquet(name, source, request)
     if start.startswith(_SPREADSHEETS):
         from steepest.tables.sheets import read_sheet
 

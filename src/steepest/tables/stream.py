@@ -26,8 +26,12 @@ WRITTEN_BY_PROGRAMS = ("Parquet", "LIBSVM")
 
 
 def stream_blocks(path: str, request: Request) -> Iterator[Table]:
-    """The rows at `path`, in blocks that are never empty. The next is read while the caller works on one."""
-    blocks = _of_files(path, request)
+    """The rows at `path`, in blocks that are never empty. Reading, tidying and the caller's work all overlap."""
+    return _one_ahead(_of_files(path, request), path)
+
+
+def _one_ahead(blocks: Iterator[Table], path: str) -> Iterator[Table]:
+    """Each block is made on another thread while the one before it is in use."""
     # A pipe's writer runs ahead by itself, and a thread that waited for it would hold up Ctrl-C.
     if path == STANDARD_INPUT or Path(path).is_fifo():
         yield from blocks
@@ -58,12 +62,13 @@ def _of_files(path: str, request: Request) -> Iterator[Table]:
 
 
 def _of_file(file: str, request: Request) -> Iterator[Table]:
-    blocks = filter(len, read_blocks(file, request))
+    blocks = _one_ahead(filter(len, read_blocks(file, request)), file)
     if (first := next(blocks, None)) is None:
         return iter(())
-    if first.origin.format in WRITTEN_BY_PROGRAMS:
-        return _evened(chain([first], blocks))
-    return refusing_totals(_evened(_without_blank_end(chain([first], blocks))))
+    by_hand = first.origin.format not in WRITTEN_BY_PROGRAMS
+    rows = _without_blank_end(chain([first], blocks)) if by_hand else chain([first], blocks)
+    even = (block.compact(request.as_written) for block in _evened(rows))
+    return refusing_totals(even) if by_hand else even
 
 
 def _with_columns_of(first: Table, block: Table) -> Table:
@@ -88,20 +93,10 @@ def _evened(blocks: Iterable[Table]) -> Iterator[Table]:
         short.append(block)
         rows, size = rows + len(block), size + block.nbytes
         if rows >= FEWEST_ROWS or size >= MOST_JOINED_BYTES:
-            yield from _cut(short)
+            yield from join(short).cut(MOST_ROWS)
             short, rows, size = [], 0, 0
     if short:
-        yield from _cut(short)
-
-
-def _cut(blocks: list[Table]) -> Iterator[Table]:
-    """Parts whose columns are each one array of their own, which NumPy can use in place."""
-    table = join(blocks)
-    for part in table.cut(MOST_ROWS):
-        for name, cells in part.columns.items():
-            if part is not table or isinstance(cells, pa.ChunkedArray):
-                part.columns[name] = pa.concat_arrays(getattr(cells, "chunks", [cells]))
-        yield part
+        yield from join(short).cut(MOST_ROWS)
 
 
 def _without_blank_end(blocks: Iterable[Table]) -> Iterator[Table]:

@@ -1,6 +1,7 @@
 """Named columns of cells: a whole file or one block of its rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap
@@ -14,6 +15,7 @@ from steepest.arrays import Indices, Mask, Vector
 from steepest.errors import InputError
 from steepest.tables import notation as cell_rules
 from steepest.tables.digest import Digest
+from steepest.tables.grid import Grid
 from steepest.tables.names import listing, name_key, no_such_column, quoted
 from steepest.tables.notation import Cells, Notation, to_numpy
 
@@ -52,10 +54,12 @@ class Distinct(NamedTuple):
 class Table:
     """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index.
 
-    A table that was joined from several files has each block's first row in `starts`.
+    A table that was joined from several files has each block's first row in `starts`. The columns that are
+    named in `grid` lie in its matrix.
     """
 
     starts: Sequence[tuple[int, Origin]] = ()
+    grid = Grid()
 
     def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
         self.origin = origin
@@ -72,8 +76,9 @@ class Table:
     @property
     def nbytes(self) -> int:
         parsed = [each for pair in (*self._numbers.values(), *self._distinct.values()) for each in pair]
-        arrays = [self.lines, *self.columns.values(), *(each for each in parsed if each is not None)]
-        return int(sum(array.nbytes for array in arrays) + 12 * getattr(self.sparse, "nnz", 0))
+        held = sum(each.nbytes for each in (self.lines, *parsed) if each is not None)
+        cells = sum(cells.get_total_buffer_size() for cells in self.columns.values())
+        return int(held + cells + 12 * getattr(self.sparse, "nnz", 0))
 
     def where(self, row: int) -> str:
         origin = next((each for start, each in self.starts[::-1] if start <= row % len(self)), self.origin)
@@ -98,6 +103,30 @@ class Table:
         """Even parts of at most `most` rows."""
         edges = np.linspace(0, len(self), -(-len(self) // most) + 1).astype(int).tolist()
         return starmap(self.part, pairwise(edges))
+
+    def compact(self, as_written: Iterable[str]) -> "Table":
+        """A copy with each column in one piece of its own. Floats go in a grid, but for those `as_written`."""
+        apart = set(map(self.lookup, as_written))
+        grid = Grid.of({name: cells for name, cells in self.columns.items() if name not in apart}, len(self))
+        packed = grid.cells()
+        columns = {
+            name: packed[name] if name in packed else pa.concat_arrays(getattr(cells, "chunks", [cells]))
+            for name, cells in self.columns.items()
+        }
+        table = Table(self.origin, columns, self.lines, self.sparse)
+        table.grid = grid
+        return table
+
+    def split_grid(self) -> tuple["Table", Grid]:
+        """For storing the grid's numbers once. `with_grid` undoes it."""
+        bare = copy(self)
+        bare.grid, bare.columns = Grid(), self.columns | dict.fromkeys(self.grid.names)
+        return bare, self.grid
+
+    def with_grid(self, grid: Grid) -> "Table":
+        table = copy(self)
+        table.grid, table.columns = grid, self.columns | grid.cells()
+        return table
 
     def study(self) -> None:
         """Read the columns now, so that a stored copy of the table need never do it again."""
@@ -141,8 +170,11 @@ class Table:
 
     def distinct(self, name: str) -> Distinct:
         if name not in self._distinct:
-            encoded = pa.chunked_array(self.text(name)).dictionary_encode().combine_chunks()
-            self._distinct[name] = Distinct(pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices))
+            cells = self.columns[name]
+            cells = cells if pa.types.is_integer(cells.type) or cells.type == pa.float64() else self.text(name)
+            encoded = pa.chunked_array(cells).dictionary_encode("encode").combine_chunks()
+            text = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()).fill_null(""))
+            self._distinct[name] = Distinct(text, to_numpy(encoded.indices))
         return self._distinct[name]
 
     def labels(self, name: str) -> tuple[Cells, Indices]:

@@ -12,7 +12,7 @@ from steepest.tables.limits import LONGEST_LINE, check_limit
 
 FORMATS = "CSV, TSV, Parquet, xlsx or LIBSVM"
 PIECE_BYTES = 2**23
-STRETCHES = 8
+STRETCHES = 32
 
 
 class Piece(NamedTuple):
