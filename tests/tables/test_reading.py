@@ -226,13 +226,29 @@ def test_blocks_of_any_size_hold_the_rows_that_were_written(tmp_path_factory, ro
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_file, "PIECE_BYTES", piece)
         blocks = list(read_blocks(path, Request(wanted=("a",), delimiter=",")))
-    cells = [[cell for block in blocks for cell in block.text(name).to_pylist()] for name in "ab"]
+    cells = [[cell for block in blocks if len(block) for cell in block.text(name).to_pylist()] for name in "ab"]
     assert [list(row) for row in zip(*cells, strict=True)] == rows
 
 
 def test_a_regular_file_never_takes_the_slow_road(tmp_path, monkeypatch):
     monkeypatch.delattr(delimited._Reader, "read_irregular")
     assert_clean(write(tmp_path, CLEAN.replace("\n", "\r\n\r\n")))
+
+
+@pytest.mark.parametrize("delimiter", ", ")
+@pytest.mark.parametrize("remark", ['said, "fine"', "two\n\nlines\n", "5"])
+def test_quoted_text_takes_the_quick_road_and_keeps_its_line_numbers(tmp_path, monkeypatch, delimiter, remark):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 256)
+    monkeypatch.delattr(delimited._Reader, "read_irregular")
+    frame = pd.DataFrame({"remark": remark, "sold": range(200)})
+    table = read_table(write(tmp_path, frame.to_csv(index=False, sep=delimiter)), Request(wanted=("sold",)))
+    assert (table.text("remark").to_pylist(), table.numbers("sold").tolist()) == ([remark] * 200, list(range(200)))
+    assert table.lines.tolist() == [2 + row * (1 + remark.count("\n")) for row in range(200)]
+
+
+def test_inch_signs_do_not_join_lines(tmp_path):
+    table = read_table(write(tmp_path, 'size,sold\n5",1\n6",2\n7,3\n'), Request(wanted=("sold",)))
+    assert table.text("size").to_pylist() == ['5"', '6"', "7"]
 
 
 def test_libsvm_takes_comments_query_ids_and_empty_rows(tmp_path):

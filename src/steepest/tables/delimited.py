@@ -1,4 +1,4 @@
-"""CSV and its relatives. pyarrow reads each piece that has one whole row a line, and `csv` the rest."""
+"""CSV and its relatives. pyarrow reads each piece that is regular, and `csv` the rest."""
 
 import csv
 import re
@@ -23,30 +23,29 @@ from steepest.tables.header import (
 from steepest.tables.limits import LONGEST_LINE
 from steepest.tables.names import PLAIN_NUMBER, counted, quoted
 from steepest.tables.notation import may_be_thousands
+from steepest.tables.records import find_records
 from steepest.tables.request import Request
-from steepest.tables.table import Table, from_rows
+from steepest.tables.table import Table
 from steepest.tables.text_file import Piece, TextFile
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 SAMPLE_ROWS = 4 * HEADER_WITHIN
 SAMPLE_BYTES = 2**20
 RETYPINGS = 8
+COLUMNS_IN_A_PIECE = 1500
+LONGEST_PIECES = 4
 
 
 def read_delimited(file: TextFile, first: Piece, request: Request) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = _Reader(file, first, request)
-    piece: Piece | None = _below(first, reader.first_data_line)
+    # pyarrow spends a while on each column of each piece, however few the rows.
+    longer = min(1 + len(reader.names) // COLUMNS_IN_A_PIECE, LONGEST_PIECES)
+    piece: Piece | None = first.after(reader.header_lines)
     while piece is not None:
-        quick = reader.read_regular(piece)
-        yield reader.read_irregular(piece) if quick is None else quick
-        piece = file.read()
-
-
-def _below(piece: Piece, line: int) -> Piece:
-    passed = min(line - piece.first, len(piece.ends))
-    start = int(piece.ends[passed - 1]) + 1 if passed else 0
-    return Piece(piece.data[start:], line, piece.ends[passed:] - start)
+        table, unused = reader.read_regular(piece) or (reader.read_irregular(piece), None)
+        yield table
+        piece = file.read(unused, longer)
 
 
 def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[tuple[int, int, list[str]]]:
@@ -119,7 +118,7 @@ class _Reader:
         kind = f"text separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
         self.origin = header.origin(file.name, kind, "line", rows, request)
         records = _split(first.lines(), self.delimiter)
-        self.first_data_line = 1 + next(end for line, end, _ in records if line == header.line) if header.line else 1
+        self.header_lines = next(end for line, end, _ in records if line == header.line) if header.line else 0
         data = [cells for line, cells in rows if line > header.line]
         if self.delimiter == ";" and self.origin.notation.decimal is None:
             self._refuse_doubtful_points(rows, header.line)
@@ -162,22 +161,27 @@ class _Reader:
                 types[name] = pa.float64()
         return types
 
-    def read_regular(self, piece: Piece) -> Table | None:
-        """The piece by pyarrow, or None where that might differ from a careful reading."""
-        lines = piece.first + np.flatnonzero(np.diff(piece.ends, prepend=-1) > 1)
-        if len(self.names) == 1 or self.delimiter == " " or not len(lines) or self._has_odd_quotes(piece):
+    def read_regular(self, piece: Piece) -> tuple[Table, Piece] | None:
+        """The whole records by pyarrow and the lines left over, or None if a careful reading might differ."""
+        records = find_records(piece, self.delimiter) if len(self.names) > 1 else None
+        if records is None:
             return None
-        cells = self._parse_as_typed_as_possible(piece)
-        if cells is None or len(cells) != len(lines):
+        unused = piece.after(records.line_count)
+        # A line that is to be skipped may be the one with a stray quote.
+        if self.skip_lines and (records.span_lines or unused.data):
             return None
-        table = Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), lines)
-        return table.without(self.skip_lines)
+        whole = pa.py_buffer(piece.data)[: piece.start_of(records.line_count)]
+        cells = self._parse_retyping(whole, records.span_lines)
+        if cells is None or len(cells) != len(records.lines):
+            return None
+        table = Table(self.origin, dict(zip(self.names, cells.columns, strict=True)), records.lines)
+        return table.without(self.skip_lines), unused
 
-    def _parse_as_typed_as_possible(self, piece: Piece) -> pa.Table | None:
+    def _parse_retyping(self, data: pa.Buffer, span_lines: bool) -> pa.Table | None:
         """A column that turns out not to be plain numbers is text from then on; after a few, all are."""
         for attempt in range(RETYPINGS + 2):
             try:
-                return self._parse(piece)
+                return self._parse(data, span_lines)
             except pa.ArrowInvalid as error:
                 column = re.match(r"In CSV column #(\d+)", str(error))
                 if column is None:
@@ -186,18 +190,11 @@ class _Reader:
                 self.types.update(dict.fromkeys(failed, pa.string()))
         return None
 
-    def _has_odd_quotes(self, piece: Piece) -> bool:
-        """Whether a quote follows a space, or may stay open past the end: pyarrow would not notice."""
-        if b'"' not in piece.data:
-            return False
-        last_line = piece.data.rstrip(b"\n").rpartition(b"\n")[2]
-        return last_line.count(b'"') % 2 == 1 or f'{self.delimiter} "'.encode() in piece.data
-
-    def _parse(self, piece: Piece) -> pa.Table:
+    def _parse(self, data: pa.Buffer, span_lines: bool) -> pa.Table:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(piece.data),
+            pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=self.names, block_size=max(2**20, 4096 * len(self.names))),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=span_lines),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=self.types,
@@ -227,7 +224,9 @@ class _Reader:
                 f"{self.file.name}, line {line}: a quote opens a field and does not close at its end. "
                 f"Correct it, or pass --skip-lines {line}."
             ) from None
-        return from_rows(self.origin, self.names, rows)
+        by_column = zip(self.names, zip(*(cells for _, cells in rows), strict=True), strict=False)
+        columns = {name: pa.array(cells, pa.string()) for name, cells in by_column}
+        return Table(self.origin, columns, np.array([line for line, _ in rows], np.intp))
 
     def _lines_from(self, first: Piece) -> Iterator[str]:
         for piece in chain([first], iter(self.file.read, None)):

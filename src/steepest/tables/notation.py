@@ -39,6 +39,7 @@ _SPACES = "[ \u00a0\u202f]"
 _SIGNS = "$€£¥%"
 _DECIMAL_COMMA = r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?"
 _ACCOUNTANTS_MINUS = r"^(?:\(([0-9][0-9., ]*[.,][0-9]+)\)|([0-9][0-9., ]*[.,][0-9]+)-)$"
+_MAY_BE_NUMBER = r"(?i:[^a-df-z:]*(?:[0-9]|inf|infinity)[^a-df-z:]*)"
 _ANY_GROUPED = _GROUPED.format(f"(?:[,.'’]|{_SPACES})") + "(?:[.,][0-9]+)?"
 NUMBER_LOOKALIKE = rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)[)-]?(?:{_SPACES}?[{_SIGNS}])?"
 
@@ -120,6 +121,8 @@ def read_plain_numbers(cells: Cells, notation: Notation) -> Vector | None:
 def read_numbers(text: Cells, notation: Notation) -> tuple[Vector, Mask]:
     """Trimmed cells as numbers, NaN where there is none, and which are words: neither number nor missing."""
     missing = is_missing(text, notation, among_numbers=True)
+    if not matches(text, _MAY_BE_NUMBER).any():
+        return np.full(len(text), np.nan), ~missing
     text, divisor = _without_shared_sign(pc.replace_substring(text, "−", "-"), missing)
     text = pc.replace_substring_regex(text, _ACCOUNTANTS_MINUS, r"-\1\2")
     doubtful = np.zeros(len(text), bool)

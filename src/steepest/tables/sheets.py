@@ -2,23 +2,27 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import itemgetter
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from steepest.errors import InputError
-from steepest.tables.header import Row, filled, find_header, find_named_row
+from steepest.tables.header import HEADER_WITHIN, SAMPLE_CELLS, Row, filled, find_header, find_named_row
 from steepest.tables.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS, check_limit
 from steepest.tables.names import listing, name_key, quoted
+from steepest.tables.notation import Cells
 from steepest.tables.request import Request
-from steepest.tables.table import Table, from_rows
+from steepest.tables.table import Table
 
 SCANNED_BYTES = 2**20
 LONGEST_TAG = 256
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>')
+_Values = tuple[int, list[Any]]  # A row's number, and what its cells hold.
 
 
 def read_sheet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]:
@@ -29,9 +33,14 @@ def read_sheet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]
         raise InputError(
             f"{name} cannot be read as a spreadsheet: {error}. If it is an archive, unpack it first."
         ) from None
-    header = find_header(name, rows, request)
-    origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", rows, request)
-    yield from_rows(origin, header.names, [row for row in rows if row[0] > header.line])
+    top = _top_as_text(rows, request)
+    header = find_header(name, top, request)
+    origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", top, request)
+    rows = [row for row in rows if row[0] > header.line]
+    by_column = zip(header.names, zip(*(values for _, values in rows), strict=True), strict=False)
+    as_written = set(map(name_key, request.as_written))
+    columns = {column: _as_cells(values, name_key(column) in as_written, request) for column, values in by_column}
+    yield Table(origin, columns, np.array([line for line, _ in rows], np.intp))
 
 
 def _check_size(name: str, stream: BinaryIO) -> None:
@@ -61,14 +70,15 @@ def _far_corner(sheet: IO[bytes]) -> tuple[str, int]:
     return column.decode(), row
 
 
-def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[str, list[Row]]:
+def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[str, list[_Values]]:
     """The sheet asked for, else the only one that holds the wanted names, else the fullest."""
     titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     asked = [title for title in titles if request.sheet is None or name_key(title) == name_key(request.sheet)]
     if not asked:
         raise InputError(f"{name} has no sheet {quoted(request.sheet or '')}. It has {listing(titles)}.")
     sheets = {title: _rows(book, title, request) for title in asked}
-    named = {title: row for title, rows in sheets.items() if (row := find_named_row(rows, request.wanted))}
+    tops = {title: _top_as_text(rows, request) for title, rows in sheets.items()}
+    named = {title: row for title, top in tops.items() if (row := find_named_row(top, request.wanted))}
     widest = max((filled(cells) for _, cells in named.values()), default=0)
     holding = [title for title, (_, cells) in named.items() if filled(cells) == widest]
     if len(holding) > 1:
@@ -77,14 +87,32 @@ def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[
     return title, sheets[title]
 
 
-def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[Row]:
+def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[_Values]:
     sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-    notation = request.notation.over(request.saved_notation)
-    # Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands.
-    mark = "," if notation.decimal == "," or notation.thousands == "." else "."
     rows = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
-    texts = ((line, [_as_text(value, mark) for value in cells]) for line, cells in rows if cells.count("") < len(cells))
-    return [(line, cells) for line, cells in texts if any(cells) and line not in request.skip_lines]
+    return [
+        (line, values) for line, values in rows if values.count("") < len(values) and line not in request.skip_lines
+    ]
+
+
+def _top_as_text(rows: list[_Values], request: Request) -> list[Row]:
+    """Enough rows to show the header and the decimal mark."""
+    count = max(HEADER_WITHIN, request.header_line or 0) + SAMPLE_CELLS // len(rows[0][1]) if rows else 0
+    mark = _decimal_mark(request)
+    return [(line, [_as_text(value, mark) for value in values]) for line, values in rows[:count]]
+
+
+def _as_cells(values: Sequence[Any], as_text: bool, request: Request) -> Cells:
+    if not as_text and all(type(value) is float or value == "" for value in values):
+        return pa.array([None if value == "" else value for value in values], pa.float64())
+    mark = _decimal_mark(request)
+    return pa.array([_as_text(value, mark) for value in values], pa.string())
+
+
+def _decimal_mark(request: Request) -> str:
+    """Stored numbers are written as the typed ones are read, so that 1.234 is never taken for thousands."""
+    notation = request.notation.over(request.saved_notation)
+    return "," if notation.decimal == "," or notation.thousands == "." else "."
 
 
 def _as_text(value: object, decimal: str) -> str:

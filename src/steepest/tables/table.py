@@ -232,13 +232,6 @@ class Table:
         return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
 
 
-def from_rows(origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str | None]]]) -> Table:
-    """A table from numbered rows of text, each as long as `names`."""
-    by_column = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
-    columns = {name: pa.array(cells, pa.string()) for name, cells in zip(names, by_column, strict=True)}
-    return Table(origin, columns, np.array([line for line, _ in rows], np.intp))
-
-
 def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:
     """The `wanted` columns of a pandas or Polars frame or of a dict of sequences."""
     keys = {str(key): key for key in getattr(data, "columns", data)}

@@ -25,6 +25,14 @@ class Piece(NamedTuple):
     def lines(self) -> Iterator[str]:
         return map(bytes.decode, io.BytesIO(self.data))
 
+    def start_of(self, line_count: int) -> int:
+        """The place in `data` after that many lines."""
+        return int(self.ends[line_count - 1]) + 1 if line_count else 0
+
+    def after(self, line_count: int) -> "Piece":
+        start = self.start_of(line_count)
+        return Piece(self.data[start:], self.first + line_count, self.ends[line_count:] - start)
+
 
 class TextFile:
     """Reads forward only, so that a pipe serves as well as a file."""
@@ -38,11 +46,11 @@ class TextFile:
         except LookupError:
             raise InputError(f"--encoding: {encoding!r} is not the name of a text encoding") from None
 
-    def read(self) -> Piece | None:
-        """The next lines, or None at the end."""
-        first, size = self.next_line, 0
-        stretches, ends = [], []
-        while size < PIECE_BYTES and (stretch := self._read_stretch()):
+    def read(self, unused: Piece | None = None, longer: int = 1) -> Piece | None:
+        """The next lines, after any `unused` end of the last piece, or None if there are none."""
+        data, first, old_ends = unused or (b"", self.next_line, np.arange(0))
+        stretches, ends, size = [data], [old_ends], len(data)
+        while size < len(data) + longer * PIECE_BYTES and (stretch := self._read_stretch()):
             stretches.append(stretch)
             ends.append(size + np.flatnonzero(np.frombuffer(stretch, np.uint8) == ord("\n")))
             size, self.next_line = size + len(stretch), self.next_line + len(ends[-1])
