@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ import pyarrow.parquet
 
 import steepest
 from benchmarks import data, peers
-from benchmarks.race import Row, race
+from benchmarks.race import ACCURACY, TOLERANCES, Row, race
 
 SGD_PASSES = 3
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -139,8 +140,8 @@ def stream():
         path = Path(folder, "rows.parquet")
         columns = {f"x{place}": column for place, column in enumerate(X.T)}
         pyarrow.parquet.write_table(pa.table(columns | {"y": y.astype(int)}), path)
-        seconds, peak, fit = _fit(path, "--memory", "300MB", runs=1)
-        peer_seconds, peer_peak, (coef, intercept) = _process("-c", PARTIAL_FIT, path, SGD_PASSES, runs=1)
+        seconds, peak, fit = _fit(path, "--memory", "300MB")
+        peer_seconds, peer_peak, (coef, intercept) = _process("-c", PARTIAL_FIT, path, SGD_PASSES)
     reached = SimpleNamespace(coef_=np.array(coef), intercept_=np.array(intercept))
     excess = peers.loss_function("logistic", X, y, None, 1 / len(y))(reached) / fit["loss"] - 1
     note = (
@@ -151,23 +152,57 @@ def stream():
     return Row(workload, seconds, "SGDClassifier.partial_fit", peer_seconds, None, note)
 
 
-def _from_csv(workload, columns, runs=3):
+@contextmanager
+def _as_csv(columns):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         table = pa.Table.from_pandas(pd.DataFrame(columns).round(6))
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
-        seconds, peak, fit = _fit(path)
-        rivals = {engine: _process("-c", PANDAS, path, engine, runs=runs) for engine in ("c", "pyarrow")}
-        engine = min(rivals, key=rivals.get)
-        peer_seconds, peer_peak, _ = rivals[engine]
+        yield path
+
+
+def _against_pandas(workload, path, ours, runs):
+    seconds, peak, fit = ours
+    rivals = {engine: _process("-c", PANDAS, path, engine, runs=runs) for engine in ("c", "pyarrow")}
+    engine = min(rivals, key=rivals.get)
+    peer_seconds, peer_peak, _ = rivals[engine]
     note = f"{fit['evaluations']} passes, {peak:.0f} MB at the peak against {peer_peak:.0f}"
     return Row(workload, seconds, f"pandas ({engine}) with scikit-learn", peer_seconds, 1.5, note)
 
 
+def _vowpal_wabbit(path, names, y, *flags):
+    """Its seconds and its log loss on the very same CSV. Only the training is timed."""
+    model, scores = path.with_suffix(".vw"), path.with_suffix(".scores")
+    reading = ["-m", "vowpalwabbit", "--quiet", "--csv", "--csv_header", ",".join([*names, "_label"]), "-d", path]
+    logistic = ["--loss_function", "logistic", "--logistic_min", 0, "--logistic_max", 1, "--predict_only_model"]
+    seconds = _process(*reading, *logistic, *flags, "-f", model)[0]
+    _process(*reading, *logistic, "-t", "-i", model, "-r", scores, runs=1)
+    raw = np.loadtxt(scores)
+    return seconds, np.mean(np.logaddexp(0, raw) - y * raw)
+
+
+def _against_vowpal_wabbit(path, names, y, ours):
+    """Its L-BFGS at the loosest tolerance that arrives, and its default of one online pass, which does not."""
+    seconds, _, fit = ours
+    lbfgs = ["--bfgs", "--l2", 1, "--passes", 50, "--holdout_off", "-k", "--cache_file", path.with_suffix(".cache")]
+    for tolerance in TOLERANCES:
+        peer_seconds, loss = _vowpal_wabbit(path, names, y, *lbfgs, "--termination", tolerance)
+        if (excess := loss / fit["log_loss"] - 1) <= ACCURACY:
+            break
+    note = f"it reads the same CSV, and ends {excess:.0e} above the optimum"
+    arrived = Row("The same against Vowpal Wabbit", seconds, "vw --bfgs", peer_seconds, 1.5, note)
+    peer_seconds, loss = _vowpal_wabbit(path, names, y)
+    note = f"the peer does not arrive: it ends {loss / fit['log_loss'] - 1:.0e} above the optimum"
+    return [arrived, Row("The same against one pass of Vowpal Wabbit", seconds, "vw", peer_seconds, None, note)]
+
+
 def numeric_csv():
     X, scores = data.columns(425_000, 50)
-    columns = {f"x{place}": column for place, column in enumerate(X.T)}
-    return _from_csv("A 200 MB CSV of numbers to a model, whole process", columns | {"y": data.labels(scores)})
+    columns, y = {f"x{place}": column for place, column in enumerate(X.T)}, data.labels(scores)
+    with _as_csv(columns | {"y": y}) as path:
+        ours = _fit(path, runs=7)
+        row = _against_pandas("A 200 MB CSV of numbers to a model, whole process", path, ours, runs=7)
+        return [row, *_against_vowpal_wabbit(path, columns, y, ours)]
 
 
 def mixed_csv():
@@ -180,7 +215,8 @@ def mixed_csv():
         columns[f"c{count}"] = np.array([f"lv{code}" for code in range(count)], object)[codes]
         scores += rng.normal(0, 0.3, count)[codes]
     columns["y"] = np.where(data.labels(scores), "yes", "no")
-    return _from_csv("The same with categories and missing values", columns, runs=2)
+    with _as_csv(columns) as path:
+        return _against_pandas("A 200 MB CSV with categories and missing values", path, _fit(path), runs=2)
 
 
 RACES = [cluster, stream, numeric_csv, mixed_csv]

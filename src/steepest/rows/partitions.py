@@ -1,7 +1,7 @@
 """The partitions of Dask collections, as keys in a plain graph: the cheapest form for a scheduler to take."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -13,10 +13,14 @@ FAN_IN = 8
 
 @dataclass(frozen=True)
 class Partitions:
-    """One of `keys` for each partition, and the `graph` that makes them."""
+    """One of `keys` for each partition, and the `graph` that makes them.
+
+    `last_round` holds the futures of the latest `reduce`, and is shared with all that derive from these.
+    """
 
     graph: dict[Any, Any]
     keys: Sequence[Any]
+    last_round: list[Any] = field(default_factory=list)
 
     @classmethod
     def zipped(cls, collections: Sequence[Any], function: Callable[..., Any]) -> "Partitions":
@@ -35,22 +39,25 @@ class Partitions:
         return self._with(zip(functions, self.keys, strict=False))
 
     def only(self, places: Iterable[int]) -> "Partitions":
-        return Partitions(self.graph, [self.keys[place] for place in places])
+        return replace(self, keys=[self.keys[place] for place in places])
 
     def kept(self) -> "Partitions":
         """Held by a cluster's workers, which make a lost one again. With no cluster, made at each use."""
-        client = getattr(get_scheduler(), "__self__", None)
-        if not hasattr(client, "scheduler_info"):
+        if (client := _client()) is None:
             return self
-        futures = self._get(list(self.keys), sync=False)
-        return Partitions(dict(zip(self.keys, futures, strict=True)), self.keys)
+        futures = client.get(self.graph, list(self.keys), sync=False)
+        return replace(self, graph=dict(zip(self.keys, futures, strict=True)))
 
     def reduce(self, combine: Callable[..., Any]) -> Any:
         """`combine` of neighbours, up a tree whose root is this process: one round of the scheduler."""
         level = self
         while len(keys := level.keys) > FAN_IN:
             level = level._with((combine, *keys[low : low + FAN_IN]) for low in range(0, len(keys), FAN_IN))
-        return combine(*level._get(list(level.keys)))
+        if (client := _client()) is None:
+            return combine(*(get_scheduler() or get_by_threads)(level.graph, list(keys)))
+        # A client sends a message every 10 ms at most, so letting go of the last round first would delay this one.
+        self.last_round[:] = futures = client.get(level.graph, list(keys), sync=False)
+        return combine(*client.gather(futures))
 
     def as_array(self, chunks: tuple[tuple[float, ...], ...], like: Any) -> Any:
         """A lazy array with a chunk of rows from each partition."""
@@ -63,7 +70,10 @@ class Partitions:
     def _with(self, tasks: Iterable[tuple[Any, ...]]) -> "Partitions":
         name = f"steepest-{uuid4().hex}"
         layer = {(name, place): task for place, task in enumerate(tasks)}
-        return Partitions(self.graph | layer, list(layer))
+        return replace(self, graph=self.graph | layer, keys=list(layer))
 
-    def _get(self, keys: Any, **options: Any) -> Any:
-        return (get_scheduler() or get_by_threads)(self.graph, keys, **options)
+
+def _client() -> Any:
+    """The `distributed.Client` that Dask would compute with, if any."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "scheduler_info") else None
