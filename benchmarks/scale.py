@@ -1,5 +1,6 @@
 """Fits on a Dask cluster, from a stream and from a large CSV. Each function gives rows of the table."""
 
+import compileall
 import json
 import pickle
 import statistics
@@ -69,6 +70,8 @@ def _process(*words, runs=3):
 
 
 def _fit(path, *flags, runs=3):
+    # pip leaves bytecode, as the peers have; a checkout under PYTHONDONTWRITEBYTECODE would have none.
+    compileall.compile_dir(Path(steepest.__file__).parent, quiet=1)
     return _process("-m", "steepest", "fit", path, "--target", "y", "--json", *flags, runs=runs)
 
 

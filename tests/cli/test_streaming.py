@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import datasets, metrics
+from sklearn import datasets, linear_model, metrics
 
 import steepest
 from steepest.tables import budget, parquet, stream, text_file
+from steepest.tables.columns import NamedPlan
 
 ROWS = 4000
 TINY = "--memory 1KB"
@@ -89,6 +90,22 @@ def test_a_stream_gives_the_model_and_notes_of_one_block(ask, rows, in_blocks, f
     assert_same_fit(streamed, whole)
     assert streamed["notes"] == whole["notes"]
     assert {"soil=peat", "c (missing)"} < set(streamed["coefficients"])
+
+
+@pytest.mark.parametrize(("kind", "name"), [("f8", "t.csv"), ("f8", "t.parquet"), ("f4", "t.parquet")])
+@pytest.mark.parametrize("features", ["a,b,noise", "b,noise"])
+def test_plain_numbers_are_fitted_where_they_lie(ask, rows, in_blocks, monkeypatch, kind, name, features):
+    frame = rows[["buds", "a", "b", "noise", "share"]].astype(kind)
+    (frame.to_csv if name == "t.csv" else frame.to_parquet)(name, index=False)
+    columns = frame[features.split(",")].astype(float)
+    expected = linear_model.LinearRegression().fit(columns, rows.buds, frame.share.astype(float))
+    monkeypatch.delattr(NamedPlan, "matrix")
+    command = f"fit {name} --target buds --features {features} --weight share"
+    whole = ask(command)
+    in_blocks()
+    for fit in whole, ask(command), ask(f"{command} {TINY}"):
+        assert list(fit["coefficients"].values()) == pytest.approx(expected.coef_, rel=1e-9)
+        assert fit["r2"] == pytest.approx(expected.score(columns, rows.buds, frame.share.astype(float)), rel=1e-9)
 
 
 def test_the_holdout_is_the_same_in_memory_and_streamed(ask, rows, in_blocks):

@@ -107,7 +107,7 @@ def fit(file: str, **flags: Any) -> None:
 
         _refuse_model_flags()
         fitted = fit_curve(file, flags)
-    names = {"target": fitted.saved.target or "y", "classes": getattr(fitted.saved, "labels", None) or None}
+    names = {"target": fitted.saved.target or "y", "classes": fitted.saved.labels or None}
     with pictures(fitted.result, flags, fitted.summary, **names):
         report(fitted, flags["out"], flags["as_json"])
     finish(fitted.result.success)

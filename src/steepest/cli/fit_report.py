@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from steepest.cli.outcome import result_fields, say_diagnosis, say_verdict
 from steepest.cli.terminal import say, say_json, say_table
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.verdict import Stop, Verdict
+from steepest.plots.estimates import tabulate
 from steepest.tables.model import SavedCurve, SavedModel
 from steepest.tables.names import counted
 from steepest.tables.saved import save
@@ -27,7 +26,6 @@ _MEASURES = {
     "deviance": "deviance",
     "mean_deviance": "mean deviance",
 }
-_HEADINGS = {"stderr": "std. error", "p_value": "p", "lower": "95% from", "upper": "to"}
 
 
 @dataclass(frozen=True)
@@ -107,23 +105,14 @@ def _say_fit(fit: Fit) -> None:
 
 
 def _say_estimates(summary: Summary) -> None:
-    columns, count = summary.columns(), len(summary.names)
-    shown = np.arange(count)
+    count = most = len(summary.names)
     if count > MOST_PRINTED:
-        shown = np.argsort(-np.abs(summary.estimate), kind="stable")[:LARGEST_PRINTED]
-        say(f"The {LARGEST_PRINTED} largest of {count:,} coefficients; --json and --out hold them all.")
-    rows = (
-        [summary.names[row], *(_figure(name, values[row]) for name, values in columns.items())]
-        for row in shown.tolist()
-    )
-    say_table(["", *(_HEADINGS.get(name, name) for name in columns)], rows)
+        most = LARGEST_PRINTED
+        say(f"The {most} largest of {count:,} coefficients; --json and --out hold them all.")
+    say_table(*tabulate(summary, most, _aligned))
     if summary.withheld:
         say(f"No standard errors: {summary.withheld}")
 
 
-def _figure(column: str, value: float) -> str:
-    if math.isnan(value) or value == 0:
-        return "0" if value == 0 else ""
-    if column in ("t", "z", "p_value"):
-        return f"{value:.3g}"
-    return f"{value:.6f}" if 1e-3 <= abs(value) < 1e7 else f"{value:.6e}"
+def _aligned(value: float) -> str:
+    return "0" if value == 0 else f"{value:.6f}" if 1e-3 <= abs(value) < 1e7 else f"{value:.6e}"

@@ -37,14 +37,14 @@ def complain(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
-    """The first `left` columns hold text and the rest numbers."""
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column holds text and the rest numbers."""
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False, padding=(0, 1))
     for place, heading in enumerate(headings):
-        table.add_column(Text(printable(heading)), justify="left" if place < left else "right", overflow="fold")
+        table.add_column(Text(printable(heading)), justify="right" if place else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     _console().print(table, soft_wrap=False)

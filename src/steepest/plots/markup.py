@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-import numpy as np
-
 from steepest.descent.diagnosis import Diagnosis
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.functions.compare import Comparison
 from steepest.functions.curves import CurveResult
+from steepest.plots.estimates import tabulate
 from steepest.tables.names import counted
 
 MOST_IN_A_NOTEBOOK = 30
-_HEADINGS = {"stderr": "std. error", "p_value": "p", "lower": "from", "upper": "to"}
 _RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}
 
 
@@ -77,25 +75,12 @@ class _Numbered(Sequence[str]):
 
 
 def summary_html(summary: Summary, most: int) -> str:
-    columns, count, notes = summary.columns(), len(summary.names), []
-    shown = np.arange(count)
-    if count > most:
-        shown = np.argsort(-np.abs(summary.estimate), kind="stable")[:most]
-        notes.append(f"The {most} largest of {count:,}.")
+    count = len(summary.names)
+    notes = [f"The {most} largest of {count:,}."] if count > most else []
     if summary.withheld:
         notes.append(f"No standard errors: {summary.withheld}")
-    elif summary.stderr is not None:
-        notes.append(f"Intervals hold {summary.level * 100:g}%.")
-    rows = (
-        [summary.names[row], *(_figure(name, values[row]) for name, values in columns.items())]
-        for row in shown.tolist()
-    )
-    table = _table(["", *(_HEADINGS.get(name, name) for name in columns)], rows, text=(0,))
+    table = _table(*tabulate(summary, most, "{:.7g}".format), text=(0,))
     return table + (f"<p><small>{escape(' '.join(notes))}</small></p>" if notes else "")
-
-
-def _figure(column: str, value: float) -> str:
-    return "" if np.isnan(value) else format(value, ".3g" if column in ("t", "z", "p_value") else ".7g")
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], text: Sequence[int]) -> str:

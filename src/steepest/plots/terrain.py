@@ -28,7 +28,6 @@ from steepest.plots.style import (
 
 LEVELS = np.linspace(0, 1, 21)
 MOST_FACETS = 121
-_END_NAMES = {"minimum": "minimum", "saddle": "saddle"}
 
 
 def draw_surface(ax: Any, scene: Scene) -> list[Mover]:
@@ -133,9 +132,8 @@ def _hatch_undefined(ax: Any, scene: Scene) -> None:
 
 def _mark_ends(ax: Any, scene: Scene, name: str, points: Matrix) -> None:
     run, leaves = scene.runs[name], scene.landscape.tracks[name].leaves
-    start, end = (
-        (None, None) if scene.race else ("start", "leaves the view" if leaves else _END_NAMES.get(run.verdict, "end"))
-    )
+    ending = "leaves the view" if leaves else str(run.verdict) if run.verdict in ("minimum", "saddle") else "end"
+    start, end = (None, None) if scene.race else ("start", ending)
     ax.plot(*points[:1].T, "o", mfc="white", mec=INK, mew=1.5, ms=8, zorder=7, label=start)
     marker, size = ("*", 16) if run.success else ("X", 10)
     style = {"mfc": colours(scene)[name], "mec": "white", "ms": size, "zorder": 8, "in_layout": False}

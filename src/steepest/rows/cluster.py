@@ -1,17 +1,17 @@
 """Rows that stay on Dask's workers. A task travels to them, and its sums come back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steepest.rows.block import Block
 from steepest.rows.partitions import Partitions
-from steepest.rows.source import Rows, Sums, add
+from steepest.rows.source import Sums, add
 from steepest.rows.storage import Sparse, Storage
+from steepest.rows.streamed import Changes, FetchedRows, apply_changes
 from steepest.rows.threads import single_threaded_blas
 
 SAMPLE_BYTES = 2**28
@@ -35,7 +35,7 @@ def first_rows(sizes: Sequence[Size]) -> list[int]:
     return [0, *accumulate(size.n_rows for size in sizes[:-1])]
 
 
-class ClusterRows(Rows):
+class ClusterRows(FetchedRows):
     """Each partition holds the arguments of `Block.of`: plain arrays, whose size Dask can see."""
 
     sample_bytes = SAMPLE_BYTES
@@ -44,7 +44,6 @@ class ClusterRows(Rows):
         self.partitions, self.first_rows = partitions, first_rows(sizes)
         self.n_rows, self.entries, self.nbytes, sparse = map(sum, zip(*sizes, strict=True))
         self.n_columns, self.sparse, self.threads = n_columns, bool(sparse), threads
-        self.changes: tuple[Callable[[Block], Block], ...] = ()
 
     def total(self, task: Callable[[Block], Sums]) -> Sums:
         runs = (partial(_run, task, self.changes, first_row) for first_row in self.first_rows)
@@ -54,19 +53,11 @@ class ClusterRows(Rows):
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         raise NotImplementedError("the rows of a cluster do not travel, so it has no epochs")
 
-    def changed(self, change: Callable[[Block], Block]) -> Self:
-        rows = copy(self)
-        rows.changes += (change,)
-        return rows
 
-
-def _run(
-    task: Callable[[Block], Sums], changes: Sequence[Callable[[Block], Block]], first_row: int, partition: Any
-) -> Sums:
+def _run(task: Callable[[Block], Sums], changes: Changes, first_row: int, partition: Any) -> Sums:
     X, y, weights, offset = partition
     with np.errstate(all="ignore"), single_threaded_blas():
-        block = Block.of(X, y, weights, offset, first_row)
-        return task(reduce(lambda block, change: change(block), changes, block))
+        return task(apply_changes(changes, Block.of(X, y, weights, offset, first_row)))
 
 
 def add_all(*answers: Sums) -> Sums:

@@ -24,11 +24,28 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64)
 
 
-class StreamedRows(Rows):
+Changes = tuple[Callable[[Block], Block], ...]
+
+
+def apply_changes(changes: Changes, block: Block) -> Block:
+    return reduce(lambda block, change: change(block), changes, block)
+
+
+class FetchedRows(Rows):
+    """Blocks that are not at hand, so that `changes` to them wait until each is fetched."""
+
+    changes: Changes = ()
+
+    def changed(self, change: Callable[[Block], Block]) -> Self:
+        rows = copy(self)
+        rows.changes += (change,)
+        return rows
+
+
+class StreamedRows(FetchedRows):
     """Block `i` has rows `edges[i]` to `edges[i + 1]`. While one thread waits for the disk, others work."""
 
     edges: list[int]
-    _changes: tuple[Callable[[Block], Block], ...] = ()
 
     @abstractmethod
     def _read(self, index: int, low: int, high: int) -> Block:
@@ -62,13 +79,12 @@ class StreamedRows(Rows):
         return Block.join(list(self._copies(0, self.n_rows)))
 
     def changed(self, change: Callable[[Block], Block]) -> Self:
-        rows = copy(self)
+        rows = super().changed(change)
         vars(rows).pop("_whole", None)
-        rows._changes += (change,)
         return rows
 
     def _changed_rows(self, index: int, low: int, high: int) -> Block:
-        return reduce(lambda block, change: change(block), self._changes, self._read(index, low, high))
+        return apply_changes(self.changes, self._read(index, low, high))
 
     def _copies(self, low: int, high: int) -> Iterator[Block]:
         index = int(np.searchsorted(self.edges, low, "right")) - 1

@@ -13,11 +13,10 @@ from steepest.rows.shelf import Shelf
 from steepest.tables.blocks import Blocks
 from steepest.tables.choices import Choices, find_listed
 from steepest.tables.columns import ALL_ROWS, Rows
+from steepest.tables.limits import most_scored_rows
 from steepest.tables.names import counted, listing, quoted
 from steepest.tables.table import Table
 from steepest.tables.target import Target, choose_target, read_complete, refuse_rows
-
-MOST_SCORES = 2**20
 
 
 @dataclass(frozen=True)
@@ -52,14 +51,9 @@ class Dataset:
     shares: dict[str, Shelf[Part]]
     notes: list[str]
 
-    @property
-    def most_rows(self) -> int:
-        """Of a part that can hold a score for each class."""
-        return MOST_SCORES // max(len(self.target.labels), 1)
-
     def walk(self, share: str = "training", last_time: bool = False) -> Iterator[tuple[Table, Part]]:
         """The share's rows, in parts that are neither empty nor too long."""
-        step = self.most_rows
+        step = most_scored_rows(len(self.target.labels))
         tables = self.blocks.drain() if last_time else self.blocks
         for table, part in zip(tables, self.shares[share], strict=True):
             for low in range(0, len(part.y), step):

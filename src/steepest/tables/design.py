@@ -10,6 +10,7 @@ from steepest.rows.shelf import Shelf
 from steepest.tables.columns import Plan
 from steepest.tables.dataset import Dataset, Part
 from steepest.tables.gaps import Gaps
+from steepest.tables.limits import most_scored_rows
 from steepest.tables.model import SavedModel
 from steepest.tables.quality import Quality
 
@@ -29,10 +30,6 @@ class _InPlace:
     def __init__(self, data: Dataset, plan: Plan) -> None:
         self.blocks, self.parts, self.names = data.blocks, data.shares["training"], tuple(plan.features)
 
-    def is_possible(self, most_rows: int) -> bool:
-        every_row = all(isinstance(part.rows, slice) and len(part.y) <= most_rows for part in self.parts)
-        return every_row and all(features.X is not None for features in self)
-
     def __len__(self) -> int:
         return len(self.blocks)
 
@@ -50,10 +47,20 @@ class _InPlace:
 Design = Shelf[Features] | _InPlace
 
 
+def _lies_in_place(data: Dataset, plan: Plan) -> bool:
+    """Whether every row is used, and every feature is a column of its block's grid as it stands."""
+    most_rows = most_scored_rows(len(data.target.labels))
+    every_row = all(isinstance(part.rows, slice) and len(part.y) <= most_rows for part in data.shares["training"])
+    if not (every_row and plan.names and plan.names == plan.features):
+        return False
+    types = {None if features.X is None else features.X.dtype.name for features in _InPlace(data, plan)}
+    return len(types) == 1 and None not in types
+
+
 def lay_out(data: Dataset, plan: Plan) -> Design:
     """If the features must be made, the table is used up, unless held-out rows are still to be scored."""
-    if plan.names and plan.names == plan.features and (in_place := _InPlace(data, plan)).is_possible(data.most_rows):
-        return in_place
+    if _lies_in_place(data, plan):
+        return _InPlace(data, plan)
     design: Shelf[Features] = Shelf(data.blocks.budget.matrix)
     for table, part in data.walk(last_time="holdout" not in data.shares):
         X, part = plan.matrix(table, part.rows), part.copy()

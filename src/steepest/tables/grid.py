@@ -35,6 +35,6 @@ class Grid(NamedTuple):
 
     def view(self, names: tuple[str, ...]) -> Array | None:
         """The matrix of `names`, if they are neighbours here and in that order."""
-        start = self.names.index(names[0]) if names and names[0] in self.names else len(self.names)
+        start = self.names.index(names[0]) if names[0] in self.names else len(self.names)
         chosen = slice(start, start + len(names))
-        return self.matrix[:, chosen] if names and self.names[chosen] == names else None
+        return self.matrix[:, chosen] if self.names[chosen] == names else None

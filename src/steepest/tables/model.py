@@ -159,6 +159,7 @@ class SavedCurve:
     curve: Any
     reading: Reading = field(default_factory=Reading, repr=False)
     text_columns: ClassVar[tuple[str, ...]] = ()
+    labels: ClassVar[tuple[str, ...]] = ()
 
     @property
     def formula(self) -> str:

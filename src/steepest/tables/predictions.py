@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from steepest.models.links import likeliest, log_probabilities, mean_of
 from steepest.tables.choices import find_listed
-from steepest.tables.dataset import MOST_SCORES
 from steepest.tables.gaps import Gaps
+from steepest.tables.limits import most_scored_rows
 from steepest.tables.model import SavedCurve, SavedModel
 from steepest.tables.notation import Cells
 from steepest.tables.table import Table
@@ -19,7 +19,7 @@ def predict_blocks(
     model: SavedModel | SavedCurve, blocks: Iterable[Table], keep: Sequence[str], gaps: Gaps
 ) -> Iterator[dict[str, Cells]]:
     """The columns listed in `keep`, `prediction` and any class probabilities, a block at a time."""
-    step = MOST_SCORES // max(len(getattr(model, "labels", ())), 1)
+    step = most_scored_rows(len(model.labels))
     for table in (part for block in blocks for part in block.cut(step)):
         answers = _of_curve(model, table, gaps) if isinstance(model, SavedCurve) else _of_model(model, table, gaps)
         kept = find_listed(table, keep)

@@ -96,7 +96,7 @@ class Profile:
     different: Array = field(default_factory=lambda: np.empty(0, np.int64))
     examples: dict[str, None] = field(default_factory=dict)
     different_words: set[str] = field(default_factory=set)
-    first_word: str = ""
+    about_first_word: str = ""
 
     def add(self, table: Table) -> None:
         cells = table.columns[self.name]
@@ -122,7 +122,7 @@ class Profile:
         self.lookalikes += int(counts[matches(used, NUMBER_LOOKALIKE)].sum())
         if len(self.different_words) <= FEW_WORDS:
             self.different_words.update(used[: FEW_WORDS + 1].to_pylist())
-        self.first_word = self.first_word or table.explain_word(self.name, int(np.argmax(words)), "{advice}")
+        self.about_first_word = self.about_first_word or table.explain_word(self.name, int(np.argmax(words)))
         self.add_different(table)
 
     def add_different(self, table: Table) -> None:
@@ -150,7 +150,7 @@ class Profile:
         return few_words and many_numbers
 
     def stray_word(self, advice: str) -> InputError:
-        return InputError(advice.join(self.first_word.rsplit("{advice}", 1)))
+        return InputError(f"{self.about_first_word} {advice}")
 
     def kind(self, asked_for: bool = False) -> Kind:
         """A column that was `asked_for` by name is never taken for an identifier."""
@@ -188,19 +188,25 @@ class Profile:
         return Kind.FREE_TEXT if wordy and len(self.different) > max(50, self.present / 10) else None
 
     def _unfit_numbers(self) -> Kind | None:
-        count, total, lowest, highest, whole = self.numbers
+        _, _, lowest, highest, whole = self.numbers
         long = lowest >= SMALLEST_LONG_NUMBER and re.fullmatch(_LONG_IDENTIFIER_NAME, self.name)
         if whole and highest - lowest > 1 and (long or re.fullmatch(_IDENTIFIER_NAME, self.name)):
             return Kind.IDENTIFIER
-        in_range = any(low <= lowest and highest <= high for low, high in (SERIAL_DAYS, RUN_TOGETHER_DAYS))
-        if not self.words and ((in_range and re.search(_DATE_NAME, self.name)) or self.calendar_days == count):
+        if not self.words and self._holds_days():
             return Kind.DAY_NUMBERS
-        counts_up = (
-            whole and lowest in (0, 1) and highest - lowest + 1 == count and 2 * total == count * (lowest + highest)
-        )
-        if counts_up and count >= FEWEST_ROW_NUMBERS and not re.fullmatch(_VARIABLE_NAME, self.name):
-            return Kind.ROW_NUMBER
-        return None
+        return Kind.ROW_NUMBER if self._counts_rows() else None
+
+    def _holds_days(self) -> bool:
+        """A spreadsheet's serial days could as well be prices, so only a name gives them away."""
+        count, _, lowest, highest, _ = self.numbers
+        in_range = any(low <= lowest and highest <= high for low, high in (SERIAL_DAYS, RUN_TOGETHER_DAYS))
+        return self.calendar_days == count or (in_range and re.search(_DATE_NAME, self.name) is not None)
+
+    def _counts_rows(self) -> bool:
+        count, total, lowest, highest, whole = self.numbers
+        consecutive = whole and highest - lowest + 1 == count and 2 * total == count * (lowest + highest)
+        may_be_variable = count < FEWEST_ROW_NUMBERS or re.fullmatch(_VARIABLE_NAME, self.name)
+        return consecutive and lowest in (0, 1) and not may_be_variable
 
 
 def _count_calendar_days(table: Table, name: str) -> int:

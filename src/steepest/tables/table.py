@@ -223,13 +223,13 @@ class Table:
             )
         return values
 
-    def explain_word(self, name: str, row: int, advice: str = "") -> str:
+    def explain_word(self, name: str, row: int) -> str:
         word = self.text(name)[row].as_py().strip()
         skip = "" if self.origin.format == "table" else f"--skip-lines {self.lines[row]} leaves the row out."
         if skip and name_key(word) == name_key(name):
             return f"{self.where(row)}: this row repeats the header. {skip}"
         cause = f"{self.where(row)}: column {quoted(name)} should hold numbers, but has {quoted(word)}."
-        return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
+        return f"{cause} {cell_rules.explain_word(word)} {skip}".rstrip()
 
 
 def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from steepest.tables.table import Table
 
 _TOTAL = r"(?:sub-? ?)?(?:totals?|totale|sum|summe|gesamt|ergebnis|合计|合計)"
 _CAPTION = rf"(?i:(?:.* )?{_TOTAL}(?: .*)?:?|(?:average|mean):?)"
-FEWEST_ROWS = 8
+FEWEST_ROWS = 7
 FEWEST_TERMS = 5
 MOST_COLUMNS = 32
 GLIMPSE_ROWS = 64
@@ -26,21 +27,44 @@ ROUNDING = 1e-3
 
 def refusing_totals(blocks: Iterable[Table]) -> Iterator[Table]:
     """One file's `blocks`. The last is held back until the rows at both ends of the file are cleared."""
-    first = None
-    below_first: dict[str, Digest] = defaultdict(Digest)
-    above_last: dict[str, Digest] = defaultdict(Digest)
-    for table, following in pairwise(chain(blocks, [None])):
+    top = None
+    below_top: dict[str, Digest] = defaultdict(Digest)
+    above_bottom: dict[str, Digest] = defaultdict(Digest)
+    for place, (table, following) in enumerate(pairwise(chain(blocks, [None]))):
         assert table is not None
-        if first is None:
-            first, names = table, list(islice(_columns_of_numbers(table), MOST_COLUMNS))
-        for name in names:
-            below_first[name] = below_first[name].plus(_digest(table, name, 0 if table is first else None))
-            above_last[name] = above_last[name].plus(_digest(table, name, -1 if following is None else None))
+        top = top or _End.of(table, 0, islice(_columns_of_numbers(table), MOST_COLUMNS))
+        for name in top.numbers:
+            below_top[name] = below_top[name].plus(_digest(table, name, None if place else 0))
+            above_bottom[name] = above_bottom[name].plus(_digest(table, name, -1 if following is None else None))
         if following is None:
-            _refuse_end(table, -1, above_last)
-            _refuse_end(first, 0, below_first)
-        _refuse_subtotals(table, names)
+            _End.of(table, -1, top.numbers).check(above_bottom)
+            top.check(below_top)
+        _refuse_subtotals(table, top.numbers)
         yield table
+
+
+class _End(NamedTuple):
+    """The first or the last row of a file."""
+
+    numbers: dict[str, float]
+    captioned: bool
+    refusal: InputError
+
+    @classmethod
+    def of(cls, table: Table, row: int, names: Iterable[str]) -> "_End":
+        numbers = {name: float(table.try_numbers(name).values[row]) for name in names}
+        return cls(numbers, _has_own_caption(table, row), _refusal(table, [row]))
+
+    def check(self, rest: Mapping[str, Digest]) -> None:
+        """It is refused if it sums the `rest` in most columns or, under a caption, sums or averages any."""
+        pairs = [(value, rest[name]) for name, value in self.numbers.items() if 0 < abs(value) < math.inf]
+        sums = [(value, others) for value, others in pairs if others.present > 1 and _is_near(value, others.total)]
+        varied = ((value, others) for value, others in pairs if others.lowest < others.highest)
+        averages = any(_is_near(value, others.total / others.present) for value, others in varied)
+        # A sum of a few rows, or of mixed signs, may be an ordinary value.
+        striking = sum(others.present >= FEWEST_ROWS and abs(value) > 2 * others.largest for value, others in sums)
+        if striking >= max(len(pairs) - len(sums), 2) or (self.captioned and (sums or averages)):
+            raise self.refusal
 
 
 def _columns_of_numbers(table: Table) -> Iterator[str]:
@@ -52,20 +76,6 @@ def _digest(table: Table, name: str, without_row: int | None) -> Digest:
     if without_row is None:
         return table.digest(name)
     return Digest.of(np.delete(table.try_numbers(name).values, without_row))
-
-
-def _refuse_end(table: Table, row: int, rest: Mapping[str, Digest]) -> None:
-    """The `row` is refused if it sums the `rest` in most columns or, under a caption, sums or averages any."""
-    cells = {name: table.try_numbers(name).values[row] for name in rest}
-    pairs = [(value, rest[name]) for name, value in cells.items() if math.isfinite(value) and value != 0]
-    sums = [(value, others) for value, others in pairs if _is_near(value, others.total) and others.present > 1]
-    # A sum of a few rows, or of mixed signs, may be an ordinary value.
-    striking = sum(abs(value) > 2 * others.largest and others.present + 1 >= FEWEST_ROWS for value, others in sums)
-    mean = any(
-        others.lowest < others.highest and _is_near(value * others.present, others.total) for value, others in pairs
-    )
-    if striking >= max(len(pairs) - len(sums), 2) or ((sums or mean) and _has_own_caption(table, row)):
-        raise _totals_at(table, [row])
 
 
 def _is_near(value: float, total: float) -> bool:
@@ -82,14 +92,14 @@ def _has_own_caption(table: Table, row: int) -> bool:
     return False
 
 
-def _refuse_subtotals(table: Table, numbers: Sequence[str]) -> None:
+def _refuse_subtotals(table: Table, numbers: Collection[str]) -> None:
     for name, cells in table.columns.items():
         if cells.type == pa.string() and name not in numbers:
             text, codes = table.distinct(name)
             if (captions := matches(text, _CAPTION)).any():
                 rows = np.flatnonzero(captions[codes])
                 if any(_are_subtotals(table.try_numbers(each).values, rows) for each in numbers):
-                    raise _totals_at(table, rows.tolist())
+                    raise _refusal(table, rows.tolist())
 
 
 @np.errstate(all="ignore")
@@ -106,9 +116,9 @@ def _are_subtotals(values: Vector, rows: Indices) -> bool:
     return bool(2 * len(summed) > len(rows) and summed.sum() >= FEWEST_TERMS)
 
 
-def _totals_at(table: Table, rows: Sequence[int]) -> InputError:
+def _refusal(table: Table, rows: Sequence[int]) -> InputError:
     lines = ",".join(str(table.lines[row]) for row in rows)
-    them = "it" if len(rows) == 1 else "it and the others like it"
+    them = "it" if len(rows) == 1 else "all such rows"
     return InputError(
         f"{table.where(rows[0])}: this looks like a row of totals. Pass --skip-lines {lines} to leave {them} out."
     )
