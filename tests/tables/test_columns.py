@@ -41,6 +41,7 @@ def plan_of(table, holdout=0.0, **choices):
         ("homes_in_zip", [2134, 94110] * 30, Kind.NUMBERS),
         ("Invoice No.", [7 * row + 536365 for row in ROWS], Kind.IDENTIFIER),
         ("order_number", [row % 9 for row in ROWS], Kind.NUMBERS),
+        ("dependents", ["0", "1", "2", "3+"] * 15, Kind.CATEGORIES),
         ("a", ["jan", "feb", "may"] * 20, Kind.CATEGORIES),
         ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.CATEGORIES),
         ("a", ["1st", "2nd", "3rd"] * 20, Kind.CATEGORIES),

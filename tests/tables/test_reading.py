@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,7 @@ AMBIGUOUS = {
     "long row": (CLEAN + "1,oak,2,no,3\n", "line 6.*5 fields.*--skip-lines 6", {"skip_lines": {6}}),
     "short row": (CLEAN + "\n1,oak\n", "line 7.*2 fields.*--skip-lines 7", {"skip_lines": {7}}),
     "open quote": (CLEAN + '1,oak,2,"no\n', "line 6.*quote", {"skip_lines": {6}}),
+    "open quote after an inch sign": (CLEAN + '1,5",2,"no\n', "line 6.*quote", {"skip_lines": {6}}),
     "stray word": (
         CLEAN.replace(",,", ",ask,"),
         "line 3.*'unit price'.*'ask'.*--missing",
@@ -190,6 +192,23 @@ def test_a_far_cell_is_refused_before_its_sheet_is_allocated(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match=r"A1 to XFD1048576.*past the limit"):
         design(path)
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(tmp_path):
+    pytest.importorskip("openpyxl")
+    frame = pd.DataFrame({"kind": ["elm"] * 3 + ["oak"] * 2, "size": [1, 2, 4, 1, 3], "sold": [3, 1, 4, 1, 5]})
+    frame.set_index(["kind", "size"]).to_excel(path := tmp_path / "a.xlsx", startrow=2, startcol=1)
+    assert design(str(path))[0].tolist() == [[0, 1], [0, 2], [0, 4], [1, 1], [1, 3]]
+
+
+def test_an_ods_file_is_a_spreadsheet_too(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = (f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in csv.reader(io.StringIO(CLEAN)))
+    with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="May">{"".join(rows)}</table:table>')
+    assert_clean(str(path))
 
 
 def test_two_sheets_with_the_table_need_a_choice(tmp_path):

@@ -144,7 +144,7 @@ def explain_word(word: str) -> str:
     bare = word.strip(" " + _SIGNS)
     if re.fullmatch(_ANY_GROUPED, bare):
         mark = re.sub(_SPACES, " ", bare.lstrip("+-0123456789")[0])
-        decimal = f", or --decimal {mark!r} if it is the decimal mark" if mark == "," else ""
+        decimal = f", or --decimal {mark!r} if it is the decimal mark" if mark == "," and "." not in bare else ""
         return f"Pass --thousands {mark!r} if that is a thousands separator{decimal}."
     if re.fullmatch(_DECIMAL_COMMA, bare):
         return "Other cells have a decimal point; pass --decimal ',' if this is a decimal comma."

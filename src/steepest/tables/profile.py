@@ -57,6 +57,8 @@ _CODE_NAME = (
     r"(?i:(?:(?:home|work|billing|shipping|customer|store|county|product)[ _.-]?)?"
     r"(?:(?:zip|fips|sku)(?:[ _.-]?code)?|post(?:al)?[ _.-]?code|plz))"
 )
+# The top category of a count, as in 0, 1, 2, 3+.
+_OPEN_BAND = r"(?i:[0-9]+ ?(?:\+|(?:or )?more))"
 SMALLEST_LONG_NUMBER = 1000
 SERIAL_DAYS = 10_000, 75_000
 RUN_TOGETHER_DAYS = 1900_01_01, 2100_12_31
@@ -145,6 +147,8 @@ class Profile:
         share = (self.numbers.present + self.lookalikes) / max(self.present, 1)
         few_words = len(self.different_words) <= FEW_WORDS
         many_numbers = len(self.different) > 10 + FEW_WORDS
+        if few_words and not many_numbers and all(re.fullmatch(_OPEN_BAND, word) for word in self.different_words):
+            return False
         if share > 0.5:
             return share >= MOSTLY or few_words or not self.numbers.whole
         return few_words and many_numbers

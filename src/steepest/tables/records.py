@@ -1,5 +1,6 @@
 """Where the records of delimited text start, in a piece that is plain enough to tell without parsing it."""
 
+import csv
 from typing import NamedTuple
 
 import numpy as np
@@ -50,5 +51,6 @@ def _enclose_fields(codes: np.typing.NDArray[np.uint8], quotes: Indices, delimit
 
 def _may_mislead(data: bytes, delimiter: str) -> bool:
     """An inch sign is harmless. A quote after a padding space, or one that stays open past the end, is not."""
-    last_line = data.rstrip(b"\n").rpartition(b"\n")[2]
-    return last_line.count(QUOTE) % 2 == 1 or f'{delimiter} "'.encode() in data
+    last_line = data.rstrip(b"\n").rpartition(b"\n")[2].decode() + "\n"
+    stays_open = next(csv.reader([last_line], delimiter=delimiter))[-1].endswith("\n")
+    return stays_open or data.startswith(b' "') or any(f'{mark} "'.encode() in data for mark in (delimiter, "\n"))

@@ -9,7 +9,7 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from steepest.errors import InputError
 from steepest.tables.header import HEADER_WITHIN, SAMPLE_CELLS, Row, filled, find_header, find_named_row
@@ -88,11 +88,26 @@ def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[
 
 
 def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[_Values]:
-    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-    rows = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
+    sheet, merged = _open_sheet(book, title)
+    cells, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    # A value that is merged down a column belongs to each of its rows.
+    for (first, column), (last, _) in merged:
+        if 0 <= first - top < len(cells) and 0 <= column - left < sheet.width:
+            for values in cells[first - top + 1 : last - top + 1]:
+                values[column - left] = cells[first - top][column - left]
+    rows = enumerate(cells, top + 1)
     return [
         (line, values) for line, values in rows if values.count("") < len(values) and line not in request.skip_lines
     ]
+
+
+def _open_sheet(book: CalamineWorkbook, title: str) -> tuple[CalamineSheet, list[Any]]:
+    """The sheet and its merged ranges, which calamine cannot give for an ODS file."""
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(title, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
 
 
 def _top_as_text(rows: list[_Values], request: Request) -> list[Row]:
