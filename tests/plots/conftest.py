@@ -10,6 +10,7 @@ plt.switch_backend("agg")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    plt.close("all")
     yield
     plt.close("all")
 
