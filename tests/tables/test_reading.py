@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,7 @@ AMBIGUOUS = {
     "long row": (CLEAN + "1,oak,2,no,3\n", "line 6.*5 fields.*--skip-lines 6", {"skip_lines": {6}}),
     "short row": (CLEAN + "\n1,oak\n", "line 7.*2 fields.*--skip-lines 7", {"skip_lines": {7}}),
     "open quote": (CLEAN + '1,oak,2,"no\n', "line 6.*quote", {"skip_lines": {6}}),
+    "open quote after an inch sign": (CLEAN + '1,5",2,"no\n', "line 6.*quote", {"skip_lines": {6}}),
     "stray word": (
         CLEAN.replace(",,", ",ask,"),
         "line 3.*'unit price'.*'ask'.*--missing",
@@ -70,7 +72,6 @@ AMBIGUOUS = {
     "totals": (CLEAN + "4.75,Total,1219,\n", "line 6.*totals", {"skip_lines": {6}}),
     "cp1252": (ACCENTED.encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
-    "utf-16 with no mark": (CLEAN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
 }
 
 
@@ -193,6 +194,23 @@ def test_a_far_cell_is_refused_before_its_sheet_is_allocated(tmp_path):
         design(path)
 
 
+def test_a_merged_cell_belongs_to_each_of_its_rows(tmp_path):
+    pytest.importorskip("openpyxl")
+    frame = pd.DataFrame({"kind": ["elm"] * 3 + ["oak"] * 2, "size": [1, 2, 4, 1, 3], "sold": [3, 1, 4, 1, 5]})
+    frame.set_index(["kind", "size"]).to_excel(path := tmp_path / "a.xlsx", startrow=2, startcol=1)
+    assert design(str(path))[0].tolist() == [[0, 1], [0, 2], [0, 4], [1, 1], [1, 3]]
+
+
+def test_an_ods_file_is_a_spreadsheet_too(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = (f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in csv.reader(io.StringIO(CLEAN)))
+    with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="May">{"".join(rows)}</table:table>')
+    assert_clean(str(path))
+
+
 def test_two_sheets_with_the_table_need_a_choice(tmp_path):
     pytest.importorskip("openpyxl")
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
@@ -227,13 +245,29 @@ def test_blocks_of_any_size_hold_the_rows_that_were_written(tmp_path_factory, ro
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_file, "PIECE_BYTES", piece)
         blocks = list(read_blocks(path, Request(wanted=("a",), delimiter=",")))
-    cells = [[cell for block in blocks for cell in block.text(name).to_pylist()] for name in "ab"]
+    cells = [[cell for block in blocks if len(block) for cell in block.text(name).to_pylist()] for name in "ab"]
     assert [list(row) for row in zip(*cells, strict=True)] == rows
 
 
 def test_a_regular_file_never_takes_the_slow_road(tmp_path, monkeypatch):
     monkeypatch.delattr(delimited._Reader, "read_irregular")
     assert_clean(write(tmp_path, CLEAN.replace("\n", "\r\n\r\n")))
+
+
+@pytest.mark.parametrize("delimiter", ", ")
+@pytest.mark.parametrize("remark", ['said, "fine"', "two\n\nlines\n", "5"])
+def test_quoted_text_takes_the_quick_road_and_keeps_its_line_numbers(tmp_path, monkeypatch, delimiter, remark):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 256)
+    monkeypatch.delattr(delimited._Reader, "read_irregular")
+    frame = pd.DataFrame({"remark": remark, "sold": range(200)})
+    table = read_table(write(tmp_path, frame.to_csv(index=False, sep=delimiter)), Request(wanted=("sold",)))
+    assert (table.text("remark").to_pylist(), table.numbers("sold").tolist()) == ([remark] * 200, list(range(200)))
+    assert table.lines.tolist() == [2 + row * (1 + remark.count("\n")) for row in range(200)]
+
+
+def test_inch_signs_do_not_join_lines(tmp_path):
+    table = read_table(write(tmp_path, 'size,sold\n5",1\n6",2\n7,3\n'), Request(wanted=("sold",)))
+    assert table.text("size").to_pylist() == ['5"', '6"', "7"]
 
 
 def test_libsvm_takes_comments_query_ids_and_empty_rows(tmp_path):

@@ -4,13 +4,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from steepest.arrays import Array, Vector
 from steepest.rows.block import Block
-from steepest.rows.shelf import Shelf
 from steepest.rows.source import Rows, Sums, add
 from steepest.rows.storage import Sparse, Storage, frozen
 from steepest.rows.threads import map_in_order
@@ -25,11 +24,28 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64)
 
 
-class StreamedRows(Rows):
+Changes = tuple[Callable[[Block], Block], ...]
+
+
+def apply_changes(changes: Changes, block: Block) -> Block:
+    return reduce(lambda block, change: change(block), changes, block)
+
+
+class FetchedRows(Rows):
+    """Blocks that are not at hand, so that `changes` to them wait until each is fetched."""
+
+    changes: Changes = ()
+
+    def changed(self, change: Callable[[Block], Block]) -> Self:
+        rows = copy(self)
+        rows.changes += (change,)
+        return rows
+
+
+class StreamedRows(FetchedRows):
     """Block `i` has rows `edges[i]` to `edges[i + 1]`. While one thread waits for the disk, others work."""
 
     edges: list[int]
-    _changes: tuple[Callable[[Block], Block], ...] = ()
 
     @abstractmethod
     def _read(self, index: int, low: int, high: int) -> Block:
@@ -63,13 +79,12 @@ class StreamedRows(Rows):
         return Block.join(list(self._copies(0, self.n_rows)))
 
     def changed(self, change: Callable[[Block], Block]) -> Self:
-        rows = copy(self)
+        rows = super().changed(change)
         vars(rows).pop("_whole", None)
-        rows._changes += (change,)
         return rows
 
     def _changed_rows(self, index: int, low: int, high: int) -> Block:
-        return reduce(lambda block, change: change(block), self._changes, self._read(index, low, high))
+        return apply_changes(self.changes, self._read(index, low, high))
 
     def _copies(self, low: int, high: int) -> Iterator[Block]:
         index = int(np.searchsorted(self.edges, low, "right")) - 1
@@ -112,10 +127,18 @@ class MappedRows(StreamedRows):
         return Block.of(self.X[low:high].astype(self.dtype), y[low:high], weights, offset, low)
 
 
+class Shelved(Protocol):
+    """A `Shelf`, or a view of one."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+    def __getitem__(self, index: int) -> Any: ...
+    def read_ahead(self, index: int) -> None: ...
+
+
 class ShelvedRows(StreamedRows):
     """Items on a shelf, none of them empty, that each hold the arguments of `Block.of`."""
 
-    def __init__(self, shelf: Shelf[Any], threads: int, sample_bytes: float) -> None:
+    def __init__(self, shelf: Shelved, threads: int, sample_bytes: float) -> None:
         self.shelf, self.threads, self.sample_bytes = shelf, threads, sample_bytes
         self.edges, self.entries, self.nbytes = [0], 0, 0
         for item in shelf:

@@ -13,11 +13,10 @@ from steepest.rows.shelf import Shelf
 from steepest.tables.blocks import Blocks
 from steepest.tables.choices import Choices, find_listed
 from steepest.tables.columns import ALL_ROWS, Rows
+from steepest.tables.limits import most_scored_rows
 from steepest.tables.names import counted, listing, quoted
 from steepest.tables.table import Table
 from steepest.tables.target import Target, choose_target, read_complete, refuse_rows
-
-MOST_SCORES = 2**20
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,9 @@ class Dataset:
     notes: list[str]
 
     def walk(self, share: str = "training", last_time: bool = False) -> Iterator[tuple[Table, Part]]:
-        """The share's rows, in parts that are not empty, nor too long to hold a score for each class."""
-        step = MOST_SCORES // max(len(self.target.labels), 1)
-        tables = self.blocks.shelf.drain() if last_time else self.blocks
+        """The share's rows, in parts that are neither empty nor too long."""
+        step = most_scored_rows(len(self.target.labels))
+        tables = self.blocks.drain() if last_time else self.blocks
         for table, part in zip(tables, self.shares[share], strict=True):
             for low in range(0, len(part.y), step):
                 yield table, part if len(part.y) <= step else part.take(slice(low, low + step))

@@ -10,6 +10,7 @@ from steepest.rows.shelf import Shelf
 from steepest.tables.columns import Plan
 from steepest.tables.dataset import Dataset, Part
 from steepest.tables.gaps import Gaps
+from steepest.tables.limits import most_scored_rows
 from steepest.tables.model import SavedModel
 from steepest.tables.quality import Quality
 
@@ -23,12 +24,44 @@ class Features(NamedTuple):
     offset: Vector | None
 
 
-Design = Shelf[Features]
+class _InPlace:
+    """Features that are the blocks' own columns, where they lie."""
+
+    def __init__(self, data: Dataset, plan: Plan) -> None:
+        self.blocks, self.parts, self.names = data.blocks, data.shares["training"], tuple(plan.features)
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __getitem__(self, index: int) -> Features:
+        part = self.parts[index]
+        return Features(self.blocks.grid(index).view(self.names), part.y, part.weights, part.offset)
+
+    def __iter__(self) -> Iterator[Features]:
+        return map(self.__getitem__, range(len(self)))
+
+    def read_ahead(self, index: int) -> None:
+        self.blocks.read_grid_ahead(index)
+
+
+Design = Shelf[Features] | _InPlace
+
+
+def _lies_in_place(data: Dataset, plan: Plan) -> bool:
+    """Whether every row is used, and every feature is a column of its block's grid as it stands."""
+    most_rows = most_scored_rows(len(data.target.labels))
+    every_row = all(isinstance(part.rows, slice) and len(part.y) <= most_rows for part in data.shares["training"])
+    if not (every_row and plan.names and plan.names == plan.features):
+        return False
+    types = {None if features.X is None else features.X.dtype.name for features in _InPlace(data, plan)}
+    return len(types) == 1 and None not in types
 
 
 def lay_out(data: Dataset, plan: Plan) -> Design:
-    """The table itself is used up, unless held-out rows are still to be scored."""
-    design: Design = Shelf(data.blocks.budget.matrix)
+    """If the features must be made, the table is used up, unless held-out rows are still to be scored."""
+    if _lies_in_place(data, plan):
+        return _InPlace(data, plan)
+    design: Shelf[Features] = Shelf(data.blocks.budget.matrix)
     for table, part in data.walk(last_time="holdout" not in data.shares):
         X, part = plan.matrix(table, part.rows), part.copy()
         nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes

@@ -1,6 +1,7 @@
 """Named columns of cells: a whole file or one block of its rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 from steepest.arrays import Indices, Mask, Vector
 from steepest.errors import InputError
 from steepest.tables import notation as cell_rules
+from steepest.tables.digest import Digest
+from steepest.tables.grid import Grid
 from steepest.tables.names import listing, name_key, no_such_column, quoted
 from steepest.tables.notation import Cells, Notation, to_numpy
 
@@ -51,10 +54,12 @@ class Distinct(NamedTuple):
 class Table:
     """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index.
 
-    A table that was joined from several files has each block's first row in `starts`.
+    A table that was joined from several files has each block's first row in `starts`. The columns that are
+    named in `grid` lie in its matrix.
     """
 
     starts: Sequence[tuple[int, Origin]] = ()
+    grid = Grid()
 
     def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
         self.origin = origin
@@ -63,6 +68,7 @@ class Table:
         self.sparse = sparse
         self._numbers: dict[str, Numbers] = {}
         self._distinct: dict[str, Distinct] = {}
+        self._digests: dict[str, Digest] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -70,8 +76,9 @@ class Table:
     @property
     def nbytes(self) -> int:
         parsed = [each for pair in (*self._numbers.values(), *self._distinct.values()) for each in pair]
-        arrays = [self.lines, *self.columns.values(), *(each for each in parsed if each is not None)]
-        return int(sum(array.nbytes for array in arrays) + 12 * getattr(self.sparse, "nnz", 0))
+        held = sum(each.nbytes for each in (self.lines, *parsed) if each is not None)
+        cells = sum(cells.get_total_buffer_size() for cells in self.columns.values())
+        return int(held + cells + 12 * getattr(self.sparse, "nnz", 0))
 
     def where(self, row: int) -> str:
         origin = next((each for start, each in self.starts[::-1] if start <= row % len(self)), self.origin)
@@ -97,11 +104,35 @@ class Table:
         edges = np.linspace(0, len(self), -(-len(self) // most) + 1).astype(int).tolist()
         return starmap(self.part, pairwise(edges))
 
-    def parse_text(self) -> None:
-        """Read the columns of text now, so that a stored copy of the table need never do it again."""
+    def compact(self, as_written: Iterable[str]) -> "Table":
+        """A copy with each column in one piece of its own. Floats go in a grid, but for those `as_written`."""
+        apart = set(map(self.lookup, as_written))
+        grid = Grid.of({name: cells for name, cells in self.columns.items() if name not in apart}, len(self))
+        packed = grid.cells()
+        columns = {
+            name: packed[name] if name in packed else pa.concat_arrays(getattr(cells, "chunks", [cells]))
+            for name, cells in self.columns.items()
+        }
+        table = Table(self.origin, columns, self.lines, self.sparse)
+        table.grid = grid
+        return table
+
+    def split_grid(self) -> tuple["Table", Grid]:
+        """For storing the grid's numbers once. `with_grid` undoes it."""
+        bare = copy(self)
+        bare.grid, bare.columns = Grid(), self.columns | dict.fromkeys(self.grid.names)
+        return bare, self.grid
+
+    def with_grid(self, grid: Grid) -> "Table":
+        table = copy(self)
+        table.grid, table.columns = grid, self.columns | grid.cells()
+        return table
+
+    def study(self) -> None:
+        """Read the columns now, so that a stored copy of the table need never do it again."""
         for name, cells in self.columns.items():
-            if cells.type == pa.string():
-                self.try_numbers(name)
+            if cells.type == pa.string() or cell_rules.is_numeric(cells):
+                self.digest(name)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -139,8 +170,11 @@ class Table:
 
     def distinct(self, name: str) -> Distinct:
         if name not in self._distinct:
-            encoded = pa.chunked_array(self.text(name)).dictionary_encode().combine_chunks()
-            self._distinct[name] = Distinct(pc.utf8_trim_whitespace(encoded.dictionary), to_numpy(encoded.indices))
+            cells = self.columns[name]
+            cells = cells if pa.types.is_integer(cells.type) or cells.type == pa.float64() else self.text(name)
+            encoded = pa.chunked_array(cells).dictionary_encode("encode").combine_chunks()
+            text = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()).fill_null(""))
+            self._distinct[name] = Distinct(text, to_numpy(encoded.indices))
         return self._distinct[name]
 
     def labels(self, name: str) -> tuple[Cells, Indices]:
@@ -161,6 +195,17 @@ class Table:
             self._numbers[name] = Numbers(values, words)
         return self._numbers[name]
 
+    def digest(self, name: str) -> Digest:
+        """Of the cells that are numbers."""
+        if name not in self._digests:
+            self._digests[name] = Digest.of(self.try_numbers(name).values)
+        return self._digests[name]
+
+    def is_complete(self, name: str) -> bool:
+        """Whether every cell is a finite number."""
+        digest = self.digest(name)
+        return digest.present == len(self) and digest.largest < np.inf
+
     def numbers(self, name: str) -> Vector:
         """A column as finite numbers, with true as 1 and NaN where missing. Any other cell is an error."""
         values, words = self.try_numbers(name)
@@ -170,28 +215,21 @@ class Table:
             values, words = np.where(true | false, true, values), words & ~true & ~false
         if words is not None and words.any():
             raise InputError(self.explain_word(name, int(np.argmax(words))))
-        if (infinite := np.isinf(values)).any():
-            row = int(np.argmax(infinite))
+        if self.digest(name).largest == np.inf:
+            row = int(np.argmax(np.isinf(values)))
             raise InputError(
                 f"{self.where(row)}: column {quoted(name)} is infinite. "
                 f"Correct it, or pass --missing={values[row]} if it stands for a missing value."
             )
         return values
 
-    def explain_word(self, name: str, row: int, advice: str = "") -> str:
+    def explain_word(self, name: str, row: int) -> str:
         word = self.text(name)[row].as_py().strip()
         skip = "" if self.origin.format == "table" else f"--skip-lines {self.lines[row]} leaves the row out."
         if skip and name_key(word) == name_key(name):
             return f"{self.where(row)}: this row repeats the header. {skip}"
         cause = f"{self.where(row)}: column {quoted(name)} should hold numbers, but has {quoted(word)}."
-        return " ".join(filter(None, (cause, cell_rules.explain_word(word), advice, skip)))
-
-
-def from_rows(origin: Origin, names: Sequence[str], rows: Sequence[tuple[int, Sequence[str | None]]]) -> Table:
-    """A table from numbered rows of text, each as long as `names`."""
-    by_column = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(names)
-    columns = {name: pa.array(cells, pa.string()) for name, cells in zip(names, by_column, strict=True)}
-    return Table(origin, columns, np.array([line for line, _ in rows], np.intp))
+        return f"{cause} {cell_rules.explain_word(word)} {skip}".rstrip()
 
 
 def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:
