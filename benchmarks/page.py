@@ -9,7 +9,19 @@ from pathlib import Path
 from benchmarks.race import Limit, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
-LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "glum", "skglm", "snapml", "statsmodels", "optax", "dask-glm")
+LIBRARIES = (
+    "numpy",
+    "numba",
+    "scipy",
+    "scikit-learn",
+    "glum",
+    "skglm",
+    "snapml",
+    "statsmodels",
+    "optax",
+    "dask-glm",
+    "vowpalwabbit",
+)
 HEADINGS = {
     "models": "Models",
     "epochs": "Stochastic epochs",

@@ -157,7 +157,7 @@ class AutoObjective(LinearObjective):
         if stale and self.thorough and self.tracker.curvature.plan.joint and not self.problem.loss.quadratic:
             self.tracker.reweigh(point)
         curvature = self.tracker.curvature
-        hessian = None if self.problem.loss.convex else neuron.true_hessian(curvature)
+        hessian = None if self.problem.loss.convex else curvature.true_hessian
         return Evidence(
             remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian, probe)
         )

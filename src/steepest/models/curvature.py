@@ -12,7 +12,7 @@ from steepest.models.approximations import approximate
 from steepest.models.costs import Plan
 from steepest.models.metrics import denoised
 from steepest.models.objective import LinearObjective
-from steepest.rows.hessians import Bend, gram_along, joint_gram, product_sums
+from steepest.rows.hessians import Bend, gram_along, joint_gram, neuron_hessian, product_sums
 from steepest.rows.source import Rows
 from steepest.rows.storage import Columns
 
@@ -110,6 +110,16 @@ class Curvature:
         diagonal = np.zeros(self.objective.problem.size)
         diagonal[self.core.index] = self.core.gram.diagonal()
         return diagonal
+
+    @property
+    def true_hessian(self) -> Matrix:
+        """The neuron's Hessian over the core, of which the metric holds only the Gauss-Newton part."""
+        return self.core.metric.block + self._beyond_gauss_newton
+
+    @cached_property
+    def _beyond_gauss_newton(self) -> Matrix:
+        task = partial(neuron_hessian, bend=self.bend, columns=self.core.columns)
+        return self.sample.total(task)[0] * self.objective.per_weight
 
     def repenalise(self) -> None:
         """Rebuild a joint metric for the objective's new penalty."""

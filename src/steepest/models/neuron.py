@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Vector
 from steepest.descent.driver import Run, iterate
 from steepest.descent.objective import Point
 from steepest.descent.settings import make_settings
 from steepest.descent.verdict import Verdict
-from steepest.models.curvature import Curvature
 from steepest.models.degeneracy import Finding
 from steepest.models.problem import Problem
-from steepest.rows.hessians import count_saturated, neuron_hessian
+from steepest.rows.hessians import count_saturated
 
 if TYPE_CHECKING:
     from steepest.models.automatic import AutoObjective
@@ -27,13 +26,6 @@ def trusted_step(problem: Problem, point: Point, direction: Vector) -> float:
     sizes = problem.flatten((problem.precision * problem.rows.n_columns) ** -0.5, 1.0)
     here, move = (float(np.linalg.norm(sizes * vector)) for vector in (point.x, direction))
     return min(1.0, max(2.0, here / 2) / move) if move else 1.0
-
-
-def true_hessian(curvature: Curvature) -> Matrix:
-    """The Hessian over the core, of which the metric holds only the Gauss-Newton part."""
-    core = curvature.core
-    extra = curvature.sample.total(partial(neuron_hessian, bend=curvature.bend, columns=core.columns))[0]
-    return core.metric.block + extra * curvature.objective.per_weight
 
 
 def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | None:
@@ -92,7 +84,7 @@ def _down_the_saddle(objective: "AutoObjective", point: Point) -> Point | None:
 
 def _negative_curvature(objective: "AutoObjective", point: Point) -> Vector | None:
     curvature = objective.tracker.curvature
-    index, hessian = curvature.core.index, true_hessian(curvature)
+    index, hessian = curvature.core.index, curvature.true_hessian
     if objective.proximal is not None:
         free = objective.proximal.free(point.x)[index]
         index, hessian = index[free], hessian[free][:, free]

@@ -68,12 +68,12 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
     """The sorted labels of the rows that have any weight."""
     if weights is not None and weights.any() and not weights.all():
         y = y[weights > 0]
+    if y.dtype.kind in "biuf":
+        ends: Array = to_host(np.stack([y.min(), y.max()]))
+        if np.isfinite(ends).all() and ends[0] != ends[1] and ((y == ends[0]) | (y == ends[1])).all():
+            return ends
     if y.dtype.kind in "fc":
         as_numbers("y", y, first_row=first_row)
-    if y.dtype.kind in "biuf":
-        low, high = y.min(), y.max()
-        if low != high and ((y == low) | (y == high)).all():
-            return np.asarray(to_host(np.stack([low, high])))
     try:
         classes = np.array(sorted(set(y)), object) if y.dtype == object else to_host(np.unique(y))
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
