@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -42,15 +42,16 @@ def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], thre
         yield from map(function, items)
         return
     answers: list[Future[Answer]] = [Future() for _ in items]
-    waiting = deque(zip(items, answers, strict=True))
+    # A busy pool may hold `work` long after this call, so only this queue may refer to the data.
+    waiting = deque((partial(function, item), answer) for item, answer in zip(items, answers, strict=True))
 
     def work_on_one() -> bool:
         try:
-            item, answer = waiting.popleft()
+            job, answer = waiting.popleft()
         except IndexError:
             return False
         try:
-            answer.set_result(function(item))
+            answer.set_result(job())
         except Exception as error:
             answer.set_exception(error)
         return True
