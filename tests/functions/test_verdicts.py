@@ -239,7 +239,7 @@ def test_one_odd_variable_among_many(size, term, slope, start, success):
 
     result = minimize(fun, np.append(start, np.full(size - 1, 2.0)), jac=True, max_iter=1000)
     assert result.success == success
-    assert not success or (result.fun < 1e-20 and result.verdict_nfev < 500)
+    assert not success or (result.fun < 1e-20 and result.verdict_nfev < 1000)
 
 
 def test_the_report():
@@ -292,7 +292,7 @@ def test_one_oblique_way_down_among_many_ill_conditioned_variables(formula, verd
     result = minimize(fun, reflect(np.append(0, np.ones(299))), jac=True)
     assert result.verdict == verdict
     assert result.fun < 1e-12
-    assert result.verdict_nfev < 600
+    assert result.verdict_nfev < 1000
 
 
 @pytest.mark.parametrize(

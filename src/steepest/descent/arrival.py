@@ -86,7 +86,7 @@ class Arrival:
             # Momentum may only be passing through, unless the point has come to rest.
             return strictly or self.stochastic or objective.settings.method == "gd"
         with objective.probe():
-            axes = next(objective.axes(point, objective.free(point)))[0].clear()
+            axes = objective.rough_axes(point).clear()
         step, gain = axes.newton(point.gradient)
         return bool(axes) and objective.tolerance.close(point, step, 2 * gain, axes.scale, strictly=strictly)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.curvature import hessian_times, measure_diagonal
-from steepest.descent.krylov import conjugate_gradients, lanczos
+from steepest.descent.krylov import Product, conjugate_gradients, flattest_direction
 from steepest.descent.objective import Point
 from steepest.descent.scales import typical
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 30
-LONGEST_SEARCH = 300
+USUAL_SEARCH, LONGEST_SEARCH = 300, 2000
 FAINT_CURVATURE = 1e-9
 
 
@@ -58,6 +58,8 @@ def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
         unit = np.where(unit > 0, unit, np.where(coupling > 0, coupling, 1.0 / sizes[free]))
     # A variable that hardly matters gets a lower eigenvalue, so that its axis is not mixed into the others.
     unit = np.clip(1e-2 * typical(unit * sizes[free]) / sizes[free], unit, 100 * unit)
+    # Nor should equal eigenvalues mix variables that are not coupled.
+    unit *= 1 + np.arange(unit.size) * (0.2 / unit.size)
     curvatures, vectors = scaled_eigh(block, unit)
     directions = np.zeros((unit.size, free.size))
     directions[:, free] = vectors.T / unit
@@ -76,15 +78,8 @@ def product_budget(size: int) -> int:
     return min(max(3_000_000 // size, FEWEST_PRODUCTS), MOST_PRODUCTS, size)
 
 
-def _search_budget(objective: "SmoothObjective") -> int:
-    """Products for finding the flattest direction, which takes about as many as the descent took steps."""
-    size = objective.start.size
-    steps = 2 * objective.arrival.iteration or LONGEST_SEARCH
-    return max(product_budget(size), min(steps, LONGEST_SEARCH, 30_000_000 // size))
-
-
-def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes:
-    """Newton's direction, the flattest that Lanczos finds, and that of the variables with no curvature."""
+def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask, *, thorough: bool) -> Axes:
+    """Newton's direction, the flattest that a search finds, and that of the variables with no curvature."""
     rng = np.random.default_rng(0)
     diagonal = measure_diagonal(objective, point, rng)
     objective.learn_sizes(point, diagonal.sizes)
@@ -100,15 +95,28 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask) -> Axes
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
     start = rng.standard_normal(free.size) * free + 10 * suspect
-    flattest = lanczos(multiply, start, _search_budget(objective), until_signed=True)[1](0)
+    # Finding the flattest direction takes about as many products as the descent took steps.
+    least, most = (USUAL_SEARCH, LONGEST_SEARCH) if thorough else (budget, USUAL_SEARCH)
+    search_budget = min(max(2 * objective.arrival.iteration, least), most)
+    found = [suspect, flattest_direction(multiply, start, search_budget)]
+    found.append(conjugate_gradients(multiply, downhill, newton_budget))
+    curvatures, directions = _uncoupled(multiply, found)
+    if curvatures[-1] < 1e-3:
+        # A faint curvature can be told for what it is only beside an ordinary one.
+        curvatures, directions = _uncoupled(multiply, [*directions, start])
+    return Axes(directions * unit, curvatures, scale)
+
+
+def _uncoupled(multiply: Product, vectors: list[Vector]) -> tuple[Vector, Matrix]:
+    """The eigenvalues and eigenvectors of a matrix within the span of `vectors`."""
     basis: list[Vector] = []
-    for vector in suspect, flattest, conjugate_gradients(multiply, downhill, newton_budget):
+    for vector in vectors:
         before = np.linalg.norm(vector)
-        for other in basis:
-            vector -= (vector @ other) * other
+        for other in basis if before else ():
+            vector = vector - (vector @ other) * other
         if (length := np.linalg.norm(vector)) > 1e-4 * before:
             basis.append(vector / length)
     rows = np.array(basis)
     projected = np.array([rows @ multiply(vector) for vector in basis])
     curvatures, turn = np.linalg.eigh(0.5 * (projected + projected.T))
-    return Axes(turn.T @ rows * unit, curvatures, scale)
+    return curvatures, turn.T @ rows

@@ -9,7 +9,8 @@ import numpy as np
 from steepest.descent.findings import describe
 from steepest.descent.gradient_check import find_gradient_error
 from steepest.descent.objective import Point
-from steepest.descent.runaways import endless_direction, is_at_pole
+from steepest.descent.restarts import KINK_RADIUS, look_around_bowl, look_around_kink
+from steepest.descent.runaways import endless_direction, is_at_pole, level_direction
 from steepest.descent.survey import Finding, Terrain, survey
 from steepest.descent.verdict import Evidence, Stop
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from steepest.descent.driver import Run
     from steepest.descent.smooth import SmoothObjective
 
-MOST_ESCAPES = 40
+MOST_ESCAPES, MOST_KINK_SEARCHES = 40, 8
 _AT_POLES = Terrain.SLOPE, Terrain.SADDLE, Terrain.PLATEAU, Terrain.JUMP, Terrain.EDGE
 
 
@@ -28,7 +29,7 @@ class Examiner:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.escapes = 0
+        self.escapes = self.kink_searches = 0
         self.last: Finding | None = None
 
     def has_settled(self, point: Point) -> bool:
@@ -79,10 +80,26 @@ class Examiner:
                     finding.terrain, finding.direction, finding.lower = Terrain.ENDLESS, direction, None
                 elif objective.users_gradient:
                     error = find_gradient_error(objective, point)
+                if not error:
+                    self._look_around(finding, stuck=stuck)
             if error:
                 finding.terrain, finding.detail, finding.lower = Terrain.WRONG_GRADIENT, error, None
         self.last = finding
         return finding
+
+    def _look_around(self, finding: Finding, *, stuck: bool) -> None:
+        objective, lower = self.objective, finding.lower
+        if finding.terrain is Terrain.BOWL and (direction := level_direction(objective, finding)) is not None:
+            finding.terrain, finding.direction = Terrain.VALLEY, direction
+        elif not objective.dense or finding.step.size == 1:
+            return
+        elif finding.terrain is Terrain.BOWL:
+            look_around_bowl(objective, finding)
+        elif stuck and finding.terrain in (Terrain.KINK, Terrain.POINTED_BOWL, Terrain.SLOPE, Terrain.SADDLE):
+            step = 0.0 if lower is None else np.abs((lower.x - finding.point.x) / objective.sizes(lower)).max()
+            if self.kink_searches < MOST_KINK_SEARCHES and (lower is None or (self.escapes and step < KINK_RADIUS)):
+                self.kink_searches += 1
+                look_around_kink(objective, finding)
 
     def evidence(self, run: "Run") -> Evidence:
         stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0

@@ -61,7 +61,9 @@ def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bo
         return Verdict.SADDLE, message, 'Start a little to one side, or use method="auto" and lr="auto".'
     if terrain in (Terrain.SLOPE, Terrain.SADDLE):
         return _on_a_slope(objective, finding, run, stuck)
-    if not finding.close and not stuck and objective.exact_gradient:
+    # Steps that still go on along a valley after so long show a slope that the walks could not.
+    creeping = terrain is Terrain.VALLEY and auto and run.stop is Stop.ITERATIONS and run.iteration >= 100
+    if creeping or (not finding.close and not stuck and objective.exact_gradient):
         return None, "", ""
     return _at_a_minimum(objective, finding, names)
 
@@ -95,7 +97,7 @@ def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) ->
     if finding.terrain is Terrain.VALLEY or (finding.blur > HOPELESS_BLUR and blurred and not noisy):
         message = f"A minimum, but not unique: f stays level along {names}."
         return Verdict.MINIMUM, message, "Fix or remove one of these variables if their values matter."
-    message = _why_a_minimum(objective, finding, names)
+    message = _why_a_minimum(objective, finding)
     if objective.tolerance.stochastic:
         message += f" The loss is within about {finding.remaining:.2g} of it."
     elif blurred and noisy:
@@ -103,7 +105,7 @@ def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) ->
     return Verdict.MINIMUM, message, ""
 
 
-def _why_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -> str:
+def _why_a_minimum(objective: "SmoothObjective", finding: Finding) -> str:
     held = ~objective.free(finding.point)
     if held.all():
         return "A minimum: f slopes towards a bound in every variable."
@@ -111,7 +113,7 @@ def _why_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -
         reason = "the gradient vanishes and f curves upward in every direction"
         reason += "" if objective.dense else " searched"
     elif finding.terrain is Terrain.POINTED_BOWL:
-        reason = f"f rises on every side of a kink along {names}"
+        reason = "f rises on every side of a kink"
     else:
         reason = "f rises in every direction tried, though its curvature alone does not show that"
     bounds = f"With {_listed(objective, held)} on a bound, a" if held.any() else "A"

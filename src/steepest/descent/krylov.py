@@ -10,40 +10,48 @@ Product = Callable[[Vector], Vector]
 
 # About the chance that a random start is so nearly perpendicular to a direction that it goes unnoticed.
 RISK = 0.01
+# On a unit diagonal, products from differences cannot tell a smaller curvature from none.
+NO_CURVATURE = 1e-9
 
 
-def lanczos(
-    multiply: Product, start: Vector, steps: int, *, until_signed: bool = False
-) -> tuple[Vector, Callable[[int], Vector]]:
-    """Ritz values of a symmetric operator in ascending order, and a function that gives their vectors.
-
-    `until_signed` ends the steps once the sign of the least eigenvalue is known. While all Ritz values are
-    positive, the share of `start` on eigenvalues that are not is at most `1 / Σ p(0)²`, over the orthonormal
-    polynomials `p` of the recurrence (the Chebyshev-Markov-Stieltjes inequality).
-    """
-    basis = np.empty((steps, start.size), np.float32)
+def ritz_values(multiply: Product, start: Vector, steps: int) -> Vector:
+    """Lanczos estimates of the eigenvalues in ascending order, of which the extreme ones are the best."""
     triangle = np.zeros((steps + 1, steps + 1))
     vector, before, link = start / (np.linalg.norm(start) or 1.0), start, 0.0
-    at_zero, at_zero_before, squares, last = 1.0, 0.0, 1.0, steps
     for count in range(1, steps + 1):
-        basis[count - 1] = vector
         image = multiply(vector) - link * before
         triangle[count - 1, count - 1] = along = float(image @ vector)
         image -= along * vector
-        following = along * at_zero - link * at_zero_before
         triangle[count, count - 1] = link = float(np.linalg.norm(image))
-        if count == last or not link > 1e-5 * np.abs(triangle.diagonal()).max():
+        if not link > 1e-5 * np.abs(triangle.diagonal()).max():
             break
-        if until_signed and last == steps:
-            at_zero, at_zero_before = following / link, at_zero
-            squares += at_zero * at_zero
-            if at_zero <= 0:
-                last = min(2 * count, steps)  # A Ritz value is negative; further steps sharpen its vector.
-            elif squares > start.size / RISK**2:
-                break
         vector, before = image / link, vector
-    values, turns = np.linalg.eigh(triangle[:count, :count])
-    return values, lambda which: (turns[:, which].astype(np.float32) @ basis[:count]).astype(np.float64)
+    return np.asarray(np.linalg.eigvalsh(triangle[:count, :count]), np.float64)
+
+
+def flattest_direction(multiply: Product, start: Vector, steps: int) -> Vector:
+    """The least curved direction that conjugate gradients meet on solving for a `start` of standard normals.
+
+    Each of their directions is `start` with its curved parts filtered out and the others kept whole. The
+    squared length left is `1 / Σ 1/‖residual‖²`, so once that is tiny, no eigenvalue is zero or negative.
+    """
+    solution, residual, direction, flattest = np.zeros(start.size), start.copy(), start, start
+    length, reciprocals, least = float(start @ start), 0.0, np.inf
+    for _ in range(steps):
+        if not length > 0 or (reciprocals := reciprocals + 1 / length) > RISK**-2:
+            break
+        image = multiply(direction)
+        bend = float(direction @ image)
+        if (curvature := bend / (length * length * reciprocals)) < least:
+            least, flattest = curvature, direction
+        if not curvature > NO_CURVATURE:
+            return flattest
+        solution += length / bend * direction
+        residual -= length / bend * image
+        length, before = float(residual @ residual), length
+        direction = residual + length / before * direction
+    # The solution magnifies a faint curvature that stands alone far better than any one direction does.
+    return solution if start @ solution < least * (solution @ solution) else flattest
 
 
 def conjugate_gradients(multiply: Product, right: Vector, steps: int) -> Vector:

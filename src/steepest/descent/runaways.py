@@ -1,6 +1,7 @@
 """The signs that there is no minimum where a run was heading."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.descent.objective import Point
 from steepest.descent.survey import MINIMA, Finding, Terrain
+from steepest.descent.tolerance import VANISHING_GAIN
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -25,7 +27,7 @@ def endless_direction(objective: "SmoothObjective", finding: Finding) -> Vector 
     growth, travelled = np.abs(point.x) / starting_size, point.x - objective.start
     if _has_run_off(objective, finding, growth):
         return point.x * (growth > DRIFTED)
-    if finding.terrain in (*MINIMA, Terrain.KINK):
+    if finding.terrain in (*MINIMA, Terrain.KINK) or 0 < finding.remaining < VANISHING_GAIN * objective.fall(point):
         for direction in travelled, point.x:
             if _is_tail(objective, finding, direction):
                 return direction
@@ -45,10 +47,32 @@ def _has_run_off(objective: "SmoothObjective", finding: Finding, growth: Vector)
     if most > RAN_OFF:
         on_floor = finding.singular and objective.tolerance.negligible(point, finding.step, 0.0)
         return on_floor or (finding.lower is None and finding.terrain is not Terrain.SLOPE)
-    faint = objective.scales.value_at_doubling - point.value < 1e-6 * objective.fall(point)
+    if not (most > DRIFTED and finding.terrain in MINIMA):
+        return False
+    # The run's own values know a valley that bends, and the straight way back one that it leapt along.
+    halfway = min(objective.scales.value_halfway(point.x), objective.value(0.5 * (point.x + objective.start)))
+    faint = halfway - point.value < 1e-6 * objective.fall(point) + finding.noise
     # Far out, differences are too coarse to follow a narrow valley.
     coarse = not objective.exact_gradient and finding.terrain is Terrain.BOWL and growth.size > 1
-    return most > DRIFTED and (faint or (coarse and most > 100 * DRIFTED)) and finding.terrain in MINIMA
+    return faint or (coarse and most > 100 * DRIFTED)
+
+
+def level_direction(objective: "SmoothObjective", finding: Finding) -> Vector | None:
+    """The way outwards, if the value stays level along it: a narrow cone, whose sides walks take for a bowl's."""
+    point = finding.point
+    for direction in point.x - objective.start, point.x:
+        # A short stride would be lost in the blur of any minimum.
+        long = np.abs(direction / objective.sizes(point)).max() > 0.1
+        changes = (_value_along(objective, point, direction, share) - point.value for share in (1.3, 2.0))
+        if long and all(abs(change) <= finding.noise for change in changes):
+            return direction
+    return None
+
+
+def _value_along(objective: "SmoothObjective", point: Point, direction: Vector, share: float) -> float:
+    """The value at `share` of a way that reaches `point` at 1; NaN beyond the bounds."""
+    x = point.x + (share - 1) * direction
+    return objective.value(x) if np.array_equal(objective.inside(x), x) else math.nan
 
 
 def _is_tail(objective: "SmoothObjective", finding: Finding, direction: Vector) -> bool:
@@ -57,11 +81,7 @@ def _is_tail(objective: "SmoothObjective", finding: Finding, direction: Vector) 
     Where such a tail underflows, level ground lies between walls, which walks would take for a bowl.
     """
     point = finding.point
-
-    def value(share: float) -> float:
-        x = point.x + (share - 1) * direction
-        return objective.value(x) if np.array_equal(objective.inside(x), x) else math.nan
-
+    value = partial(_value_along, objective, point, direction)
     if not (direction.any() and value(2.0) <= point.value + finding.noise):
         return False
     sloping, level = 1e-6, 16.0

@@ -1,6 +1,7 @@
 """How large each variable is: the yardstick that makes steps and tolerances independent of its units."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class Scales:
         self.extent = np.abs(start)
         self.unsized = start == 0
         self.measured_size = np.zeros(start.size)
-        self.value_at_doubling = math.nan
+        self.milestones: list[tuple[float, float]] = []
+        self._first_size = np.maximum(self.extent, 1.0)
         self._doubled = 2 * self.extent
         self._set_floors()
 
@@ -47,18 +49,24 @@ class Scales:
         np.maximum(self.extent, size, out=self.extent)
         if not np.count_nonzero(size > self._doubled):
             return False
-        self._doubled, self.value_at_doubling = 2 * self.extent, value
+        self._doubled = 2 * self.extent
+        self.milestones.append((float((size / self._first_size).max()), value))
         self._set_floors()
         return True
 
-    def learn(self, point: Point, curvatures: Vector, fall: float | None, rounding: float) -> bool:
+    def value_halfway(self, x: Vector) -> float:
+        """The value when the run had last grown no more than half as much as it has at `x`; inf if unknown."""
+        half = 0.5 * float(np.abs(x / self._first_size).max())
+        return next((value for growth, value in reversed(self.milestones) if growth <= half), math.inf)
+
+    def learn(
+        self, point: Point, curvatures: Vector, fall: float | None, rounding: float, value: Callable[[Vector], float]
+    ) -> bool:
         """Give each unsized variable the size at which it matters as much as the others.
 
         `fall` is the run's so far. Returns whether a size is so far from the one assumed that differences
         should be taken again.
         """
-        if not self.unsized.any():
-            return False
         slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
         energy = typical(sizes**2 * curvatures + sizes * slopes)
         falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
@@ -70,6 +78,11 @@ class Scales:
         if not energy > 1e3 * rounding:
             lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
         learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
+        far = learnt & (lengths > 100 * self.extent) & (self.extent > 0)
+        # A variable that has gone down a tail has lost its curvature, yet matters greatly on the way back.
+        ceiling = point.value + 1e3 * max(energy, 1e3 * rounding) * far.sum()
+        if far.any() and not all(value(point.x + np.where(far, side * lengths, 0.0)) < ceiling for side in (1, -1)):
+            lengths[far] = self.extent[far]
         surprising = learnt & (np.abs(np.log10(lengths / self.at(point.x))) > 2.5)
         self.measured_size[learnt] = lengths[learnt]
         self.unsized &= surprising | ~learnt

@@ -14,7 +14,7 @@ from steepest.descent.axes import Axes, dense_axes, product_budget, sampled_axes
 from steepest.descent.curvature import difference_hessian, even_sizes, hessian_times, measure_diagonal
 from steepest.descent.driver import Run
 from steepest.descent.examiner import Examiner
-from steepest.descent.krylov import lanczos
+from steepest.descent.krylov import ritz_values
 from steepest.descent.objective import Frame, Objective, Point, Stepper
 from steepest.descent.probes import find_firm, measure_noise
 from steepest.descent.proximal import Proximal
@@ -66,6 +66,11 @@ class SmoothObjective(Objective):
     def value(self, x: Vector) -> float:
         return self.evaluate(x).value
 
+    def evaluate_sharply(self, x: Vector, below: float) -> Point | None:
+        """The point, with a gradient that a kink nearby does not blur; None unless its value is `below`."""
+        point = self.evaluate(x)
+        return point if point.finite and point.value < below else None
+
     def values(self, positions: Matrix) -> Vector:
         with np.errstate(all="ignore"), self.probe():
             return np.array([self.value(x) for x in np.asarray(positions, np.float64)])
@@ -92,7 +97,7 @@ class SmoothObjective(Objective):
     def axes(self, point: Point, free: Mask) -> Iterator[tuple[Axes, bool]]:
         """Ever better axes at `point`, and whether they are the best to be had."""
         if not self.dense:
-            yield sampled_axes(self, point, free), True
+            yield sampled_axes(self, point, free, thorough=True), True
             return
         if not self.has_curvature:
             rough = difference_hessian(self, point, central=False)
@@ -101,6 +106,11 @@ class SmoothObjective(Objective):
             if np.abs(axes.curvatures).min() > 1e3 * self.curvature_fraction(central=False):
                 yield axes, False
         yield dense_axes(self.hessian(point), free, self.sizes(point)), True
+
+    def rough_axes(self, point: Point) -> Axes:
+        """Axes that are good enough to tell when a survey is due."""
+        free = self.free(point)
+        return next(self.axes(point, free))[0] if self.dense else sampled_axes(self, point, free, thorough=False)
 
     def spectrum(self, point: Point) -> Callable[[], tuple[float, float]]:
         """The extreme eigenvalues of the free variables' Hessian, to be computed on request."""
@@ -121,7 +131,7 @@ class SmoothObjective(Objective):
     def _ritz_values(self, point: Point, unit: Vector) -> Vector:
         times = partial(hessian_times, self, point, lengths=even_sizes(self, point))
         start = np.random.default_rng(0).standard_normal(unit.size) * (unit != 0)
-        return lanczos(lambda vector: unit * times(unit * vector), start, 2 * product_budget(unit.size))[0]
+        return ritz_values(lambda vector: unit * times(unit * vector), start, 2 * product_budget(unit.size))
 
     def refitted(self, point: Point, trial: Point) -> Point:
         """`trial`, a step from `point` that fell short of its promise, or a lower point known beside it."""
@@ -177,8 +187,10 @@ class SmoothObjective(Objective):
         return self.scales.at(point.x)
 
     def learn_sizes(self, point: Point, curvatures: Vector) -> bool:
+        if not self.scales.unsized.any():
+            return False
         fall = self.fall(point) if self.tolerance.is_run else None
-        return self.scales.learn(point, curvatures, fall, self.rounding(point))
+        return self.scales.learn(point, curvatures, fall, self.rounding(point), lambda x: self.value(self.inside(x)))
 
     def resolution(self, point: Point) -> Vector:
         """Moves that are tiny, yet many times the rounding of each variable."""

@@ -9,9 +9,10 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import Axes
+from steepest.descent.floors import Floor, KnownFloor, SearchedFloor
 from steepest.descent.line_search import search_line
 from steepest.descent.objective import Point
-from steepest.descent.walks import Ending, Walk
+from steepest.descent.walks import Ending, Walk, walk_inwards
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -64,6 +65,10 @@ class Finding:
     lower: Point | None = None
     detail: str = ""
 
+    def note_lower(self, lower: Point) -> None:
+        self.lower, self.direction = lower, lower.x - self.point.x
+        self.remaining = max(self.remaining, self.point.value - lower.value)
+
 
 def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Finding:
     """Survey `point`. If the run is `stuck` there, look for a way on, or for why there is none."""
@@ -94,8 +99,8 @@ def survey(objective: "SmoothObjective", point: Point, *, stuck: bool) -> Findin
     fall = point.value - (lowest := objective.lowest_probe).value
     if finding.terrain in MINIMA and not finding.regular and fall > LOST_IN_NOISE * (noise + finding.remaining):
         # A walk along a slightly wrong axis meets a wall at once, though a longer probe has been lower.
-        finding.terrain, finding.lower, finding.direction = Terrain.SADDLE, lowest, lowest.x - point.x
-        finding.remaining = fall
+        finding.terrain = Terrain.SADDLE
+        finding.note_lower(lowest)
     return finding
 
 
@@ -133,16 +138,21 @@ def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtf
 
 def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful: Axes) -> None:
     """Walk both ways along each doubtful axis, and along mixtures of them."""
-    point, seen = finding.point, []
+    point, noise, seen = finding.point, finding.noise, []
+    if not objective.dense:
+        # The point itself lies a little above the floor, by more than the few axes show.
+        noise += min(LOST_IN_NOISE * firm.newton(point.gradient)[1], objective.tolerance.enough(point))
     for direction in _directions(doubtful, objective.sizes(point)):
         downhill = -direction if point.gradient @ direction > 0 else direction
-        sides = [Walk(objective, point, sign * downhill, firm, finding.noise) for sign in (1, -1)]
+        floor: Floor = KnownFloor(objective, firm)
+        if firm and not objective.dense:
+            floor = SearchedFloor(objective, point, firm.scale, across=direction)
+        sides = [Walk(objective, point, sign * downhill, floor, noise) for sign in (1, -1)]
         seen.append((_terrain_along(objective, finding, direction, sides, firm), direction))
         if seen[-1][0] is not Terrain.VALLEY:
             finding.blur = max(finding.blur, min(side.width for side in sides))
         if any(side.ending is Ending.DOWN for side in sides):
-            finding.lower = min((side.lowest for side in sides), key=lambda lowest: lowest.value)
-            finding.remaining = max(finding.remaining, point.value - finding.lower.value)
+            finding.note_lower(min((side.lowest for side in sides), key=lambda lowest: lowest.value))
             finding.terrain, finding.direction = seen[-1]
             return
     kinds = dict(reversed(seen))
@@ -155,6 +165,9 @@ def _explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtfu
     finding.direction = kinds[finding.terrain]
     if finding.terrain in MINIMA:
         finding.remaining = firm.newton(point.gradient)[1]
+    if finding.terrain is Terrain.VALLEY and (lower := walk_inwards(objective, point, firm.scale, noise)):
+        finding.terrain = Terrain.PLATEAU
+        finding.note_lower(lower)
 
 
 def _directions(doubtful: Axes, sizes: Vector) -> Matrix:
@@ -183,26 +196,34 @@ def _terrain_along(
     if Ending.KINK in endings:
         return Terrain.KINK
     wide = max(side.width for side in sides) > WIDE
-    if endings == {Ending.WALL} or (endings <= {Ending.WALL, Ending.BOUND} and not wide):
+    if endings <= {Ending.WALL, Ending.BOUND} and not wide:
         return Terrain.BOWL
-    if (idle := _idle_variables(objective, finding, direction, firm)).any():
+    # Between walls, a variable is idle only if it can go far: several on tails wall in a mixed direction.
+    walled = endings == {Ending.WALL}
+    if (idle := _idle_variables(objective, finding, direction, firm, reach=30 if walled else 0.3)).any():
         return Terrain.VALLEY if objective.ignores(finding.point, idle) else Terrain.PLATEAU
+    if walled:
+        return Terrain.BOWL
     # A floor that is endless one way and rises the other is the tail of a slope, too faint to measure.
     wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
     return Terrain.PLATEAU if wall < (math.inf if Ending.LEVEL in endings else 0.1) else Terrain.VALLEY
 
 
-def _idle_variables(objective: "SmoothObjective", finding: Finding, direction: Vector, firm: Axes) -> Mask:
-    """Those that `direction` moves though they have no effect of their own, unlike the ones in a valley."""
+def _idle_variables(
+    objective: "SmoothObjective", finding: Finding, direction: Vector, firm: Axes, *, reach: float
+) -> Mask:
+    """Those that `direction` moves though they have no effect of their own over `reach` times their sizes."""
     point, sizes = finding.point, objective.sizes(finding.point)
     share = np.abs(direction / sizes)
     idle: Mask = (share > 0.1 * share.max()) & (firm.scale * sizes <= 1e-4 * (firm.scale * sizes).max())
     idle |= (share > 0.1 * share.max()) & ((firm.scale * sizes) ** 2 <= 1e3 * finding.noise)
-    if np.count_nonzero(direction) == 1:
-        idle = direction != 0
-    for index in np.flatnonzero(idle)[:MOST_WALKED_AXES]:
+    # With many variables, the scale of one that has no curvature at all is only a stand-in.
+    idle[share.argmax()] |= np.count_nonzero(direction) == 1 or not objective.dense
+    idle[np.flatnonzero(idle)[MOST_WALKED_AXES:]] = False
+    for index in np.flatnonzero(idle):
         step = np.zeros(sizes.size)
-        step[index] = 0.3 * sizes[index]
-        values = [objective.value(objective.inside(point.x + side * step)) for side in (1, -1)]
-        idle[index] = not min(values) - point.value > 100 * finding.noise
+        step[index] = reach * sizes[index]
+        ends = [objective.inside(point.x + side * step) for side in (1, -1)]
+        values = [objective.value(x) for x in ends if abs(x[index] - point.x[index]) > 0.1 * step[index]]
+        idle[index] = any(value - point.value <= 100 * finding.noise for value in values)
     return idle

@@ -156,6 +156,10 @@ def _advise_on_rate(run: "Run", diagnosis: Diagnosis) -> str:
     if limit is None or settings.batch_size is not None:
         jittering = run.point.value > run.best.value
         return f"{'Lower lr or add a schedule' if jittering else 'Raise max_iter or lr'}, {otherwise}"
+    on_path = (settings.rule.stable_limit() or 0.0) / run.smoothness if run.smoothness else math.inf
+    if on_path < settings.lr < limit:
+        advice = f"Try lr={_rounded_down(on_path / 2):g}, {otherwise}"
+        return f"The path crossed steeper ground, where only rates below {on_path:.3g} are stable. {advice}"
     if settings.lr > 0.95 * limit:
         return f"The rate is at the edge of stability here. Use lr={_rounded_down(limit / 2):g}, {otherwise}"
     return f"Rates below {limit:.3g} are stable here. Raise max_iter, {otherwise}"

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.axes import Axes
+from steepest.descent.floors import Floor, SearchedFloor
 from steepest.descent.objective import Point
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 BISECTIONS = 14
+SHARES_OF_WAY_TO_ORIGIN = np.roll(np.arange(1, 17) / 8, -7)
+INWARD_STRIDES, INWARD_STEPS, SHRINKAGE = 24, 500, 0.25
 
 
 class Ending(Enum):
@@ -30,34 +32,36 @@ class Ending(Enum):
 
 
 class Walk:
-    """Goes ever further along `direction`, keeping to the floor of the `firm` axes, until the value tells.
+    """Goes ever further along `direction`, keeping to the `floor`, until the value tells.
 
     `width` is how far the value stayed level, as a multiple of the variables' sizes, and `seen_level`
     how far the floor was actually reached to confirm it.
     """
 
-    def __init__(self, objective: "SmoothObjective", point: Point, direction: Vector, firm: Axes, noise: float) -> None:
-        self.objective, self.point, self.firm, self.noise = objective, point, firm, noise
+    def __init__(
+        self, objective: "SmoothObjective", point: Point, direction: Vector, floor: Floor, noise: float
+    ) -> None:
+        self.objective, self.point, self.floor, self.noise = objective, point, floor, noise
         self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.scales.extent)
-        self.steepness = firm.scale**2 * np.abs(firm.directions).max(axis=0, initial=0.0)
         self.lowest, self.width, self.seen_level = point, 0.0, 0.0
         self.ending = self._go(4 * direction / np.abs(direction / objective.resolution(point)).max())
         step, gain = self.lowest.x - point.x, point.value - self.lowest.value
         if self.lowest is not point and not objective.tolerance.negligible(point, step, gain):
             self.ending = Ending.DOWN
 
+    def _distance(self, step: Vector) -> float:
+        return float(np.abs(step / self.sizes).max())
+
     def _go(self, step: Vector) -> Ending:
         objective, point = self.objective, self.point
         last, horizon = point, objective.horizon(point)
         while True:
-            distance = float(np.abs(step / self.sizes).max())
+            distance = self._distance(step)
             wanted = point.x + step
             x = objective.inside(wanted)
             ending, here = self._visit(x, distance)
             if ending is Ending.UNDEFINED and not np.array_equal(x, wanted):
                 return Ending.BOUND
-            if ending is Ending.WALL and not objective.dense:
-                self._look_past_wall(step, distance)
             if ending is Ending.WALL and distance < 1e-4:
                 return _kind_of_wall(objective, point, step, self.noise)
             if ending in (Ending.WALL, Ending.UNDEFINED) and self.width > 1e-2:
@@ -66,11 +70,13 @@ class Walk:
                 return ending
             if self.lowest is point:
                 self.width = distance
-            if np.abs((wanted - x) / self.sizes).max() > 0.5 * distance:
+            if self._distance(wanted - x) > 0.5 * distance:
                 return Ending.BOUND
             if distance > horizon:
+                self._look_near_origin(step)
                 return Ending.LEVEL
-            if self.firm and distance > 1e-8 and np.array_equal(x, wanted):
+            # The floor gives a better heading than the stride, unless it has led most of the way back.
+            if 1e-8 < distance < 1.8 * self._distance(here.x - point.x) and np.array_equal(x, wanted):
                 step = here.x - point.x
             last, step = here, step * _growth(distance)
 
@@ -78,16 +84,17 @@ class Walk:
         """`LEVEL` unless the floor near `x` is higher than the lowest point so far, or out of reach."""
         objective, point = self.objective, self.point
         # Rounding grows with the distance, and with the steepness of the valley's sides.
-        grain = 4 * objective.precision * np.maximum(np.abs(x), objective.scales.least_size) * self.steepness
+        grain = 4 * objective.precision * np.maximum(np.abs(x), objective.scales.least_size) * self.floor.steepness
         blur = self.noise * (1 + distance) + float(grain @ grain)
-        here, slack = _settle(objective, objective.evaluate(x), self.firm, point.value, blur)
+        here, slack = self.floor.settle(objective.evaluate(x), self.lowest.value, blur)
         change = here.value - self.lowest.value
         if here.value == -math.inf and distance < 1e-4:
             return Ending.JUMP, here
         if not here.finite:
             return Ending.WALL if here.value == math.inf and self.width else Ending.UNDEFINED, here
-        # A fall that the slope contradicts is rounding.
-        if change < -2 * blur and not -change <= float(here.gradient @ (here.x - point.x)):
+        # A small or distant fall that the slope contradicts is rounding; any other is the far side of a dip.
+        plain = change < -1e6 * blur and distance < 30
+        if plain or (change < -2 * blur and not -change <= float(here.gradient @ (here.x - point.x))):
             self.lowest = here
         elif change > 4 * blur + 10 * slack:
             return Ending.WALL, here
@@ -97,12 +104,14 @@ class Walk:
             self.seen_level = distance
         return Ending.LEVEL, here
 
-    def _look_past_wall(self, step: Vector, distance: float) -> None:
-        """A direction found from products is slightly off, which raises a low wall before a faint fall."""
-        while distance < 30:
-            growth = _growth(distance)
-            step, distance = growth * step, growth * distance
-            self._visit(self.objective.inside(self.point.x + step), distance)
+    def _look_near_origin(self, step: Vector) -> None:
+        """Long strides can cross a narrow dip in level ground, and most often it lies where the variables are 0."""
+        point, moves = self.point, np.abs(step / self.sizes)
+        moving = moves > 1e-3 * np.quantile(moves, 0.95)
+        way = step * np.median(-point.x[moving] / step[moving])
+        for share in SHARES_OF_WAY_TO_ORIGIN if way @ step > 0 else ():
+            if self.lowest is point:
+                self._visit(self.objective.inside(point.x + share * way), share * self._distance(way))
 
     def _look_for_dip(self, level: Vector, wall: Vector, distance: float) -> None:
         """Where a plateau ends, as a saturated sigmoid's does, the ground may dip before it rises."""
@@ -114,28 +123,30 @@ class Walk:
             level, wall = (here.x, wall) if ending is Ending.LEVEL else (level, middle)
 
 
+def walk_inwards(objective: "SmoothObjective", point: Point, scale: Vector, noise: float) -> Point | None:
+    """A lower point on the way along a level floor towards the origin, where functions leave saturation.
+
+    Straight walks lose a floor that bends. This one shrinks the point and descends to the floor again, for as
+    long as that leads anywhere.
+    """
+    sizes = objective.sizes(point)
+    floor = SearchedFloor(objective, point, 1 / sizes if objective.dense else scale)
+    here = point
+    for _ in range(INWARD_STRIDES):
+        shrunk = objective.evaluate(objective.inside((1 - SHRINKAGE) * here.x))
+        blur = 1e3 * noise + 1e-8 * abs(shrunk.value - point.value)
+        last, here = here, floor.settle(shrunk, point.value - 2 * blur, blur)[0]
+        if here.finite and here.value < point.value - blur - objective.tolerance.enough(point):
+            return here
+        moved, stride = (np.linalg.norm((other.x - last.x) * floor.steepness) for other in (here, shrunk))
+        if not (here.value < point.value + 1e4 * blur and moved > 0.02 * stride and floor.steps < INWARD_STEPS):
+            break
+    return None
+
+
 def _growth(distance: float) -> float:
     """Strides are shortest at about the variables' own sizes, where a function has its features."""
     return 2.0 if 1e-2 < distance < 30 else 10.0
-
-
-def _settle(objective: "SmoothObjective", here: Point, firm: Axes, level: float, blur: float) -> tuple[Point, float]:
-    """Descend along the firm axes. Also returns how much further that might lower the value."""
-    for _ in range(8):
-        step, slack = firm.newton(here.gradient)
-        if not slack > max(blur, 0.02 * abs(here.value - level)):
-            break
-        if np.abs(step / objective.sizes(here)).max() > 10:
-            break
-        for fraction in 1.0, 0.25:
-            lower = objective.evaluate(objective.inside(here.x + fraction * step))
-            if lower.finite and lower.value < here.value:
-                break
-        else:
-            # Nothing helps, so these axes no longer describe the valley; or a bound or a kink is in the way.
-            return here, slack if objective.proximal is None else 0.0
-        here = lower
-    return here, slack
 
 
 def _kind_of_wall(objective: "SmoothObjective", point: Point, step: Vector, noise: float) -> Ending:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.objective import Point
 from steepest.descent.proximal import Proximal
 from steepest.descent.smooth import SmoothObjective
 
@@ -30,7 +29,7 @@ class Differences:
     ) -> Vector:
         gradient, work, precision = np.full(x.size, np.nan), x.copy(), objective.precision
         relief = abs(objective.start_value - value) if objective.start_value > value else abs(value)
-        sizes = objective.sizes(Point(x, value, gradient))
+        sizes = objective.scales.at(x)
         for index, (centre, size) in enumerate(zip(x.tolist(), sizes.tolist(), strict=True)):
             usual = precision ** (1 / 3) * size
             # A tiny variable may merely be near zero; at zero, its size is a guess that can be wholly wrong.
@@ -49,6 +48,17 @@ class Differences:
                 if settled:
                     break
             self.steps[index] = step
+        return gradient
+
+    def forward_gradient(self, objective: SmoothObjective, x: Vector, value: float) -> Vector:
+        """A rougher gradient from steps so short that they seldom cross a kink."""
+        steps = objective.precision**0.55 * objective.scales.at(x)
+        ends = objective.inside(np.where(x + steps <= self.upper, x + steps, x - steps))
+        gradient, work = np.zeros(x.size), x.copy()
+        for index in np.flatnonzero(ends != x):
+            work[index] = ends[index]
+            gradient[index] = (objective.value(work) - value) / (ends[index] - x[index])
+            work[index] = x[index]
         return gradient
 
     def _measure(

@@ -1,0 +1,105 @@
+"""Descents from around a point, which find the bent and narrow ways down that straight walks miss."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.objective import Point
+from steepest.descent.survey import Finding, Terrain
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+PAIRS_OF_STARTS = 2
+# Shares of the variables' sizes: how far from a kink the starts lie, and how far at most from any point.
+KINK_RADIUS, LONGEST_RADIUS = 1e-3, 0.05
+MOST_EVALUATIONS = 20_000
+MOST_TRIALS = 30
+
+
+def look_around_bowl(objective: "SmoothObjective", finding: Finding) -> None:
+    """Make a saddle of a bowl that only walks have shown, if a descent from its walls ends lower."""
+    point, sizes = finding.point, objective.sizes(finding.point)
+    radius = min(max(100 * finding.blur, 1e-7), LONGEST_RADIUS)
+    for start in _starts(objective, point, radius * sizes):
+        for here in _descent(objective, start, radius * sizes, 30 + 2 * sizes.size):
+            if not 0.1 * radius < np.abs((here.x - point.x) / sizes).max() < 100 * radius:
+                break
+            if _is_way_down(objective, finding, here):
+                finding.terrain = Terrain.SADDLE
+                finding.note_lower(here)
+                return
+
+
+def look_around_kink(objective: "SmoothObjective", finding: Finding) -> None:
+    """Find a way on along kinks, or else make a minimum of a point to which every descent comes back."""
+    point, reach = finding.point, KINK_RADIUS * objective.sizes(finding.point)
+    all_back = True
+    for start in _starts(objective, point, reach):
+        *_, end = _descent(objective, start, reach, 60 + 40 * reach.size)
+        if _is_way_down(objective, finding, end):
+            if finding.lower is None or end.value < finding.lower.value:
+                finding.terrain = Terrain.SLOPE if finding.terrain is Terrain.POINTED_BOWL else finding.terrain
+                finding.note_lower(end)
+            return
+        rise = start.value - point.value
+        # Beside a pole or a jump, the value has risen by far more than the slope accounts for.
+        bowl = 100 * finding.noise < rise < 4 * start.gradient @ (start.x - point.x)
+        near = np.linalg.norm((end.x - point.x) / reach) < 0.01
+        all_back &= bool(bowl and near and abs(end.value - point.value) < 0.01 * rise)
+        if not all_back:
+            return
+    finding.terrain, finding.lower, finding.close = Terrain.POINTED_BOWL, None, True
+    finding.step, finding.remaining = end.x - point.x, abs(end.value - point.value)
+
+
+def _is_way_down(objective: "SmoothObjective", finding: Finding, here: Point) -> bool:
+    point = finding.point
+    gain = point.value - here.value
+    return gain > 10 * finding.noise and not objective.tolerance.negligible(point, here.x - point.x, gain)
+
+
+def _starts(objective: "SmoothObjective", point: Point, reach: Vector) -> Iterator[Point]:
+    for shift in np.random.default_rng(0).standard_normal((PAIRS_OF_STARTS, reach.size)):
+        shift *= reach / np.abs(shift).max()
+        for x in point.x + shift, point.x - shift:
+            inside = objective.inside(x)
+            yield objective.evaluate(inside if np.any(inside != point.x) else objective.inside(2 * point.x - x))
+
+
+def _descent(objective: "SmoothObjective", here: Point, reach: Vector, steps: int) -> Iterator[Point]:
+    """`here`, then the points of BFGS with a weak line search, which follows kinks (Lewis and Overton, 2013)."""
+    yield here
+    inverse = np.diag(reach**2) / np.linalg.norm(reach * objective.shown_gradient(here))
+    last_evaluation = objective.evaluations + MOST_EVALUATIONS
+    for _ in range(steps):
+        free = objective.free(here)
+        there = _weak_wolfe(objective, here, -(inverse @ (free * here.gradient)) * free)
+        if there is None or objective.evaluations > last_evaluation:
+            return
+        step, change = there.x - here.x, (there.gradient - here.gradient) * free
+        if (product := float(step @ change)) > 0:
+            step /= product
+            image = inverse @ change
+            inverse += np.outer(step, (product + change @ image) * step - image) - np.outer(image, step)
+        yield (here := there)
+
+
+def _weak_wolfe(objective: "SmoothObjective", here: Point, direction: Vector) -> Point | None:
+    """A lower point at which the slope has eased or turned, as it has just past a kink."""
+    slope = float(here.gradient @ direction)
+    low, high, length, lower = 0.0, math.inf, 1.0, None
+    for _ in range(MOST_TRIALS if -math.inf < slope < 0 else 0):
+        x = objective.inside(here.x + length * direction)
+        trial = objective.evaluate_sharply(x, below=here.value + 1e-4 * min(float(here.gradient @ (x - here.x)), 0))
+        if trial is None:
+            high = length
+        elif objective.shown_gradient(trial) @ direction < 0.5 * slope:
+            low, lower = length, trial
+        else:
+            return trial
+        length = min(0.5 * (low + high), 2 * length)
+    return lower

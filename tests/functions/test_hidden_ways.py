@@ -1,0 +1,131 @@
+"""Points that curvature alone cannot judge: plateaus, tails, flat saddles and kinks, at any angle."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.special import expit
+
+from steepest import diagnose, minimize
+from steepest.functions.formulas import FormulaFunction
+from tests.functions.forms import in_every_form, minimize_as
+
+
+def one_oblique_term(formula, size, condition, start):
+    """`formula` of `u = a·x`, plus a quadratic across `a`; and a start with that `u`."""
+    rng, at = np.random.default_rng(0), FormulaFunction(formula).with_gradient.at
+    a, centre, stiffness = rng.standard_normal(size), rng.standard_normal(size), np.geomspace(1, condition, size)
+    a /= np.linalg.norm(a)
+
+    def across(vector):
+        return vector - (a @ vector) * a
+
+    def fun(x):
+        gap, (value, slope) = across(x - centre), at(np.array([a @ x]))
+        return value + 0.5 * stiffness @ gap**2, slope * a + across(stiffness * gap)
+
+    return fun, start * a + across(centre + rng.standard_normal(size))
+
+
+@pytest.mark.parametrize("size", [150, 5000])
+@pytest.mark.parametrize("condition", [1, 100])
+@pytest.mark.parametrize("start", [25, 60, 300])
+class TestOneObliqueTermAmongMany:
+    @pytest.mark.parametrize("formula", ["(sigmoid(u) - 0.5)^2", "tanh(u)^2", "1 - exp(-u^2)"])
+    def test_a_plateau_is_left(self, formula, size, condition, start):
+        assert minimize(*one_oblique_term(formula, size, condition, start), jac=True).fun < 1e-12
+
+    @pytest.mark.parametrize("formula", ["sigmoid(u)", "(u - 20)^3/1000"])
+    def test_a_tail_or_an_inflection_is_no_success(self, formula, size, condition, start):
+        assert not minimize(*one_oblique_term(formula, size, condition, start), jac=True, max_iter=1000).success
+
+    @pytest.mark.parametrize(("formula", "unique"), [("0*u", False), ("u^4", True)])
+    def test_a_valley_or_a_flat_bowl_is_a_minimum(self, formula, unique, size, condition, start):
+        result = minimize(*one_oblique_term(formula, size, condition, start), jac=True)
+        assert result.success
+        assert ("not unique" in result.message) != unique
+
+
+@pytest.mark.parametrize("groups", [30, 150])
+@pytest.mark.parametrize("empty", [[1], [1, 2, 3], [0, 1, 2]])
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_without_a_positive_leave_a_log_loss_no_minimum(groups, empty, seed):
+    rng, group = np.random.default_rng(seed), np.arange(20 * groups) % groups
+    X = np.column_stack([np.ones(group.size), np.eye(groups)[group][:, 1:], rng.standard_normal(group.size)])
+    y = (rng.random(group.size) < expit(X[:, -1])) & ~np.isin(group, empty)
+
+    def loss(w):
+        return np.sum(np.logaddexp(0, X @ w) - y * (X @ w)), (expit(X @ w) - y) @ X
+
+    assert minimize(loss, np.zeros(groups + 1), jac=True).verdict in ("flat", "unbounded")
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_clipped_log_loss_is_not_said_to_rise_where_it_is_level(seed):
+    X = np.random.default_rng(seed).standard_normal((60, 3))
+    signed = np.column_stack([np.ones(60), X]) * np.sign(X @ [1, 2, 3])[:, None]
+    result = minimize(lambda w: -np.log(np.clip(expit(signed @ w), 1e-7, 1 - 1e-7)).mean(), np.zeros(4))
+    assert not result.success or "not unique" in result.message
+
+
+@in_every_form
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("formula", "start", "least"),
+    [
+        ("u^4 + v^4 - 3*u^2*v^2", [1, 0], None),
+        ("(v - u^2)^2 + u^5", [1, 1], None),
+        ("(v - u^2)*(v - 2*u^2) + u^6", [0, 1], -1 / 432),
+        ("(sigmoid(u) - 0.3)^2 + (v - u^2/60)^2", [60, 61], 0),
+        ("tanh(u)^2 + v^2", [60, 1], 0),
+        ("10*abs(u) + 0.01*v", [1, 1], None),
+        ("abs(u) + 2*abs(v)", [3, 2], 0),
+        ("sqrt(u^2 + v^2)", [1, 2], 0),
+    ],
+)
+def test_shifted_and_turned(form, turned, formula, start, least):
+    rng = np.random.default_rng(0)
+    for offset in 0, -7, 1e3:
+        turn = np.linalg.qr(rng.standard_normal((2, 2)))[0] if turned else np.eye(2)
+        x, y = centre = 3 * rng.standard_normal(2)
+        parts = {name: f"({a}*(x - {x}) + {b}*(y - {y}))" for name, (a, b) in zip("uv", turn, strict=True)}
+        moved = re.sub(r"\b[uv]\b", lambda name, parts=parts: parts[name[0]], formula)
+        result = minimize_as(form, f"{moved} + {offset}", centre + start @ turn, max_iter=1000)
+        assert result.success == (least is not None)
+        assert least is None or result.fun - offset == pytest.approx(least, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [2, 5, 20])
+def test_least_absolute_deviations_end_at_the_minimum(size):
+    rng = np.random.default_rng(size)
+    X, y = rng.standard_normal((101, size)), rng.standard_normal(101)
+    least = -optimize.linprog(-y, A_eq=X.T, b_eq=np.zeros(size), bounds=(-1, 1)).fun
+    result = minimize(lambda w: np.abs(X @ w - y).sum(), np.zeros(size), jac=lambda w: np.sign(X @ w - y) @ X)
+    assert result.success
+    assert result.fun == pytest.approx(least, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "success"),
+    [
+        ("abs(x) + abs(y) + z^2", True),
+        ("abs(x) + abs(y) + z^3", False),
+        ("abs(x) + abs(y) - abs(z)", False),
+        ("10*abs(x - y) + 10*abs(y - z) + z/100", False),
+    ],
+)
+def test_diagnose_on_several_kinks(formula, success):
+    assert diagnose(formula, [0, 0, 0]).success == success
+
+
+@in_every_form
+def test_a_valley_far_from_the_start_is_a_minimum(form):
+    assert minimize_as(form, "(x + y - 1e6)^2", [1, 1]).success
+
+
+def test_a_rate_that_failed_on_the_way_is_not_called_stable():
+    loss = "(sigmoid(0.5*w + b) - 0.2)^2/2 + (sigmoid(2.5*w + b) - 0.9)^2/2"
+    rate = float(re.search(r"Try lr=([\d.]+),", minimize(loss, [-2, -2], "gd", 30, max_iter=1000).message)[1])
+    assert minimize(loss, [-2, -2], "gd", rate).success
+    assert not minimize(loss, [-2, -2], "gd", 100).success
