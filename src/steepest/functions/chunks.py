@@ -1,5 +1,7 @@
-"""A textbook run on a formula, taken in compiled chunks of steps once it is long enough for that to pay."""
+"""A textbook run on a formula, taken in chunks of steps, which are compiled once that pays."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,58 +10,54 @@ from steepest.arrays import Vector
 from steepest.descent.driver import Run
 from steepest.descent.history import MOST_RECORDS
 from steepest.descent.objective import Point
-from steepest.descent.rule_steps import TextbookSteps
-from steepest.descent.rules import Rule
+from steepest.descent.rules import Rule, RuleState
 from steepest.descent.scales import NEGLIGIBLE_STEP
 from steepest.descent.schedules import factors
+from steepest.functions.chunk_loop import take_steps
+from steepest.functions.operations import LIBM
 from steepest.functions.program import STEPS_WORTH_COMPILING, compiler_is_running
 
 if TYPE_CHECKING:
     from steepest.functions.formulas import FormulaObjective
 
-# The driver's own work in an iteration takes about as long as this many of a formula's steps.
-DRIVER_STEPS = 150
+# Updating a variable takes about as long as this many of a formula's steps.
+STEPS_PER_VARIABLE = 25
 # About a twentieth of a second, so that Ctrl-C is heard.
 MOST_STEPS_IN_A_CHUNK = 20_000_000
-TRIAL_ITERATIONS = 1000
 
 
-class ChunkedSteps(TextbookSteps):
-    """The same steps as `TextbookSteps`. The driver sees only those that might end the run."""
+class ChunkedSteps:
+    """The steps of `TextbookSteps`. The driver sees only those that might end the run."""
 
     def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
-        super().__init__(objective, run.settings, rule, run.start)
-        self.run = run
+        self.objective, self.run, self.settings, self.rule = objective, run, run.settings, rule
+        self.state = RuleState.fresh(run.start.x.size)
+        self.rate = self.base_rate = run.settings.lr or 0.0
         self.program = objective.function.with_gradient
         self.arrival, self.scales = objective.arrival, objective.scales
-        self.cost = len(self.program.quick) + DRIVER_STEPS
+        self.cost = len(self.program.quick) + STEPS_PER_VARIABLE * run.start.x.size
         unbounded = np.full(run.start.x.size, np.inf)
         bounds = objective.proximal
         self.bounds = (-unbounded, unbounded) if bounds is None else (bounds.lower, bounds.upper)
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         left = self.settings.max_iter - iteration
-        likely_long = self.settings.tol == 0 or iteration >= TRIAL_ITERATIONS
-        if not (compiler_is_running() or (likely_long and left * self.cost > STEPS_WORTH_COMPILING)):
-            return super().advance(point, iteration)
         spacing = self.run.recorder.figures.spacing
-        count = min(left, MOST_RECORDS * spacing, 1 + MOST_STEPS_IN_A_CHUNK // self.cost)
+        # Chunks start short, so that Python never takes a long one.
+        count = min(left, MOST_RECORDS * spacing, 1 + max(iteration, STEPS_WORTH_COMPILING // 10 // self.cost))
+        count = min(count, 1 + MOST_STEPS_IN_A_CHUNK // self.cost)
         if self.settings.schedule is not None:
             # Rates beyond the step that ends a chunk are wasted, and near the end chunks are short.
             count = min(count, 64 + iteration // 2)
         return self._chunk(iteration, self.base_rate * factors(self.settings.schedule, iteration, count), spacing)
 
     def _chunk(self, iteration: int, rates: Vector, spacing: int) -> Point:
-        from steepest.functions.compiled import take_steps
-
-        run, rule, state = self.run, self.stride.rule, self.stride.state
+        run, rule, state = self.run, self.rule, self.state
         points = np.array([np.concatenate([[p.value], p.gradient, p.x]) for p in (run.point, run.best, run.point)])
         smoothness = np.array([run.smoothness, run.smoothness_to_best])
         until_record = spacing - iteration % spacing
         table = np.empty((len(rates) // spacing + 1, 4 + run.point.x.size))
-        quick, careful, slots, outputs = self.program.arrays
-        passed = take_steps(
-            (quick, careful, slots.copy(), outputs),
+        passed = self._loop(iteration)(
             (rule.tag, rule.constants, state.first, state.second, state.bias),
             rates,
             (self.bounds[0], self.bounds[1], self.scales.least_step),
@@ -79,6 +77,16 @@ class ChunkedSteps(TextbookSteps):
             self.arrival.iteration += passed
             run.pass_through(passed, current, best, *smoothness.tolist())
         return following
+
+    def _loop(self, iteration: int) -> Callable[..., int]:
+        """`take_steps` on this formula: compiled, if the steps taken or sure to come are worth that."""
+        program, sure = self.program, self.settings.max_iter if self.settings.tol == 0 else 2 * iteration
+        if compiler_is_running() or sure * self.cost > STEPS_WORTH_COMPILING:
+            from steepest.functions.compiled import take_compiled_steps
+
+            quick, careful, slots, outputs = program.arrays
+            return partial(take_compiled_steps, (quick, careful, slots.copy(), outputs))
+        return partial(take_steps, (program.quick, program.careful, list(program.slots), program.outputs), library=LIBM)
 
     def _stops(self, count: int) -> tuple[int, float, float, float, float]:
         settings, arrival = self.settings, self.arrival

@@ -1,6 +1,6 @@
 """A formula of named columns and parameters, and the reading of those columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,7 @@ from steepest.arrays import Vector
 from steepest.errors import InputError
 from steepest.functions.inputs import as_numbers, check_finite, listed
 from steepest.functions.parser import parse
-from steepest.functions.program import Program
-
-# The arrays that a formula makes from a block of this many rows stay within the processor's cache.
-BLOCK_ROWS = 8192
+from steepest.functions.program import Program, blocks
 
 
 @dataclass(frozen=True)
@@ -42,10 +39,6 @@ class Curve:
             for rows in blocks(count):
                 prediction[rows] = program.run(params + [column[rows] for column in columns])[0]
         return prediction
-
-
-def blocks(count: int) -> Iterator[slice]:
-    return (slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS))
 
 
 def column_names(data: Any) -> list[Any]:

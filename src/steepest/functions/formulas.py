@@ -15,9 +15,7 @@ from steepest.errors import InputError
 from steepest.functions import operations as op
 from steepest.functions.chunks import ChunkedSteps
 from steepest.functions.parser import parse
-from steepest.functions.program import Program
-
-ROWS_AT_ONCE = 8192
+from steepest.functions.program import Program, blocks
 
 
 class FormulaFunction:
@@ -63,10 +61,11 @@ class FormulaObjective(SmoothObjective):
         return float(self.function.value.at(x)[0])
 
     def values(self, positions: Matrix) -> Vector:
-        rows, program = np.asarray(positions, np.float64), self.function.value
+        rows, program, values = np.asarray(positions, np.float64), self.function.value, np.empty(len(positions))
         with np.errstate(all="ignore"):
-            blocks = [program.over(np.empty(0), block) for block in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)]
-        return np.concatenate(blocks)[:, 0]
+            for block in blocks(len(rows)):
+                values[block] = program.run(rows[block].T)[0]
+        return values
 
     def measure_hessian(self, point: Point) -> Matrix:
         return self.function.hessian_times.over(point.x, np.eye(point.x.size))

@@ -85,7 +85,7 @@ class Graph:
     def _shortcut(self, operation: int, a: Node, b: Node) -> Node | None:
         if a.number is not None and b.number is not None:
             with np.errstate(all="ignore"):
-                return self.constant(float(op.apply(operation, np.float64(a.number), np.float64(b.number))))
+                return self.constant(float(op.apply(operation, np.float64(a.number), np.float64(b.number), op.LIBM)))
         if operation in (op.MUL, op.CHAIN):
             for factor, other in (a, b), (b, a):
                 if factor.number in (1, -1):

@@ -1,5 +1,8 @@
 """The operations that a formula is made of. `apply` serves numbers, arrays and compiled loops alike."""
 
+import math
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,25 @@ CONSTANT, INPUT = -1, -2
 LARGEST = float(np.finfo(np.float64).max)
 
 
-def apply(operation: int, a: Any, b: Any) -> Any:
-    """The result of one operation. Those of one argument ignore `b`."""
+def _from_libm(name: str) -> Callable[..., Any]:
+    function, at_extremes = getattr(math, name), getattr(np, name)
+
+    def call(*numbers: float) -> Any:
+        try:
+            return np.float64(function(*numbers))
+        except (ValueError, OverflowError):
+            return at_extremes(*numbers)
+
+    return call
+
+
+# Compiled loops call the C library's functions, from which NumPy's own differ in the last bit.
+_INEXACT = "exp expm1 log log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"
+LIBM = SimpleNamespace(**{name: _from_libm(name) for name in _INEXACT.split()})
+
+
+def apply(operation: int, a: Any, b: Any, library: Any) -> Any:
+    """The result of one operation. Those of one argument ignore `b`. `library` is NumPy or `LIBM`."""
     if operation == MUL:
         return a * b
     if operation == ADD:
@@ -27,27 +47,27 @@ def apply(operation: int, a: Any, b: Any) -> Any:
         return -a
     if operation == DIV:
         return a / b
-    return apply_function(operation, a, b)
+    return apply_function(operation, a, b, library)
 
 
-def apply_function(operation: int, a: Any, b: Any) -> Any:
+def apply_function(operation: int, a: Any, b: Any, library: Any) -> Any:
     if operation == EXP:
-        return np.exp(a)
+        return library.exp(a)
     if operation == CHAIN:
         # A product in the chain rule, where zero times infinity is zero: (dose/e)^b at dose 0.
         return np.minimum(np.maximum(a, -LARGEST), LARGEST) * np.minimum(np.maximum(b, -LARGEST), LARGEST)
     if operation == POW:
         return a**b
     if operation == LOG:
-        return np.log(a)
+        return library.log(a)
     if operation == SQRT:
         return np.sqrt(a)
     if operation == SIN:
-        return np.sin(a)
+        return library.sin(a)
     if operation == COS:
-        return np.cos(a)
+        return library.cos(a)
     if operation == TAN:
-        return np.tan(a)
+        return library.tan(a)
     if operation == ABS:
         return np.abs(a)
     if operation == SIGN:
@@ -57,38 +77,51 @@ def apply_function(operation: int, a: Any, b: Any) -> Any:
     if operation == MAX:
         return np.maximum(a, b)
     if operation == SIGMOID:
-        return 1.0 / (1.0 + np.exp(-a))
+        return 1.0 / (1.0 + library.exp(-a))
     if operation == SOFTPLUS:
-        return np.maximum(a, 0.0) + np.log1p(np.exp(-np.abs(a)))
+        return np.maximum(a, 0.0) + library.log1p(library.exp(-np.abs(a)))
     if operation == LOG10:
-        return np.log10(a)
+        return library.log10(a)
     if operation == LOG1P:
-        return np.log1p(a)
+        return library.log1p(a)
     if operation == EXPM1:
-        return np.expm1(a)
+        return library.expm1(a)
     if operation == ASIN:
-        return np.arcsin(a)
+        return library.asin(a)
     if operation == ACOS:
-        return np.arccos(a)
+        return library.acos(a)
     if operation == ATAN:
-        return np.arctan(a)
+        return library.atan(a)
     if operation == ATAN2:
-        return np.arctan2(a, b)
+        return library.atan2(a, b)
     if operation == SINH:
-        return np.sinh(a)
+        return library.sinh(a)
     if operation == COSH:
-        return np.cosh(a)
+        return library.cosh(a)
     if operation == TANH:
-        return np.tanh(a)
+        return library.tanh(a)
     if operation == ASINH:
-        return np.arcsinh(a)
+        return library.asinh(a)
     if operation == ACOSH:
-        return np.arccosh(a)
-    return np.arctanh(a)
+        return library.acosh(a)
+    return library.atanh(a)
 
 
-def execute(steps: Any, slots: Any) -> None:
+def execute(steps: Any, slots: Any, library: Any) -> None:
     """Carry out rows of (operation, target, left, right) on `slots`."""
     for index in range(len(steps)):
         step = steps[index]
-        slots[step[1]] = apply(step[0], slots[step[2]], slots[step[3]])
+        slots[step[1]] = apply(step[0], slots[step[2]], slots[step[3]], library)
+
+
+def execute_safely(quick: Any, careful: Any, slots: Any, outputs: Any, library: Any) -> Any:
+    """Fill the slots of `outputs` at one point, by the `careful` steps if the `quick` give NaN. Returns their sum."""
+    total = 0.0
+    for attempt in range(2):
+        execute(careful if attempt else quick, slots, library)
+        total = 0.0
+        for place in outputs:
+            total += slots[place]
+        if total == total:
+            break
+    return total

@@ -1,7 +1,7 @@
 """Nodes of a graph as a straight list of steps, run by NumPy or, once that pays, by a compiled loop."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,12 @@ from steepest.functions.graph import Node
 
 # Python carries out about this many steps in the time that Numba takes to start.
 STEPS_WORTH_COMPILING = 3_000_000
+# The arrays that a formula makes from a block of this many rows stay within the processor's cache.
+BLOCK_ROWS = 8192
+
+
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS))
 
 
 def compiler_is_running() -> bool:
@@ -54,34 +60,33 @@ class Program:
         quick, careful = (np.array(steps, np.uint32).reshape(-1, 4) for steps in (self.quick, self.careful))
         return quick, careful, self.slots, np.array(self.outputs, np.uint32)
 
-    def run(self, inputs: Sequence[Any], *, careful: bool = False) -> list[Any]:
-        """The outputs for inputs that are NumPy numbers or arrays."""
+    def run(self, inputs: Iterable[Any], *, careful: bool = False, library: Any = np) -> list[Any]:
+        """The outputs for inputs that are NumPy numbers or arrays, always from Python."""
         slots = [*inputs, *self._after_inputs]
-        op.execute(self.careful if careful else self.quick, slots)
+        op.execute(self.careful if careful else self.quick, slots, library)
         return [slots[place] for place in self.outputs]
 
     def at(self, x: Vector) -> Vector:
         """The outputs at one point."""
         if self._should_compile(1):
             return self._compiled_rows(x[None])[0]  # type: ignore[no-any-return]
-        inputs = list(x)
-        outputs = self.run(inputs)
-        total = sum(outputs)
-        return np.array(outputs if total == total else self.run(inputs, careful=True))
+        slots = [*x, *self._after_inputs]
+        op.execute_safely(self.quick, self.careful, slots, self.outputs, op.LIBM)
+        return np.array([slots[place] for place in self.outputs])
 
     def over(self, shared: Vector, rows: Matrix) -> Matrix:
-        """A row of outputs for each of `rows`, which follows `shared` among the inputs."""
+        """A row of outputs for each of `rows`, which follow `shared` among the inputs and enter linearly."""
         if self._should_compile(3 + len(rows) // 100):
             inputs = np.empty((len(rows), shared.size + rows.shape[1]))
             inputs[:, : shared.size], inputs[:, shared.size :] = shared, rows
             return self._compiled_rows(inputs)
-        table = np.empty((len(self.outputs), len(rows)))
+        table, wanted = np.empty((len(rows), len(self.outputs))), np.ones(len(rows), bool)
         for careful in False, True:
-            for place, output in enumerate(self.run([*shared, *rows.T], careful=careful)):
-                table[place] = output
-            if not np.isnan(table).any():
+            for place, output in enumerate(self.run([*shared, *rows[wanted].T], careful=careful, library=op.LIBM)):
+                table[wanted, place] = output
+            if not (wanted := np.isnan(table.sum(axis=1))).any():
                 break
-        return table.T
+        return table
 
     def _should_compile(self, cost: int) -> bool:
         self._steps_in_python += cost * len(self.quick)

@@ -8,10 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from steepest.arrays import Indices, Mask, Matrix, Vector
-from steepest.functions.curve import BLOCK_ROWS, blocks
 from steepest.functions.graph import Node
 from steepest.functions.parser import Formula
-from steepest.functions.program import Program
+from steepest.functions.program import BLOCK_ROWS, Program, blocks
 from steepest.functions.twins import find_twins
 
 
