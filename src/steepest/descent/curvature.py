@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.objective import Point
-from steepest.descent.scales import typical
+from steepest.descent.scales import sample_of, typical
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e-12, 1e12
 # Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
 SCATTER = 30.0
+LEAST_RELIABILITY = 0.4
 PROBES_IN_ROUNDS = 2, 2, 4, 8
 
 _UNEVEN = np.sin(2.7 * np.arange(1.0, 1010.0) ** 2)
@@ -96,8 +97,12 @@ class Diagonal(NamedTuple):
 def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.Generator) -> Diagonal:
     """Equilibrate the Hessian with a few random probes (Bradley and Murray, 2011).
 
-    Differences within the scatter of the estimate are ignored, so that a well-scaled function is left alone.
+    Differences within the scatter of the estimate count only as far as separate probes agree on them, so that
+    a well-scaled function is left alone.
     """
+    # L-BFGS treats like variables as one, and an error in their scales would part them.
+    slopes = sample_of(point.gradient)
+    in_lockstep = 2 * np.unique(slopes).size <= slopes.size
     lengths = even_sizes(objective, point)
     for count in PROBES_IN_ROUNDS:
         energies = np.array([_probe_energies(objective, point, lengths, rng) for _ in range(count)])
@@ -112,11 +117,13 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
             return Diagonal(np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect)
         ordinary = (energy > usual / SCATTER) & (energy < usual * SCATTER)
         settled = _nearly_all(ordinary)
+        reliability = 0.0 if in_lockstep else _reliability(energies)
         if settled:
             # A low reading is most often terms that cancelled.
-            energy = np.where(ordinary | ((energy < usual) & ~faint), usual, energy)
+            believed = usual * np.maximum(energy / usual, 1 / SCATTER) ** reliability if reliability else usual
+            energy = np.where(ordinary | ((energy < usual) & ~faint), believed, energy)
         sizes = np.where(energy > 1e-12 * usual, energy, usual) / lengths**2
-        if settled and energy.max() < 1e3 * usual:
+        if settled and not reliability and energy.max() < 1e3 * usual:
             break
         lengths = np.sqrt(usual / sizes)
     return Diagonal(sizes, suspect)
@@ -128,6 +135,17 @@ def _probe_energies(objective: "SmoothObjective", point: Point, lengths: Vector,
     weights = rng.random(lengths.size) - 0.5
     weights += np.copysign(0.75, weights)
     return hessian_times(objective, point, lengths * weights, lengths) * lengths / weights
+
+
+def _reliability(energies: Matrix) -> float:
+    """The share of the spread in the log readings that is real, from the correlation of two halves of them."""
+    readings = np.abs(sample_of(energies.T)) + 1e-300
+    halves = np.log([readings[:, ::2].mean(axis=1), readings[:, 1::2].mean(axis=1)])
+    halves -= halves.mean(axis=1)[:, None]
+    (first, both), (_, second) = halves @ halves.T
+    correlation = both / np.sqrt(first * second) - len(readings) ** -0.5
+    reliability = float(2 * correlation / (1 + correlation))
+    return reliability if correlation > 0 and reliability > LEAST_RELIABILITY else 0.0
 
 
 def _nearly_all(chosen: Mask) -> bool:

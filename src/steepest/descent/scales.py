@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steepest.arrays import Vector
+from steepest.arrays import Array, Vector
 from steepest.descent.objective import Point
 
 NEGLIGIBLE_STEP = 1e-9
@@ -13,9 +13,14 @@ NEGLIGIBLE_STEP = 1e-9
 LARGEST_EXTENT = 1e3
 
 
+def sample_of(values: Array) -> Array:
+    """At most a thousand rows, at an odd spacing so that alternating kinds of variable are both met."""
+    return values[:: len(values) // 1000 * 2 + 1]
+
+
 def typical(values: Vector) -> float:
     """The median of the positive values, from a sample of them; 0 if there are none."""
-    sample = values[:: values.size // 1000 * 2 + 1]
+    sample = sample_of(values)
     positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
     return float(positive[positive.size // 2]) if positive.size else 0.0
 
