@@ -120,6 +120,21 @@ def test_diagnose_on_several_kinks(formula, success):
 
 
 @in_every_form
+@pytest.mark.parametrize(
+    ("formula", "bounds", "least"),
+    [
+        ("5 + x^2 + y^6 - y^4", (0, 2), 5 - 4 / 27),
+        ("(x - 1)^2 + y^2 + 0.4*y - abs(y)", (0, 2), -0.09),
+        ("5 + x^2 + y^6", (-2, 2), 5),
+    ],
+)
+def test_a_variable_that_starts_at_zero_with_no_curvature(form, formula, bounds, least):
+    result = minimize_as(form, formula, [0.5, 0], bounds=bounds)
+    assert result.success
+    assert result.fun == pytest.approx(least, abs=1e-9)
+
+
+@in_every_form
 def test_a_valley_far_from_the_start_is_a_minimum(form):
     assert minimize_as(form, "(x + y - 1e6)^2", [1, 1]).success
 

@@ -72,6 +72,11 @@ def test_a_well_scaled_function_is_left_alone(problem):
     assert auto.verdict_nfev < 150
 
 
+def test_columns_of_moderately_different_scales_cost_few_more_evaluations():
+    even, spread = (function_problems.logistic(2000, 200, spread) for spread in (1, 30))
+    assert minimize(spread.fun, spread.start, jac=True).nfev < 4 * minimize(even.fun, even.start, jac=True).nfev
+
+
 @pytest.mark.parametrize("formula", ["x^3 + y^2", "(x + y)^3 + (x - y)^2"])
 def test_an_inflection_is_never_a_minimum(formula):
     rng = np.random.default_rng(0)

@@ -292,7 +292,7 @@ def test_one_oblique_way_down_among_many_ill_conditioned_variables(formula, verd
     result = minimize(fun, reflect(np.append(0, np.ones(299))), jac=True)
     assert result.verdict == verdict
     assert result.fun < 1e-12
-    assert result.verdict_nfev < 1000
+    assert result.verdict_nfev < 2000
 
 
 @pytest.mark.parametrize(

@@ -64,9 +64,9 @@ class Arrival:
         # Beside a large origin any step looks small, so the value must have settled too.
         gain = previous.value - point.value
         settled = gain <= 1e-6 * abs(objective.fall(point))
-        short = settled and not np.count_nonzero(
-            np.abs(point.x - previous.x) > self.negligible * size + objective.scales.least_step
-        )
+        # The first few variables most often settle the matter, at no cost however many there are.
+        short = settled and self._is_short(previous, point, slice(100))
+        short = short and (size.size <= 100 or self._is_short(previous, point, slice(None)))
         if not self.by_rule:
             if grew and size.max() > self.limit:
                 self.limit *= RUNAWAY
@@ -79,6 +79,10 @@ class Arrival:
         # A rule's steps may be short only because its rate is, so the curvature has the last word.
         self.next_check = self.iteration + 1 + self.iteration // 8
         return self._is_near_minimum(point, strictly=not (wanted or self.stochastic))
+
+    def _is_short(self, previous: Point, point: Point, part: slice) -> bool:
+        x, least_step = point.x[part], self.objective.scales.least_step[part]
+        return not np.count_nonzero(np.abs(x - previous.x[part]) > self.negligible * np.abs(x) + least_step)
 
     def _is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
         objective = self.objective

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import lapack
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.curvature import hessian_times, measure_diagonal
@@ -71,7 +72,9 @@ def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
     scaled = matrix / scale / scale[:, None]
     if not abs(scaled.sum()) < 1e150:
         scaled = np.clip(np.nan_to_num(scaled), -1e150, 1e150)
-    return np.linalg.eigh(scaled)
+    # NumPy's wrapper takes longer than a small decomposition.
+    values, vectors, _ = lapack.dsyevd(scaled, lower=True)
+    return values, vectors
 
 
 def product_budget(size: int) -> int:
@@ -87,7 +90,9 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask, *, thor
     lengths, unit = typical(sizes * scale) / scale, free / scale
 
     def multiply(vector: Vector) -> Vector:
-        return unit * hessian_times(objective, point, unit * vector, lengths)
+        image = hessian_times(objective, point, unit * vector, lengths)
+        image *= unit
+        return image
 
     budget = product_budget(free.size)
     # Plain rules leave their error in the flattest directions, which take the most products to reach.

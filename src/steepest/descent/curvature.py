@@ -26,12 +26,13 @@ _UNEVEN.flags.writeable = False
 def difference_hessian(objective: "SmoothObjective", point: Point, *, central: bool) -> Matrix:
     """The Hessian, from one gradient for each variable or, if `central`, two."""
     steps = objective.curvature_steps(point, central=central)
-    columns = np.zeros((steps.size, steps.size))
-    for index in range(steps.size):
-        measure = (
-            _central_column if central or (objective.scales.unsized[index] and not point.x[index]) else _forward_column
-        )
-        columns[index], steps[index] = measure(objective, point, index, steps[index])
+    if central:
+        columns, doubtful = np.zeros((steps.size, steps.size)), np.ones(steps.size, bool)
+    else:
+        columns, doubtful, taken = _forward_columns(objective, point, steps)
+        steps = np.where(doubtful, steps, taken)
+    for index in np.flatnonzero(doubtful).tolist():
+        columns[index], steps[index] = _central_column(objective, point, index, steps[index])
     columns[~np.isfinite(columns)] = 0.0
     # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
     weight = np.sqrt(np.abs(columns.diagonal())) * steps
@@ -50,15 +51,19 @@ def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float
     return (near, taken) if near.finite else (point, 0.0)
 
 
-def _forward_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
-    """One gradient will do, unless rounding swamps its change or the value shows that it changed unevenly."""
-    near, taken = _shifted(objective, point, index, step)
-    change, slope = near.gradient - point.gradient, point.gradient[index]
-    surprise = near.value - point.value - (slope + 0.5 * change[index]) * taken
-    even = abs(surprise) <= 0.1 * (abs(change[index]) + abs(slope)) * abs(taken) + 1e3 * objective.rounding(point)
-    if taken and even and abs(change[index]) >= 100 * objective.precision * abs(slope):
-        return change / taken, abs(taken)
-    return _central_column(objective, point, index, step)
+def _forward_columns(objective: "SmoothObjective", point: Point, steps: Vector) -> tuple[Matrix, Mask, Vector]:
+    """Columns from one gradient each, those that rounding swamps or the value shows to be uneven, and the steps."""
+    positions = objective.inside(point.x + np.diag(steps))
+    taken = positions.diagonal() - point.x
+    # Where a variable has no size yet, its step is a guess that only central differences can correct.
+    wanted = (taken != 0) & ~(objective.scales.unsized & (point.x == 0))
+    nears = [objective.evaluate(x) if is_wanted else point for x, is_wanted in zip(positions, wanted, strict=True)]
+    changes = np.array([near.gradient for near in nears]) - point.gradient
+    change, slope = changes.diagonal(), np.abs(point.gradient)
+    surprise = np.array([near.value for near in nears]) - point.value - (point.gradient + 0.5 * change) * taken
+    even = np.abs(surprise) <= 0.1 * (np.abs(change) + slope) * taken + 1e3 * objective.rounding(point)
+    clear = (np.abs(change) >= 100 * objective.precision * slope) & np.isfinite(changes.sum(axis=1))
+    return changes / taken[:, None], ~(wanted & even & clear), taken
 
 
 def _central_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
@@ -170,15 +175,17 @@ def uneven(size: int) -> Vector:
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:
     """The Hessian times `vector`, from one gradient a small fraction of `lengths` away."""
-    reach = float(np.abs(vector / lengths).max())
+    shares = vector / lengths
+    reach = float(max(shares.max(), -shares.min()))
     if not reach:
         return np.zeros(vector.size)
     step = objective.curvature_fraction(central=False) / reach
-    wanted = point.x + step * vector
+    wanted = np.multiply(vector, step, out=shares)
+    wanted += point.x
     x = objective.inside(wanted)
     change = objective.evaluate(x).gradient - point.gradient
     if x is not wanted and not np.array_equal(x, wanted):
         # What a bound cut off is measured in the opposite direction.
         change -= objective.evaluate(objective.inside(point.x + (x - wanted))).gradient - point.gradient
-    change /= step
+    change *= 1 / step
     return change if math.isfinite(change.sum()) else np.nan_to_num(change, posinf=0.0, neginf=0.0)

@@ -8,10 +8,11 @@ import numpy as np
 
 from steepest.descent.findings import describe
 from steepest.descent.gradient_check import find_gradient_error
+from steepest.descent.loose_bounds import find_loose, release
 from steepest.descent.objective import Point
 from steepest.descent.restarts import KINK_RADIUS, look_around_bowl, look_around_kink
-from steepest.descent.runaways import endless_direction, is_at_pole, level_direction
-from steepest.descent.survey import Finding, Terrain, survey
+from steepest.descent.runaways import endless_direction, is_at_pole, note_level_cone
+from steepest.descent.survey import MINIMA, Finding, Terrain, survey
 from steepest.descent.verdict import Evidence, Stop
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 MOST_ESCAPES, MOST_KINK_SEARCHES = 40, 8
+_AT_KINKS = Terrain.SLOPE, Terrain.SADDLE, Terrain.KINK, Terrain.POINTED_BOWL
 _AT_POLES = Terrain.SLOPE, Terrain.SADDLE, Terrain.PLATEAU, Terrain.JUMP, Terrain.EDGE
 
 
@@ -80,26 +82,35 @@ class Examiner:
                     finding.terrain, finding.direction, finding.lower = Terrain.ENDLESS, direction, None
                 elif objective.users_gradient:
                     error = find_gradient_error(objective, point)
-                if not error:
-                    self._look_around(finding, stuck=stuck)
             if error:
                 finding.terrain, finding.detail, finding.lower = Terrain.WRONG_GRADIENT, error, None
+            if stuck and finding.terrain in _AT_KINKS:
+                self._follow_kinks(finding)
+            if finding.terrain in MINIMA:
+                self._challenge(finding)
         self.last = finding
         return finding
 
-    def _look_around(self, finding: Finding, *, stuck: bool) -> None:
+    def _follow_kinks(self, finding: Finding) -> None:
+        """Try descents that kinks do not stop, where the run's own steps have ended or only creep."""
         objective, lower = self.objective, finding.lower
-        if finding.terrain is Terrain.BOWL and (direction := level_direction(objective, finding)) is not None:
-            finding.terrain, finding.direction = Terrain.VALLEY, direction
-        elif not objective.dense or finding.step.size == 1:
+        if not objective.dense or finding.step.size == 1 or self.kink_searches >= MOST_KINK_SEARCHES:
             return
-        elif finding.terrain is Terrain.BOWL:
-            look_around_bowl(objective, finding)
-        elif stuck and finding.terrain in (Terrain.KINK, Terrain.POINTED_BOWL, Terrain.SLOPE, Terrain.SADDLE):
-            step = 0.0 if lower is None else np.abs((lower.x - finding.point.x) / objective.sizes(lower)).max()
-            if self.kink_searches < MOST_KINK_SEARCHES and (lower is None or (self.escapes and step < KINK_RADIUS)):
-                self.kink_searches += 1
-                look_around_kink(objective, finding)
+        step = 0.0 if lower is None else np.abs((lower.x - finding.point.x) / objective.sizes(lower)).max()
+        if lower is None or (self.escapes and step < KINK_RADIUS):
+            self.kink_searches += 1
+            look_around_kink(objective, finding)
+
+    def _challenge(self, finding: Finding) -> None:
+        """Look for what a survey misses at a minimum that curvature alone has not shown."""
+        objective = self.objective
+        if finding.terrain is Terrain.BOWL and not finding.regular:
+            note_level_cone(objective, finding)
+        if doubtful := (loose := find_loose(objective, finding)).any():
+            release(objective, finding, loose)
+        doubtful |= not finding.regular and loose.size > 1
+        if doubtful and objective.dense and finding.terrain in (Terrain.BOWL, Terrain.VALLEY):
+            look_around_bowl(objective, finding, loose)
 
     def evidence(self, run: "Run") -> Evidence:
         stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0

@@ -25,9 +25,7 @@ FEW_AXES = 10
 
 def measure_noise(objective: "SmoothObjective", point: Point) -> float:
     """A change in the value that may be noise alone: what no polynomial explains over a tiny distance."""
-    step = objective.resolution(point) * (np.abs(uneven(point.x.size)) - 0.5)
-    if objective.proximal is not None:
-        step = np.where(objective.proximal.upper - point.x < point.x - objective.proximal.lower, -step, step)
+    step = objective.away_from_bounds(point, objective.resolution(point) * (np.abs(uneven(point.x.size)) - 0.5))
     for _ in range(3):
         values = np.array([objective.value(objective.inside(point.x + t * step)) for t in _STENCIL])
         if not math.isfinite(values.sum()):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import Vector
+from steepest.arrays import Mask, Vector
+from steepest.descent.loose_bounds import INWARD_STEP
 from steepest.descent.objective import Point
 from steepest.descent.survey import Finding, Terrain
 
@@ -14,24 +15,25 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 PAIRS_OF_STARTS = 2
-# Shares of the variables' sizes: how far from a kink the starts lie, and how far at most from any point.
+# Shares of the variables' sizes: how far the starts lie from a kink, and at most.
 KINK_RADIUS, LONGEST_RADIUS = 1e-3, 0.05
 MOST_EVALUATIONS = 20_000
 MOST_TRIALS = 30
 
 
-def look_around_bowl(objective: "SmoothObjective", finding: Finding) -> None:
-    """Make a saddle of a bowl that only walks have shown, if a descent from its walls ends lower."""
+def look_around_bowl(objective: "SmoothObjective", finding: Finding, loose: Mask) -> None:
+    """Make a saddle of a doubtful minimum if a descent from its walls ends lower. `loose` variables move too."""
     point, sizes = finding.point, objective.sizes(finding.point)
-    radius = min(max(100 * finding.blur, 1e-7), LONGEST_RADIUS)
-    for start in _starts(objective, point, radius * sizes):
-        for here in _descent(objective, start, radius * sizes, 30 + 2 * sizes.size):
-            if not 0.1 * radius < np.abs((here.x - point.x) / sizes).max() < 100 * radius:
-                break
-            if _is_way_down(objective, finding, here):
+    radius = min(max(100 * finding.blur, INWARD_STEP if loose.any() else 1e-7), LONGEST_RADIUS)
+    floor = finding.clearly_lower
+    for start in _starts(objective, point, radius * sizes * (loose | objective.free(point))):
+        for here in _descent(objective, start, radius * sizes, 30 + 2 * sizes.size, kinked=False):
+            if here.value < floor and _is_way_down(objective, finding, here):
                 finding.terrain = Terrain.SADDLE
                 finding.note_lower(here)
                 return
+            if here.value >= floor and not 0.1 < np.abs((here.x - point.x) / sizes).max() / radius < 100:
+                break
 
 
 def look_around_kink(objective: "SmoothObjective", finding: Finding) -> None:
@@ -39,7 +41,7 @@ def look_around_kink(objective: "SmoothObjective", finding: Finding) -> None:
     point, reach = finding.point, KINK_RADIUS * objective.sizes(finding.point)
     all_back = True
     for start in _starts(objective, point, reach):
-        *_, end = _descent(objective, start, reach, 60 + 40 * reach.size)
+        *_, end = _descent(objective, start, reach, 60 + 40 * reach.size, kinked=True)
         if _is_way_down(objective, finding, end):
             if finding.lower is None or end.value < finding.lower.value:
                 finding.terrain = Terrain.SLOPE if finding.terrain is Terrain.POINTED_BOWL else finding.terrain
@@ -64,20 +66,20 @@ def _is_way_down(objective: "SmoothObjective", finding: Finding, here: Point) ->
 
 def _starts(objective: "SmoothObjective", point: Point, reach: Vector) -> Iterator[Point]:
     for shift in np.random.default_rng(0).standard_normal((PAIRS_OF_STARTS, reach.size)):
-        shift *= reach / np.abs(shift).max()
+        shift *= reach / np.abs(shift[reach > 0]).max()
         for x in point.x + shift, point.x - shift:
-            inside = objective.inside(x)
-            yield objective.evaluate(inside if np.any(inside != point.x) else objective.inside(2 * point.x - x))
+            mirrored_in_bounds = 2 * objective.inside(x) - x
+            yield objective.evaluate(objective.inside(mirrored_in_bounds))
 
 
-def _descent(objective: "SmoothObjective", here: Point, reach: Vector, steps: int) -> Iterator[Point]:
+def _descent(objective: "SmoothObjective", here: Point, reach: Vector, steps: int, *, kinked: bool) -> Iterator[Point]:
     """`here`, then the points of BFGS with a weak line search, which follows kinks (Lewis and Overton, 2013)."""
     yield here
     inverse = np.diag(reach**2) / np.linalg.norm(reach * objective.shown_gradient(here))
     last_evaluation = objective.evaluations + MOST_EVALUATIONS
     for _ in range(steps):
         free = objective.free(here)
-        there = _weak_wolfe(objective, here, -(inverse @ (free * here.gradient)) * free)
+        there = _weak_wolfe(objective, here, -(inverse @ (free * here.gradient)) * free, kinked=kinked)
         if there is None or objective.evaluations > last_evaluation:
             return
         step, change = there.x - here.x, (there.gradient - here.gradient) * free
@@ -88,14 +90,14 @@ def _descent(objective: "SmoothObjective", here: Point, reach: Vector, steps: in
         yield (here := there)
 
 
-def _weak_wolfe(objective: "SmoothObjective", here: Point, direction: Vector) -> Point | None:
+def _weak_wolfe(objective: "SmoothObjective", here: Point, direction: Vector, *, kinked: bool) -> Point | None:
     """A lower point at which the slope has eased or turned, as it has just past a kink."""
     slope = float(here.gradient @ direction)
     low, high, length, lower = 0.0, math.inf, 1.0, None
     for _ in range(MOST_TRIALS if -math.inf < slope < 0 else 0):
         x = objective.inside(here.x + length * direction)
-        trial = objective.evaluate_sharply(x, below=here.value + 1e-4 * min(float(here.gradient @ (x - here.x)), 0))
-        if trial is None:
+        trial = objective.evaluate_sharply(x) if kinked else objective.evaluate(x)
+        if not (trial.finite and trial.value < here.value + 1e-4 * min(float(here.gradient @ (x - here.x)), 0.0)):
             high = length
         elif objective.shown_gradient(trial) @ direction < 0.5 * slope:
             low, lower = length, trial

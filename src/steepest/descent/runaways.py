@@ -9,7 +9,6 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.descent.objective import Point
 from steepest.descent.survey import MINIMA, Finding, Terrain
-from steepest.descent.tolerance import VANISHING_GAIN
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -27,7 +26,8 @@ def endless_direction(objective: "SmoothObjective", finding: Finding) -> Vector 
     growth, travelled = np.abs(point.x) / starting_size, point.x - objective.start
     if _has_run_off(objective, finding, growth):
         return point.x * (growth > DRIFTED)
-    if finding.terrain in (*MINIMA, Terrain.KINK) or 0 < finding.remaining < VANISHING_GAIN * objective.fall(point):
+    spent = finding.terrain is Terrain.SLOPE and finding.remaining < 1e-12 * objective.fall(point)
+    if spent or finding.terrain in (*MINIMA, Terrain.KINK):
         for direction in travelled, point.x:
             if _is_tail(objective, finding, direction):
                 return direction
@@ -57,16 +57,16 @@ def _has_run_off(objective: "SmoothObjective", finding: Finding, growth: Vector)
     return faint or (coarse and most > 100 * DRIFTED)
 
 
-def level_direction(objective: "SmoothObjective", finding: Finding) -> Vector | None:
-    """The way outwards, if the value stays level along it: a narrow cone, whose sides walks take for a bowl's."""
+def note_level_cone(objective: "SmoothObjective", finding: Finding) -> None:
+    """Make a valley of a bowl that is level on the way outwards: a narrow cone, whose sides were all that walks met."""
     point = finding.point
     for direction in point.x - objective.start, point.x:
         # A short stride would be lost in the blur of any minimum.
         long = np.abs(direction / objective.sizes(point)).max() > 0.1
         changes = (_value_along(objective, point, direction, share) - point.value for share in (1.3, 2.0))
         if long and all(abs(change) <= finding.noise for change in changes):
-            return direction
-    return None
+            finding.terrain, finding.direction = Terrain.VALLEY, direction
+            return
 
 
 def _value_along(objective: "SmoothObjective", point: Point, direction: Vector, share: float) -> float:

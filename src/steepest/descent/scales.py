@@ -25,12 +25,27 @@ def typical(values: Vector) -> float:
     return float(positive[positive.size // 2]) if positive.size else 0.0
 
 
+def _longest(short: Vector, long: Vector, is_modest: Callable[[Vector], bool]) -> Vector:
+    """Lengths between `short` and `long` over which the value changes modestly, by bisecting their logarithms.
+
+    On a tail or in a flat bowl a variable has no curvature to speak of, and yet matters greatly further out.
+    """
+    if is_modest(long):
+        return long
+    while (long > 3 * short).any():
+        middle = np.sqrt(short) * np.sqrt(long)
+        short, long = (middle, long) if is_modest(middle) else (short, middle)
+    return short
+
+
 class Scales:
     """`extent` is the largest that each variable has been. One that starts at zero is `unsized` until its
     curvature has given it a `measured_size`. Near zero, `least_size` and `least_step` stand in for its own.
+    No measured size exceeds the `widths` of the bounds.
     """
 
-    def __init__(self, start: Vector) -> None:
+    def __init__(self, start: Vector, widths: Vector | float) -> None:
+        self._widths = widths
         self.extent = np.abs(start)
         self.unsized = start == 0
         self.measured_size = np.zeros(start.size)
@@ -83,11 +98,15 @@ class Scales:
         if not energy > 1e3 * rounding:
             lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
         learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
-        far = learnt & (lengths > 100 * self.extent) & (self.extent > 0)
-        # A variable that has gone down a tail has lost its curvature, yet matters greatly on the way back.
-        ceiling = point.value + 1e3 * max(energy, 1e3 * rounding) * far.sum()
-        if far.any() and not all(value(point.x + np.where(far, side * lengths, 0.0)) < ceiling for side in (1, -1)):
-            lengths[far] = self.extent[far]
+        lengths = np.minimum(lengths, self._widths)
+        assumed = np.where(self.extent > 0, self.extent, 1.0)
+        if (far := learnt & (lengths > 100 * assumed)).any():
+            most_change = 1e3 * max(energy, 1e3 * rounding) * far.sum()
+
+            def is_modest(trial: Vector) -> bool:
+                return all(abs(value(point.x + side * trial) - point.value) < most_change for side in (1, -1))
+
+            lengths[far] = _longest(np.where(far, assumed, 0.0), np.where(far, lengths, 0.0), is_modest)[far]
         surprising = learnt & (np.abs(np.log10(lengths / self.at(point.x))) > 2.5)
         self.measured_size[learnt] = lengths[learnt]
         self.unsized &= surprising | ~learnt

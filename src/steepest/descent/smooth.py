@@ -48,7 +48,7 @@ class SmoothObjective(Objective):
         self.settings = settings
         self.start = start
         self.dense = start.size <= MOST_DENSE
-        self.scales = Scales(start)
+        self.scales = Scales(start, math.inf if bounds is None else bounds.upper - bounds.lower)
         # A cycle of references would keep large vectors alive until the next full garbage collection.
         owner: SmoothObjective = weakref.proxy(self)
         self.tolerance = Tolerance(owner, settings)
@@ -66,10 +66,9 @@ class SmoothObjective(Objective):
     def value(self, x: Vector) -> float:
         return self.evaluate(x).value
 
-    def evaluate_sharply(self, x: Vector, below: float) -> Point | None:
-        """The point, with a gradient that a kink nearby does not blur; None unless its value is `below`."""
-        point = self.evaluate(x)
-        return point if point.finite and point.value < below else None
+    def evaluate_sharply(self, x: Vector) -> Point:
+        """The point, with a gradient that a kink nearby does not blur."""
+        return self.evaluate(x)
 
     def values(self, positions: Matrix) -> Vector:
         with np.errstate(all="ignore"), self.probe():
@@ -167,6 +166,12 @@ class SmoothObjective(Objective):
 
     def inside(self, x: Vector) -> Vector:
         return x if self.proximal is None else self.proximal.clip(x)
+
+    def away_from_bounds(self, point: Point, lengths: Vector) -> Vector:
+        """`lengths`, each with the sign that leads away from its variable's nearer bound."""
+        if self.proximal is None:
+            return lengths
+        return np.where(self.proximal.upper - point.x < point.x - self.proximal.lower, -lengths, lengths)
 
     def shown_gradient(self, point: Point) -> Vector:
         return self.present(point).gradient

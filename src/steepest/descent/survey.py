@@ -65,8 +65,13 @@ class Finding:
     lower: Point | None = None
     detail: str = ""
 
+    @property
+    def clearly_lower(self) -> float:
+        """A value below which neither noise nor the rest of the way into this minimum can lead."""
+        return self.point.value - 10 * self.noise - LOST_IN_NOISE * self.remaining
+
     def note_lower(self, lower: Point) -> None:
-        self.lower, self.direction = lower, lower.x - self.point.x
+        self.lower, self.direction, self.regular = lower, lower.x - self.point.x, False
         self.remaining = max(self.remaining, self.point.value - lower.value)
 
 
@@ -176,7 +181,13 @@ def _directions(doubtful: Axes, sizes: Vector) -> Matrix:
         return rows
     weights = np.random.default_rng(0).standard_normal((MIXTURES, len(rows)))
     weights[0], weights[1] = 1.0, (-1.0) ** np.arange(len(rows))
-    return np.vstack([rows[:MOST_WALKED_AXES], weights @ rows])
+    # Errors in its couplings can spread a variable that hardly matters over all the axes, so it also goes alone.
+    effect = doubtful.scale * sizes
+    spread = (np.abs(rows / sizes) > 1e-6).sum(axis=0) > 1
+    faint = np.flatnonzero(spread & (effect < 1e-4 * effect.max()))[:MOST_WALKED_AXES]
+    alone = np.zeros((faint.size, sizes.size))
+    alone[np.arange(faint.size), faint] = sizes[faint]
+    return np.vstack([rows[:MOST_WALKED_AXES], weights @ rows, alone])
 
 
 def _terrain_along(
@@ -199,7 +210,7 @@ def _terrain_along(
     if endings <= {Ending.WALL, Ending.BOUND} and not wide:
         return Terrain.BOWL
     # Between walls, a variable is idle only if it can go far: several on tails wall in a mixed direction.
-    walled = endings == {Ending.WALL}
+    walled = all(side.ending is Ending.WALL or (side.ending is Ending.BOUND and side.width < WIDE) for side in sides)
     if (idle := _idle_variables(objective, finding, direction, firm, reach=30 if walled else 0.3)).any():
         return Terrain.VALLEY if objective.ignores(finding.point, idle) else Terrain.PLATEAU
     if walled:

@@ -66,6 +66,8 @@ class Tolerance:
         if gain < self.share_of_value * point.value or (self.stochastic and gain <= self.enough(point)):
             return True
         if not strictly and (not self.is_run or gain <= self.enough(point)):
+            if (np.abs(step) <= self.accuracy * np.abs(point.x)).all():
+                return True
             # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
             target, length = np.abs(point.x + step), np.abs(step)
             others = np.fmin(float((scale * target).max()) / scale, math.inf if self.is_run else LARGEST_EXTENT)

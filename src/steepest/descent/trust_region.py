@@ -1,9 +1,11 @@
 """Newton steps within a trust region: `method="auto"` where the whole curvature is at hand."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import lapack
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import scaled_eigh
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 MOST_TRIALS = 80
 ROUNDING_IN_CURVATURE = 1e-15
+CLEAR_PIVOT = 1e-2
 
 
 class Quadratic:
@@ -77,9 +80,7 @@ class TrustRegion:
         scale = natural_scale(hessian, gradient, sizes)
         if point is not self.reached:
             self.radius = self.first_radius * float(np.linalg.norm(scale * sizes))
-        model = Quadratic(hessian, gradient, scale) if objective.proximal is None else None
-        for failures in range(MOST_TRIALS):
-            x = point.x + model.step(self.radius) if model else self._within_bounds(point, hessian, scale)
+        for failures, x in zip(range(MOST_TRIALS), self._trials(point, hessian, scale), strict=False):
             step = x - point.x
             length = math.sqrt((step * scale) @ (step * scale))
             if not 0 < length < math.inf:
@@ -103,6 +104,18 @@ class TrustRegion:
             if not self.radius > 0 or (np.abs(step) <= objective.precision * sizes).all():
                 break
         return None
+
+    def _trials(self, point: Point, hessian: Matrix, scale: Vector) -> Iterator[Vector]:
+        """The point to try within each radius in turn."""
+        while self.objective.proximal is not None:
+            yield self._within_bounds(point, hessian, scale)
+        # Most often Newton's own step will do, and Cholesky's factor gives it for less than eigenvalues cost.
+        factor, step, failed = lapack.dposv(hessian / scale / scale[:, None], point.gradient / scale)
+        if not failed and factor.diagonal().min() > CLEAR_PIVOT and step @ step < self.radius * self.radius:
+            yield point.x - step / scale
+        model = Quadratic(hessian, point.gradient, scale)
+        while True:
+            yield point.x + model.step(self.radius)
 
     def _within_bounds(self, point: Point, hessian: Matrix, scale: Vector) -> Vector:
         """Follow the model's step to the first bound in its way, hold that variable there, and go on."""

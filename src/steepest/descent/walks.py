@@ -69,7 +69,7 @@ class Walk:
             if ending is not Ending.LEVEL:
                 return ending
             if self.lowest is point:
-                self.width = distance
+                self.width = self._distance(x - point.x)
             if self._distance(wanted - x) > 0.5 * distance:
                 return Ending.BOUND
             if distance > horizon:

@@ -104,13 +104,10 @@ class CallableObjective(SmoothObjective):
         answer = self._call(self.function.value_and_gradient, x, self.arguments)
         return Point(x, *answer) if answer else Point(x, math.nan, np.full(x.size, np.nan))
 
-    def evaluate_sharply(self, x: Vector, below: float) -> Point | None:
+    def evaluate_sharply(self, x: Vector) -> Point:
         if self.differences is None:
-            return super().evaluate_sharply(x, below)
-        if not (value := self.value(x)) < below:
-            return None
-        point = Point(x, value, self.differences.forward_gradient(self, x, value))
-        return point if point.finite else None
+            return self.evaluate(x)
+        return Point(x, value := self.value(x), self.differences.forward_gradient(self, x, value))
 
     def _by_differences(self, differences: Differences, x: Vector, arguments: Arguments) -> Point:
         value = self.value(x, arguments)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from steepest.functions.curve import Curve, column_names, read_column, read_colu
 from steepest.functions.curve_search import fit
 from steepest.functions.inputs import listed, read_bounds, read_start
 from steepest.functions.least_squares import CurveObjective
-from steepest.functions.parser import Formula, parse
+from steepest.functions.parser import parse
 from steepest.functions.residuals import CurveFunction, Rows
 
 MOST_PARAMETERS = 500
+REMEMBERED_CURVES = 8
 
 _OPTIONS = inspect.signature(make_settings).parameters.keys()
 _HINTS = {"sigma": "; pass weights=1/sigma**2", "maxfev": "; pass max_iter"}
@@ -87,14 +89,14 @@ def fit_curve(
     if unknown := sorted(options.keys() - _OPTIONS):
         raise InputError(f"fit_curve does not take {listed(unknown)}" + _HINTS.get(unknown[0], ""))
     settings, count = make_settings(**options), check_count("starts", starts)
-    parsed = parse(formula)
-    names, columns = _sort_names(parsed, column_names(data), target, start)
+    variables = _variables(formula) if isinstance(formula, str) else tuple(parse(formula).variables)
+    names, columns = _sort_names(variables, column_names(data), target, start)
     x0 = read_start("start", start, names)
     if not (bounds is None or isinstance(bounds, Mapping)):
         raise InputError("bounds must be a dict of (lower, upper) pairs by the parameters' names")
     box = read_bounds(bounds, x0.size, names)
     rows = _read_rows(data, columns, target, weights)
-    function = CurveFunction(parsed, names, columns)
+    function = _function(formula, tuple(names), tuple(columns))
     objective = CurveObjective(function, rows, x0 if box is None else box.clip(x0), settings, box)
     try:
         return _complete(fit(objective, count), formula, target)
@@ -107,26 +109,37 @@ def fit_curve(
         raise
 
 
-def _sort_names(formula: Formula, present: list[Any], target: str, start: Any) -> tuple[list[str], list[str]]:
+# One curve is often fitted to many groups or resamples, and on few rows preparing it is a fifth of the work.
+@lru_cache(maxsize=REMEMBERED_CURVES)
+def _variables(formula: str) -> tuple[str, ...]:
+    return tuple(parse(formula).variables)
+
+
+@lru_cache(maxsize=REMEMBERED_CURVES)
+def _function(formula: str, names: tuple[str, ...], columns: tuple[str, ...]) -> CurveFunction:
+    return CurveFunction(parse(formula), names, columns)
+
+
+def _sort_names(variables: tuple[str, ...], present: list[Any], target: str, start: Any) -> tuple[list[str], list[str]]:
     """The formula's names, as parameters and as columns."""
     if not hasattr(start, "keys") or not len(start):
         raise InputError("start must be a dict with a first value for each parameter")
     given = set(start.keys())
     if len(given) > MOST_PARAMETERS:
         raise InputError(f"start has {len(given):,} parameters; the limit is {MOST_PARAMETERS}")
-    if unknown := [name for name in formula.variables if name not in given and name not in present]:
+    if unknown := [name for name in variables if name not in given and name not in present]:
         raise InputError(
             f"the formula uses {listed(unknown)}, which is neither a column of data ({listed(present)}) "
             "nor a parameter in start"
         )
-    if unused := sorted(map(str, given - set(formula.variables))):
+    if unused := sorted(map(str, given - set(variables))):
         raise InputError(f"start names {listed(unused)}, which the formula does not use")
-    if both := [name for name in formula.variables if name in given and name in present]:
+    if both := [name for name in variables if name in given and name in present]:
         raise InputError(f"{listed(both)} is both a column of data and a parameter in start; rename one")
-    if not isinstance(target, str) or target in formula.variables:
+    if not isinstance(target, str) or target in variables:
         found = repr(target) if isinstance(target, str) else type(target).__name__
         raise InputError(f"target must name a column that the formula does not use; got {found}")
-    return [n for n in formula.variables if n in given], [n for n in formula.variables if n not in given]
+    return [n for n in variables if n in given], [n for n in variables if n not in given]
 
 
 def _read_rows(data: Any, names: list[str], target: str, weights: Any) -> Rows:
