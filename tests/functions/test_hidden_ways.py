@@ -96,6 +96,22 @@ def test_shifted_and_turned(form, turned, formula, start, least):
         assert least is None or result.fun - offset == pytest.approx(least, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", [2, 3, 7])
+def test_a_valley_that_bends_is_not_left_for_a_lower_one(seed):
+    """Every turn of a cluster of atoms is as low, and other clusters are lower."""
+
+    def energy(x):
+        gaps = x.reshape(-1, 1, 3) - x.reshape(-1, 3)
+        squares = np.sum(gaps**2, axis=2) + 1e9 * np.eye(40)
+        pulls = 12 * (squares**-4 - squares**-7)
+        return np.sum(squares**-6 / 2 - squares**-3), np.sum(pulls[..., None] * gaps, axis=1).ravel()
+
+    lattice = 1.05 * np.indices((4, 4, 4)).reshape(3, -1).T[:40].ravel()
+    start = lattice + 0.05 * np.random.default_rng(seed).standard_normal(120)
+    cluster = optimize.minimize(energy, start, jac=True, method="BFGS", tol=1e-9).x
+    assert diagnose(energy, cluster, jac=True).success
+
+
 @pytest.mark.parametrize("size", [2, 5, 20])
 def test_least_absolute_deviations_end_at_the_minimum(size):
     rng = np.random.default_rng(size)

@@ -1,5 +1,6 @@
 """Directions that the Hessian does not couple: all of them, or with many variables the few that matter."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -99,7 +100,10 @@ def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask, *, thor
     newton_budget = budget // 3 if objective.settings.rule is None and objective.arrival.iteration else 2 * budget
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
-    start = rng.standard_normal(free.size) * free + 10 * suspect
+    # Of many level directions, the one from the origin tells most: tails and plateaus lie along it.
+    outward = point.x * scale * free
+    outward *= 3 * math.sqrt(free.size) / (np.linalg.norm(outward) or 1.0)
+    start = rng.standard_normal(free.size) * free + 10 * suspect + outward
     # Finding the flattest direction takes about as many products as the descent took steps.
     least, most = (USUAL_SEARCH, LONGEST_SEARCH) if thorough else (budget, USUAL_SEARCH)
     search_budget = min(max(2 * objective.arrival.iteration, least), most)

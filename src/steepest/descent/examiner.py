@@ -12,7 +12,8 @@ from steepest.descent.loose_bounds import find_loose, release
 from steepest.descent.objective import Point
 from steepest.descent.restarts import KINK_RADIUS, look_around_bowl, look_around_kink
 from steepest.descent.runaways import endless_direction, is_at_pole, note_level_cone
-from steepest.descent.survey import MINIMA, Finding, Terrain, survey
+from steepest.descent.survey import survey
+from steepest.descent.terrain import MINIMA, Finding, Terrain
 from steepest.descent.verdict import Evidence, Stop
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import EPSILON, Mask
-from steepest.descent.survey import Finding, Terrain
+from steepest.descent.terrain import Finding, Terrain
 from steepest.descent.verdict import Evidence, Stop, Verdict
 
 if TYPE_CHECKING:

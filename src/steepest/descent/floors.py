@@ -1,11 +1,13 @@
 """The floor of a valley, to which a walk returns after each stride so that it does not climb the sides."""
 
+import math
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from steepest.arrays import Vector
 from steepest.descent.axes import Axes
+from steepest.descent.curvature import even_sizes
 from steepest.descent.line_search import search_line
 from steepest.descent.objective import Point
 from steepest.descent.quasi_newton import Pairs
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 NEWTON_STEPS = 8
+LEASH = 0.02
 FEWEST_STEPS, MOST_STEPS = 30, 300
 # A descent that can remove no more than this share of its height above the level has reached the floor.
 NEGLIGIBLE_SHARE = 0.02
@@ -58,7 +61,7 @@ class SearchedFloor:
     """Reached by L-BFGS steps, where the sides are too many to know. No step undoes the stride `across`."""
 
     def __init__(self, objective: "SmoothObjective", point: Point, scale: Vector, across: Vector | None = None) -> None:
-        self.objective = objective
+        self.objective, self.point, self.sizes = objective, point, even_sizes(objective, point)
         self.steepness = scale
         self.softness = objective.free(point) / scale**2
         self.along = np.zeros(scale.size) if across is None else across / np.linalg.norm(across * scale)
@@ -71,8 +74,15 @@ class SearchedFloor:
         across: Vector = self.softness * gradient - self.along.dot(gradient) * self.along
         return across
 
+    def _leash(self, stride: Vector) -> float:
+        """How far a descent may stray. A long stride that needs more has left a bent valley, perhaps for another."""
+        if not (self.along.any() and np.abs(stride / self.sizes).max() > 1e-2):
+            return math.inf
+        return LEASH * min(float(np.linalg.norm(lengths * self.steepness)) for lengths in (stride, self.sizes))
+
     def settle(self, here: Point, level: float, blur: float) -> tuple[Point, float]:
-        objective, values, slack = self.objective, [here.value], 0.0
+        objective, landing, values, slack = self.objective, here.x, [here.value], 0.0
+        leash = self._leash(landing - self.point.x)
         for count in range(1, self.most_steps + 1):
             if not (here.finite and here.value > level + blur):
                 return here, 0.0
@@ -83,6 +93,8 @@ class SearchedFloor:
                 return here, 0.0
             self.pairs.push(trial.point.x - here.x, trial.point.gradient - here.gradient)
             here, self.steps = trial.point, self.steps + 1
+            if np.linalg.norm((here.x - landing) * self.steepness) > leash:
+                return here, math.inf
             values.append(here.value)
             # No prediction can be trusted here, but the later half of the steps shows what more would gain.
             slack = values[count // 2] - here.value

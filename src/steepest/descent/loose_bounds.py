@@ -6,11 +6,12 @@ import numpy as np
 
 from steepest.arrays import Mask
 from steepest.descent.curvature import uneven
-from steepest.descent.survey import LOST_IN_NOISE, MOST_WALKED_AXES, Finding, Terrain
+from steepest.descent.terrain import LOST_IN_NOISE, Finding, Terrain
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
+MOST_RELEASED = 8
 # Shares of the variables' sizes.
 INWARD_STEP = 1e-2
 RELEASES = 1e-4, 1e-3, 1e-2, 0.1, 1.0
@@ -33,7 +34,7 @@ def release(objective: "SmoothObjective", finding: Finding, loose: Mask) -> None
     """Make a saddle of a minimum if the value falls as one of the `loose` variables leaves its bound."""
     point = finding.point
     inwards = objective.away_from_bounds(point, objective.sizes(point))
-    for index in np.flatnonzero(loose)[:MOST_WALKED_AXES]:
+    for index in np.flatnonzero(loose)[:MOST_RELEASED]:
         for share in RELEASES:
             x = point.x.copy()
             x[index] += share * inwards[index]

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Mask, Vector
-from steepest.descent.loose_bounds import INWARD_STEP
 from steepest.descent.objective import Point
-from steepest.descent.survey import Finding, Terrain
+from steepest.descent.terrain import Finding, Terrain
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 PAIRS_OF_STARTS = 2
-# Shares of the variables' sizes: how far the starts lie from a kink, and at most.
-KINK_RADIUS, LONGEST_RADIUS = 1e-3, 0.05
+# Shares of the variables' sizes: how far the starts lie from a kink, where nothing else tells, and at most.
+KINK_RADIUS, USUAL_RADIUS, LONGEST_RADIUS = 1e-3, 1e-2, 0.05
 MOST_EVALUATIONS = 20_000
 MOST_TRIALS = 30
 
@@ -24,7 +23,9 @@ MOST_TRIALS = 30
 def look_around_bowl(objective: "SmoothObjective", finding: Finding, loose: Mask) -> None:
     """Make a saddle of a doubtful minimum if a descent from its walls ends lower. `loose` variables move too."""
     point, sizes = finding.point, objective.sizes(finding.point)
-    radius = min(max(100 * finding.blur, INWARD_STEP if loose.any() else 1e-7), LONGEST_RADIUS)
+    # The blur says nothing of a valley's floor, nor of the variables on bounds.
+    least_radius = USUAL_RADIUS if loose.any() or finding.terrain is Terrain.VALLEY else 1e-7
+    radius = min(max(100 * finding.blur, least_radius), LONGEST_RADIUS)
     floor = finding.clearly_lower
     for start in _starts(objective, point, radius * sizes * (loose | objective.free(point))):
         for here in _descent(objective, start, radius * sizes, 30 + 2 * sizes.size, kinked=False):

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.descent.objective import Point
-from steepest.descent.survey import MINIMA, Finding, Terrain
+from steepest.descent.terrain import MINIMA, Finding, Terrain
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.descent.curvature import even_sizes
 from steepest.descent.floors import Floor, SearchedFloor
 from steepest.descent.objective import Point
 
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
 
 BISECTIONS = 14
 SHARES_OF_WAY_TO_ORIGIN = np.roll(np.arange(1, 17) / 8, -7)
-INWARD_STRIDES, INWARD_STEPS, SHRINKAGE = 24, 500, 0.25
+INWARD_STRIDES, INWARD_STEPS = 40, 500
+# The shares by which a walk inwards shrinks the point.
+SHORTEST_STRIDE, LONGEST_STRIDE = 0.03, 0.25
 
 
 class Ending(Enum):
@@ -42,7 +45,8 @@ class Walk:
         self, objective: "SmoothObjective", point: Point, direction: Vector, floor: Floor, noise: float
     ) -> None:
         self.objective, self.point, self.floor, self.noise = objective, point, floor, noise
-        self.sizes = np.maximum(objective.sizes(point), 0.1 * objective.scales.extent)
+        sizes = objective.sizes(point) if objective.dense else even_sizes(objective, point)
+        self.sizes = np.maximum(sizes, 0.1 * objective.scales.extent)
         self.lowest, self.width, self.seen_level = point, 0.0, 0.0
         self.ending = self._go(4 * direction / np.abs(direction / objective.resolution(point)).max())
         step, gain = self.lowest.x - point.x, point.value - self.lowest.value
@@ -93,7 +97,7 @@ class Walk:
         if not here.finite:
             return Ending.WALL if here.value == math.inf and self.width else Ending.UNDEFINED, here
         # A small or distant fall that the slope contradicts is rounding; any other is the far side of a dip.
-        plain = change < -1e6 * blur and distance < 30
+        plain = change < -1e6 * blur and distance < 1e3
         if plain or (change < -2 * blur and not -change <= float(here.gradient @ (here.x - point.x))):
             self.lowest = here
         elif change > 4 * blur + 10 * slack:
@@ -131,16 +135,21 @@ def walk_inwards(objective: "SmoothObjective", point: Point, scale: Vector, nois
     """
     sizes = objective.sizes(point)
     floor = SearchedFloor(objective, point, 1 / sizes if objective.dense else scale)
-    here = point
+    here, stride = point, LONGEST_STRIDE
     for _ in range(INWARD_STRIDES):
-        shrunk = objective.evaluate(objective.inside((1 - SHRINKAGE) * here.x))
+        shrunk = objective.evaluate(objective.inside((1 - stride) * here.x))
         blur = 1e3 * noise + 1e-8 * abs(shrunk.value - point.value)
-        last, here = here, floor.settle(shrunk, point.value - 2 * blur, blur)[0]
-        if here.finite and here.value < point.value - blur - objective.tolerance.enough(point):
-            return here
-        moved, stride = (np.linalg.norm((other.x - last.x) * floor.steepness) for other in (here, shrunk))
-        if not (here.value < point.value + 1e4 * blur and moved > 0.02 * stride and floor.steps < INWARD_STEPS):
+        there = floor.settle(shrunk, point.value, blur)[0]
+        lower = there.finite and there.value < point.value - blur - objective.tolerance.enough(point)
+        if lower or not there.value < point.value + 1e4 * blur:
+            # A long stride may have crossed a ridge, into a basin that says nothing of this one.
+            if (stride := stride / 2) < SHORTEST_STRIDE:
+                return there if lower else None
+            continue
+        moved, pushed = (np.linalg.norm((other.x - here.x) * floor.steepness) for other in (there, shrunk))
+        if not moved > 0.02 * pushed or floor.steps > INWARD_STEPS:
             break
+        here = there
     return None
 
 

@@ -12,7 +12,7 @@ from steepest.arrays import Matrix, Vector
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import make_settings
-from steepest.descent.survey import Terrain
+from steepest.descent.terrain import Terrain
 from steepest.errors import InputError, check_count
 from steepest.functions.curve import Curve, column_names, read_column, read_columns
 from steepest.functions.curve_search import fit
