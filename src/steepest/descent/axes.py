@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import lapack
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.curvature import hessian_times, measure_diagonal
@@ -73,9 +72,7 @@ def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
     scaled = matrix / scale / scale[:, None]
     if not abs(scaled.sum()) < 1e150:
         scaled = np.clip(np.nan_to_num(scaled), -1e150, 1e150)
-    # NumPy's wrapper takes longer than a small decomposition.
-    values, vectors, _ = lapack.dsyevd(scaled, lower=True)
-    return values, vectors
+    return np.linalg.eigh(scaled)
 
 
 def product_budget(size: int) -> int:

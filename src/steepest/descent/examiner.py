@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.descent.findings import describe
+from steepest.descent.explanations import describe
 from steepest.descent.gradient_check import find_gradient_error
 from steepest.descent.loose_bounds import find_loose, release
 from steepest.descent.objective import Point

@@ -26,14 +26,14 @@ def look_around_bowl(objective: "SmoothObjective", finding: Finding, loose: Mask
     # The blur says nothing of a valley's floor, nor of the variables on bounds.
     least_radius = USUAL_RADIUS if loose.any() or finding.terrain is Terrain.VALLEY else 1e-7
     radius = min(max(100 * finding.blur, least_radius), LONGEST_RADIUS)
-    floor = finding.clearly_lower
-    for start in _starts(objective, point, radius * sizes * (loose | objective.free(point))):
-        for here in _descent(objective, start, radius * sizes, 30 + 2 * sizes.size, kinked=False):
-            if here.value < floor and _is_way_down(objective, finding, here):
+    reach = radius * sizes
+    for start in _starts(objective, point, reach * (loose | objective.free(point))):
+        for here in _descent(objective, start, reach, 30 + 2 * sizes.size, kinked=False):
+            if (lower := here.value < finding.clearly_lower) and _is_way_down(objective, finding, here):
                 finding.terrain = Terrain.SADDLE
                 finding.note_lower(here)
                 return
-            if here.value >= floor and not 0.1 < np.abs((here.x - point.x) / sizes).max() / radius < 100:
+            if not (lower or 0.1 < np.abs((here.x - point.x) / reach).max() < 100):
                 break
 
 

@@ -18,7 +18,7 @@ from steepest.functions.curve import Curve, column_names, read_column, read_colu
 from steepest.functions.curve_search import fit
 from steepest.functions.inputs import listed, read_bounds, read_start
 from steepest.functions.least_squares import CurveObjective
-from steepest.functions.parser import parse
+from steepest.functions.parser import check_text, parse
 from steepest.functions.residuals import CurveFunction, Rows
 
 MOST_PARAMETERS = 500
@@ -89,8 +89,7 @@ def fit_curve(
     if unknown := sorted(options.keys() - _OPTIONS):
         raise InputError(f"fit_curve does not take {listed(unknown)}" + _HINTS.get(unknown[0], ""))
     settings, count = make_settings(**options), check_count("starts", starts)
-    variables = _variables(formula) if isinstance(formula, str) else tuple(parse(formula).variables)
-    names, columns = _sort_names(variables, column_names(data), target, start)
+    names, columns = _sort_names(_variables(check_text(formula)), column_names(data), target, start)
     x0 = read_start("start", start, names)
     if not (bounds is None or isinstance(bounds, Mapping)):
         raise InputError("bounds must be a dict of (lower, upper) pairs by the parameters' names")

@@ -20,9 +20,8 @@ class Differences:
 
     def __init__(self, size: int, bounds: Proximal | None) -> None:
         self.steps = [0.0] * size
-        unbounded = [math.inf] * size
         self.lower = [-math.inf] * size if bounds is None else bounds.lower.tolist()
-        self.upper = unbounded if bounds is None else bounds.upper.tolist()
+        self.upper = [math.inf] * size if bounds is None else bounds.upper.tolist()
 
     def gradient(
         self, objective: SmoothObjective, function: Callable[[Vector], float], x: Vector, value: float

@@ -55,13 +55,17 @@ class Formula(NamedTuple):
     variables: dict[str, Node]
 
 
-def parse(text: str) -> Formula:
-    """Read `text`, or raise an `InputError` that says where it goes wrong."""
+def check_text(text: object) -> str:
     if not isinstance(text, str):
         raise InputError(f"formula must be a string; got {type(text).__name__}")
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"formula is {len(text):,} characters long; the limit is {MOST_CHARACTERS:,}")
-    parser = _Parser(text)
+    return text
+
+
+def parse(text: str) -> Formula:
+    """Read `text`, or raise an `InputError` that says where it goes wrong."""
+    parser = _Parser(check_text(text))
     output = parser.sum()
     parser.expect("")
     names = sorted(parser.variables, key=_natural_order)
