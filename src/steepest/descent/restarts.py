@@ -95,7 +95,9 @@ def _weak_wolfe(objective: "SmoothObjective", here: Point, direction: Vector, *,
     """A lower point at which the slope has eased or turned, as it has just past a kink."""
     slope = float(here.gradient @ direction)
     low, high, length, lower = 0.0, math.inf, 1.0, None
-    for _ in range(MOST_TRIALS if -math.inf < slope < 0 else 0):
+    for _ in range(MOST_TRIALS):
+        if not 0.1 * objective.noise < -slope * length < math.inf:
+            break
         x = objective.inside(here.x + length * direction)
         trial = objective.evaluate_sharply(x) if kinked else objective.evaluate(x)
         if not (trial.finite and trial.value < here.value + 1e-4 * min(float(here.gradient @ (x - here.x)), 0.0)):

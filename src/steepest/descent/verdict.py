@@ -156,7 +156,9 @@ def _advise_on_rate(run: "Run", diagnosis: Diagnosis) -> str:
     if limit is None or settings.batch_size is not None:
         jittering = run.point.value > run.best.value
         return f"{'Lower lr or add a schedule' if jittering else 'Raise max_iter or lr'}, {otherwise}"
-    on_path = (settings.rule.stable_limit() or 0.0) / run.smoothness if run.smoothness else math.inf
+    # The gradient shown jumps at a bound or a kink of L1, which says nothing of the rate.
+    smooth = run.smoothness and run.objective.proximal is None
+    on_path = (settings.rule.stable_limit() or 0.0) / run.smoothness if smooth else math.inf
     if on_path < settings.lr < limit:
         advice = f"Try lr={_rounded_down(on_path / 2):g}, {otherwise}"
         return f"The path crossed steeper ground, where only rates below {on_path:.3g} are stable. {advice}"
