@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
 
 PAIRS_OF_STARTS = 2
-# Shares of the variables' sizes: how far the starts lie from a kink, where nothing else tells, and at most.
-KINK_RADIUS, USUAL_RADIUS, LONGEST_RADIUS = 1e-3, 1e-2, 0.05
+# Shares of the variables' sizes: how far the starts lie at least, from a kink, where nothing else tells, and at most.
+SHORTEST_RADIUS, KINK_RADIUS, USUAL_RADIUS, LONGEST_RADIUS = 1e-4, 1e-3, 1e-2, 0.15
 MOST_EVALUATIONS = 20_000
 MOST_TRIALS = 30
 
@@ -24,8 +24,8 @@ def look_around_bowl(objective: "SmoothObjective", finding: Finding, loose: Mask
     """Make a saddle of a doubtful minimum if a descent from its walls ends lower. `loose` variables move too."""
     point, sizes = finding.point, objective.sizes(finding.point)
     # The blur says nothing of a valley's floor, nor of the variables on bounds.
-    least_radius = USUAL_RADIUS if loose.any() or finding.terrain is Terrain.VALLEY else 1e-7
-    radius = min(max(100 * finding.blur, least_radius), LONGEST_RADIUS)
+    least_radius = USUAL_RADIUS if loose.any() or finding.terrain is Terrain.VALLEY else SHORTEST_RADIUS
+    radius = min(max(300 * finding.blur, least_radius), LONGEST_RADIUS)
     reach = radius * sizes
     for start in _starts(objective, point, reach * (loose | objective.free(point))):
         for here in _descent(objective, start, reach, 30 + 2 * sizes.size, kinked=False):
