@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.objective import Point
-from steepest.descent.scales import typical
+from steepest.descent.scales import sample_of, typical
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 STEP_FACTORS = 1.0, 1e-3, 1e3, 1e-6, 1e6, 1e-12, 1e12
 # Estimates of the diagonal from random probes scatter by about this factor when variables are coupled.
 SCATTER = 30.0
+LEAST_RELIABILITY = 0.4
 PROBES_IN_ROUNDS = 2, 2, 4, 8
 
 _UNEVEN = np.sin(2.7 * np.arange(1.0, 1010.0) ** 2)
@@ -25,12 +26,13 @@ _UNEVEN.flags.writeable = False
 def difference_hessian(objective: "SmoothObjective", point: Point, *, central: bool) -> Matrix:
     """The Hessian, from one gradient for each variable or, if `central`, two."""
     steps = objective.curvature_steps(point, central=central)
-    columns = np.zeros((steps.size, steps.size))
-    for index in range(steps.size):
-        measure = (
-            _central_column if central or (objective.scales.unsized[index] and not point.x[index]) else _forward_column
-        )
-        columns[index], steps[index] = measure(objective, point, index, steps[index])
+    if central:
+        columns, doubtful = np.zeros((steps.size, steps.size)), np.ones(steps.size, bool)
+    else:
+        columns, doubtful, taken = _forward_columns(objective, point, steps)
+        steps = np.where(doubtful, steps, taken)
+    for index in np.flatnonzero(doubtful).tolist():
+        columns[index], steps[index] = _central_column(objective, point, index, steps[index])
     columns[~np.isfinite(columns)] = 0.0
     # Each coupling was measured twice. The step that changed the value more was blurred less by rounding.
     weight = np.sqrt(np.abs(columns.diagonal())) * steps
@@ -49,15 +51,19 @@ def _shifted(objective: "SmoothObjective", point: Point, index: int, step: float
     return (near, taken) if near.finite else (point, 0.0)
 
 
-def _forward_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
-    """One gradient will do, unless rounding swamps its change or the value shows that it changed unevenly."""
-    near, taken = _shifted(objective, point, index, step)
-    change, slope = near.gradient - point.gradient, point.gradient[index]
-    surprise = near.value - point.value - (slope + 0.5 * change[index]) * taken
-    even = abs(surprise) <= 0.1 * (abs(change[index]) + abs(slope)) * abs(taken) + 1e3 * objective.rounding(point)
-    if taken and even and abs(change[index]) >= 100 * objective.precision * abs(slope):
-        return change / taken, abs(taken)
-    return _central_column(objective, point, index, step)
+def _forward_columns(objective: "SmoothObjective", point: Point, steps: Vector) -> tuple[Matrix, Mask, Vector]:
+    """Columns from one gradient each, those that rounding swamps or the value shows to be uneven, and the steps."""
+    positions = objective.inside(point.x + np.diag(steps))
+    taken = positions.diagonal() - point.x
+    # Where a variable has no size yet, its step is a guess that only central differences can correct.
+    wanted = (taken != 0) & ~(objective.scales.unsized & (point.x == 0))
+    nears = [objective.evaluate(x) if is_wanted else point for x, is_wanted in zip(positions, wanted, strict=True)]
+    changes = np.array([near.gradient for near in nears]) - point.gradient
+    change, slope = changes.diagonal(), np.abs(point.gradient)
+    surprise = np.array([near.value for near in nears]) - point.value - (point.gradient + 0.5 * change) * taken
+    even = np.abs(surprise) <= 0.1 * (np.abs(change) + slope) * taken + 1e3 * objective.rounding(point)
+    clear = (np.abs(change) >= 100 * objective.precision * slope) & np.isfinite(changes.sum(axis=1))
+    return changes / taken[:, None], ~(wanted & even & clear), taken
 
 
 def _central_column(objective: "SmoothObjective", point: Point, index: int, step: float) -> tuple[Vector, float]:
@@ -96,8 +102,12 @@ class Diagonal(NamedTuple):
 def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.Generator) -> Diagonal:
     """Equilibrate the Hessian with a few random probes (Bradley and Murray, 2011).
 
-    Differences within the scatter of the estimate are ignored, so that a well-scaled function is left alone.
+    Differences within the scatter of the estimate count only as far as separate probes agree on them, so that
+    a well-scaled function is left alone.
     """
+    # L-BFGS treats like variables as one, and an error in their scales would part them.
+    slopes = sample_of(point.gradient)
+    in_lockstep = 2 * np.unique(slopes).size <= slopes.size
     lengths = even_sizes(objective, point)
     for count in PROBES_IN_ROUNDS:
         energies = np.array([_probe_energies(objective, point, lengths, rng) for _ in range(count)])
@@ -112,11 +122,13 @@ def measure_diagonal(objective: "SmoothObjective", point: Point, rng: np.random.
             return Diagonal(np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect)
         ordinary = (energy > usual / SCATTER) & (energy < usual * SCATTER)
         settled = _nearly_all(ordinary)
+        reliability = 0.0 if in_lockstep else _reliability(energies)
         if settled:
             # A low reading is most often terms that cancelled.
-            energy = np.where(ordinary | ((energy < usual) & ~faint), usual, energy)
+            believed = usual * np.maximum(energy / usual, 1 / SCATTER) ** reliability if reliability else usual
+            energy = np.where(ordinary | ((energy < usual) & ~faint), believed, energy)
         sizes = np.where(energy > 1e-12 * usual, energy, usual) / lengths**2
-        if settled and energy.max() < 1e3 * usual:
+        if settled and not reliability and energy.max() < 1e3 * usual:
             break
         lengths = np.sqrt(usual / sizes)
     return Diagonal(sizes, suspect)
@@ -128,6 +140,17 @@ def _probe_energies(objective: "SmoothObjective", point: Point, lengths: Vector,
     weights = rng.random(lengths.size) - 0.5
     weights += np.copysign(0.75, weights)
     return hessian_times(objective, point, lengths * weights, lengths) * lengths / weights
+
+
+def _reliability(energies: Matrix) -> float:
+    """The share of the spread in the log readings that is real, from the correlation of two halves of them."""
+    readings = np.abs(sample_of(energies.T)) + 1e-300
+    halves = np.log([readings[:, ::2].mean(axis=1), readings[:, 1::2].mean(axis=1)])
+    halves -= halves.mean(axis=1)[:, None]
+    (first, both), (_, second) = halves @ halves.T
+    correlation = both / np.sqrt(first * second) - len(readings) ** -0.5
+    reliability = float(2 * correlation / (1 + correlation))
+    return reliability if correlation > 0 and reliability > LEAST_RELIABILITY else 0.0
 
 
 def _nearly_all(chosen: Mask) -> bool:
@@ -152,15 +175,17 @@ def uneven(size: int) -> Vector:
 
 def hessian_times(objective: "SmoothObjective", point: Point, vector: Vector, lengths: Vector) -> Vector:
     """The Hessian times `vector`, from one gradient a small fraction of `lengths` away."""
-    reach = float(np.abs(vector / lengths).max())
+    shares = vector / lengths
+    reach = float(max(shares.max(), -shares.min()))
     if not reach:
         return np.zeros(vector.size)
     step = objective.curvature_fraction(central=False) / reach
-    wanted = point.x + step * vector
+    wanted = np.multiply(vector, step, out=shares)
+    wanted += point.x
     x = objective.inside(wanted)
     change = objective.evaluate(x).gradient - point.gradient
     if x is not wanted and not np.array_equal(x, wanted):
         # What a bound cut off is measured in the opposite direction.
         change -= objective.evaluate(objective.inside(point.x + (x - wanted))).gradient - point.gradient
-    change /= step
+    change *= 1 / step
     return change if math.isfinite(change.sum()) else np.nan_to_num(change, posinf=0.0, neginf=0.0)

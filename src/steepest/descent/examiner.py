@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.descent.findings import describe
+from steepest.descent.explanations import describe
 from steepest.descent.gradient_check import find_gradient_error
+from steepest.descent.loose_bounds import find_loose, release
 from steepest.descent.objective import Point
-from steepest.descent.runaways import endless_direction, is_at_pole
-from steepest.descent.survey import Finding, Terrain, survey
+from steepest.descent.restarts import KINK_RADIUS, look_around_bowl, look_around_kink
+from steepest.descent.runaways import endless_direction, is_at_pole, note_level_cone
+from steepest.descent.survey import survey
+from steepest.descent.terrain import MINIMA, Finding, Terrain
 from steepest.descent.verdict import Evidence, Stop
 
 if TYPE_CHECKING:
     from steepest.descent.driver import Run
     from steepest.descent.smooth import SmoothObjective
 
-MOST_ESCAPES = 40
+MOST_ESCAPES, MOST_KINK_SEARCHES = 40, 8
+_AT_KINKS = Terrain.SLOPE, Terrain.SADDLE, Terrain.KINK, Terrain.POINTED_BOWL
 _AT_POLES = Terrain.SLOPE, Terrain.SADDLE, Terrain.PLATEAU, Terrain.JUMP, Terrain.EDGE
 
 
@@ -28,7 +32,7 @@ class Examiner:
 
     def __init__(self, objective: "SmoothObjective") -> None:
         self.objective = objective
-        self.escapes = 0
+        self.escapes = self.kink_searches = 0
         self.last: Finding | None = None
 
     def has_settled(self, point: Point) -> bool:
@@ -81,8 +85,33 @@ class Examiner:
                     error = find_gradient_error(objective, point)
             if error:
                 finding.terrain, finding.detail, finding.lower = Terrain.WRONG_GRADIENT, error, None
+            if stuck and finding.terrain in _AT_KINKS:
+                self._follow_kinks(finding)
+            if finding.terrain in MINIMA:
+                self._challenge(finding)
         self.last = finding
         return finding
+
+    def _follow_kinks(self, finding: Finding) -> None:
+        """Try descents that kinks do not stop, where the run's own steps have ended or only creep."""
+        objective, lower = self.objective, finding.lower
+        if not objective.dense or finding.step.size == 1 or self.kink_searches >= MOST_KINK_SEARCHES:
+            return
+        step = 0.0 if lower is None else np.abs((lower.x - finding.point.x) / objective.sizes(lower)).max()
+        if lower is None or (self.escapes and step < KINK_RADIUS):
+            self.kink_searches += 1
+            look_around_kink(objective, finding)
+
+    def _challenge(self, finding: Finding) -> None:
+        """Look for what a survey misses at a minimum that curvature alone has not shown."""
+        objective = self.objective
+        if finding.terrain is Terrain.BOWL and not finding.regular:
+            note_level_cone(objective, finding)
+        if doubtful := (loose := find_loose(objective, finding)).any():
+            release(objective, finding, loose)
+        doubtful |= not finding.regular and loose.size > 1
+        if doubtful and objective.dense and finding.terrain in (Terrain.BOWL, Terrain.VALLEY):
+            look_around_bowl(objective, finding, loose)
 
     def evidence(self, run: "Run") -> Evidence:
         stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0

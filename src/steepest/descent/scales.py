@@ -1,10 +1,11 @@
 """How large each variable is: the yardstick that makes steps and tolerances independent of its units."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from steepest.arrays import Vector
+from steepest.arrays import Array, Vector
 from steepest.descent.objective import Point
 
 NEGLIGIBLE_STEP = 1e-9
@@ -12,23 +13,44 @@ NEGLIGIBLE_STEP = 1e-9
 LARGEST_EXTENT = 1e3
 
 
+def sample_of(values: Array) -> Array:
+    """At most a thousand rows, at an odd spacing so that alternating kinds of variable are both met."""
+    return values[:: len(values) // 1000 * 2 + 1]
+
+
 def typical(values: Vector) -> float:
     """The median of the positive values, from a sample of them; 0 if there are none."""
-    sample = values[:: values.size // 1000 * 2 + 1]
+    sample = sample_of(values)
     positive = np.sort(sample[sample > 0] if sample.any() else values[values > 0])
     return float(positive[positive.size // 2]) if positive.size else 0.0
+
+
+def _longest(short: Vector, long: Vector, is_modest: Callable[[Vector], bool]) -> Vector:
+    """Lengths between `short` and `long` over which the value changes modestly, by bisecting their logarithms.
+
+    On a tail or in a flat bowl a variable has no curvature to speak of, and yet matters greatly further out.
+    """
+    if is_modest(long):
+        return long
+    while (long > 3 * short).any():
+        middle = np.sqrt(short) * np.sqrt(long)
+        short, long = (middle, long) if is_modest(middle) else (short, middle)
+    return short
 
 
 class Scales:
     """`extent` is the largest that each variable has been. One that starts at zero is `unsized` until its
     curvature has given it a `measured_size`. Near zero, `least_size` and `least_step` stand in for its own.
+    No measured size exceeds the `widths` of the bounds.
     """
 
-    def __init__(self, start: Vector) -> None:
+    def __init__(self, start: Vector, widths: Vector | float) -> None:
+        self._widths = widths
         self.extent = np.abs(start)
         self.unsized = start == 0
         self.measured_size = np.zeros(start.size)
-        self.value_at_doubling = math.nan
+        self.milestones: list[tuple[float, float]] = []
+        self._first_size = np.maximum(self.extent, 1.0)
         self._doubled = 2 * self.extent
         self._set_floors()
 
@@ -47,18 +69,24 @@ class Scales:
         np.maximum(self.extent, size, out=self.extent)
         if not np.count_nonzero(size > self._doubled):
             return False
-        self._doubled, self.value_at_doubling = 2 * self.extent, value
+        self._doubled = 2 * self.extent
+        self.milestones.append((float((size / self._first_size).max()), value))
         self._set_floors()
         return True
 
-    def learn(self, point: Point, curvatures: Vector, fall: float | None, rounding: float) -> bool:
+    def value_halfway(self, x: Vector) -> float:
+        """The value when the run had last grown no more than half as much as it has at `x`; inf if unknown."""
+        half = 0.5 * float(np.abs(x / self._first_size).max())
+        return next((value for growth, value in reversed(self.milestones) if growth <= half), math.inf)
+
+    def learn(
+        self, point: Point, curvatures: Vector, fall: float | None, rounding: float, value: Callable[[Vector], float]
+    ) -> bool:
         """Give each unsized variable the size at which it matters as much as the others.
 
         `fall` is the run's so far. Returns whether a size is so far from the one assumed that differences
         should be taken again.
         """
-        if not self.unsized.any():
-            return False
         slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
         energy = typical(sizes**2 * curvatures + sizes * slopes)
         falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
@@ -70,6 +98,15 @@ class Scales:
         if not energy > 1e3 * rounding:
             lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
         learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
+        lengths = np.minimum(lengths, self._widths)
+        assumed = np.where(self.extent > 0, self.extent, 1.0)
+        if (far := learnt & (lengths > 100 * assumed)).any():
+            most_change = 1e3 * max(energy, 1e3 * rounding) * far.sum()
+
+            def is_modest(trial: Vector) -> bool:
+                return all(abs(value(point.x + side * trial) - point.value) < most_change for side in (1, -1))
+
+            lengths[far] = _longest(np.where(far, assumed, 0.0), np.where(far, lengths, 0.0), is_modest)[far]
         surprising = learnt & (np.abs(np.log10(lengths / self.at(point.x))) > 2.5)
         self.measured_size[learnt] = lengths[learnt]
         self.unsized &= surprising | ~learnt
