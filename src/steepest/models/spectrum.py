@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.descent.krylov import lanczos
+from steepest.descent.krylov import ritz_values
 from steepest.descent.metric import Factor
 from steepest.models.curvature import Curvature
 from steepest.rows.hessians import product_sums
@@ -42,12 +42,11 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
 
 def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector, steps: int = POWER_STEPS) -> float:
     """A few Lanczos steps, which approach it from below."""
-    top = start / (np.linalg.norm(start) or 1.0)
     if steps > 1:
-        top = lanczos(lambda vector: np.nan_to_num(multiply(vector)), start, min(steps - 1, start.size))[1](-1)
+        return max(float(ritz_values(lambda vector: np.nan_to_num(multiply(vector)), start, steps)[-1]), 0.0)
     # |Hv|² / vᵀHv is half a step further on than vᵀHv.
-    image = np.nan_to_num(multiply(top))
-    return float(image @ image / (top @ image)) if top @ image > 0 else 0.0
+    image = np.nan_to_num(multiply(start))
+    return float(image @ image / (start @ image)) if start @ image > 0 else 0.0
 
 
 def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:
