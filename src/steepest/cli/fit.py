@@ -40,12 +40,11 @@ _model_flags = together(
         click.option("--no-intercept", is_flag=True, help="Fit no intercept."),
         click.option("--reduction", type=click.Choice(["mean", "sum"]), help="How rows' losses are combined."),
         click.option("--n-jobs", type=int, help="The number of threads."),
-        click.option("--device", default="cpu", metavar="NAME", help="cpu (default), cuda, or a GPU such as cuda:1."),
     ]
 )
 _NOT_FOR_CURVES = (
     *("model", "features", "drop", "categorical", "case", "offset", "alpha", "inverse_alpha", "l1_ratio"),
-    *("cv", "penalty_weights", "class_weight", "no_intercept", "reduction", "n_jobs", "device"),
+    *("cv", "penalty_weights", "class_weight", "no_intercept", "reduction", "n_jobs"),
 )
 
 

@@ -13,7 +13,6 @@ from steepest.cli.training import Trained, train_model
 from steepest.descent.inference import Summary
 from steepest.descent.settings import make_settings
 from steepest.errors import InputError
-from steepest.models.device import choose_device
 from steepest.tables.blocks import Blocks
 from steepest.tables.choices import Choices
 from steepest.tables.dataset import prepare
@@ -27,7 +26,6 @@ from steepest.tables.names import counted, is_number, listing, quoted
 
 def fit_model(file: str, flags: Flags) -> Fit:
     settings = make_settings(**descent_arguments(flags))
-    choose_device(flags["device"], None, settings)  # Before a long read.
     blocks, choices = _read(file, flags)
     data = prepare(blocks, choices, flags["model"], flags["holdout"], settings.seed)
     plan, column_notes = learn_plan(data, choices)

@@ -21,7 +21,6 @@ from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
 from steepest.errors import InputError, check_number
-from steepest.models.device import choose_device
 from steepest.models.inputs import as_alpha
 from steepest.models.path import cross_validate, random_splits
 from steepest.models.penalty import Penalty
@@ -56,7 +55,7 @@ class Trained:
 
 def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Trained:
     with np.errstate(all="ignore"), single_threaded_blas():
-        problem = _problem(design, data, plan, settings, flags)
+        problem = _problem(design, data, plan, settings.seed, flags)
         start, penalty = _start(problem, plan, flags), _penalty(plan, flags)
         alpha = _alpha(data, problem.totals.weight, flags)
         if alpha is None:
@@ -70,23 +69,18 @@ def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, f
     return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
 
 
-def _problem(design: Design, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Problem:
+def _problem(design: Design, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
     target, threads = data.target, count_threads(flags["n_jobs"])
     loss = loss_of_classes(len(target.labels)) if target.classes else Loss(_LOSSES[target.model])
     if flags["offset"] is not None and loss.width > 1:
         raise InputError("--offset cannot be used with more than two classes")
-    device = choose_device(flags["device"], design[0][0], settings)
-    rows: Rows
-    if device.gpu:
-        from steepest.models.on_gpu import send_pieces
-
-        rows = send_pieces(design, device.number)
-    elif len(design) == 1:
-        rows = rows_of(*design[0], threads, loss.width)
-    else:
-        rows = ShelvedRows(design, threads, data.blocks.budget.working)
+    rows: Rows = (
+        rows_of(*design[0], threads, loss.width)
+        if len(design) == 1
+        else ShelvedRows(design, threads, data.blocks.budget.working)
+    )
     rows = weigh_classes(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
-    return Problem.survey(rows, loss, not flags["no_intercept"], plan.features, settings.seed)
+    return Problem.survey(rows, loss, not flags["no_intercept"], plan.features, seed)
 
 
 def _class_weight(classes: Categorical | None, text: str | None) -> str | dict[str, float] | None:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from steepest.descent.result import Result
 
 _NAMED_ALIKE = (
-    *("batch_size", "bounds", "cv", "device", "ftol", "gtol", "lr", "max_iter", "method", "n_jobs"),
+    *("batch_size", "bounds", "cv", "ftol", "gtol", "lr", "max_iter", "method", "n_jobs"),
     *("schedule", "start", "starts", "tol"),
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _NAMED_ALIKE}

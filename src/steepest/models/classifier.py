@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from steepest.arrays import Array, Matrix, Vector, to_host
+from steepest.arrays import Array, Matrix, Vector
 from steepest.errors import InputError
 from steepest.models import inputs, links, prediction
 from steepest.models.estimator import LinearModel
@@ -58,7 +58,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         """One more epoch, on these rows. The first call needs `classes` if its `y` lacks any of them."""
         known = getattr(self, "classes_", None)
         if classes is not None:
-            classes = find_classes(np.asarray(to_host(classes)))
+            classes = find_classes(np.asarray(classes))
             if known is not None and not np.array_equal(classes, known):
                 raise InputError(f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}")
         if isinstance(self.class_weight, str):

@@ -35,12 +35,12 @@ class Costs:
         self.filled = rows.entries / max(rows.n_rows, 1)
         per_entry = (1.2 if rows.sparse else 0.35) * (1 if self.width == 1 else 2 + 0.15 * self.width)
         self.row = 3.0 * self.width + per_entry * self.filled
-        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row / rows.speed + 20.0 * problem.size
+        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row + 20.0 * problem.size
 
     def plan(self, columns: int, joint: bool, growth: float = 1.0, shared: bool = False) -> Plan:
         """The cost of such a Hessian, from a sample `growth` times the usual size."""
         rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
-        enough = max(500 * side, 30_000) * rows.sample_scale
+        enough = max(500 * side, 30_000)
         wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, enough), 8 * columns, 2000)
         share = wanted / max(rows.n_rows, 1)
         most = rows.sample_bytes / max(rows.nbytes, 1)
@@ -54,13 +54,13 @@ class Costs:
             # A sample serves rare columns badly, so take every row where that costs only a few passes.
             share = 1.0 if products < 2.5 * self.row and joint else share
         copies = 1 if joint or shared else self.width
-        cost = share * rows.n_rows * (self.row + copies * products) / rows.speed
+        cost = share * rows.n_rows * (self.row + copies * products)
         cost += copies * side**2 * (side / 90 + 15)
         return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD, shared)
 
     def low_rank(self, rank: int) -> Plan:
         plan = self.plan(0, False)
-        return plan._replace(rank=rank, cost=plan.cost + self.rows.entries * (1 + rank / 15) / self.rows.speed)
+        return plan._replace(rank=rank, cost=plan.cost + self.rows.entries * (1 + rank / 15))
 
     def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:
         """The most curvature over `columns` columns that `budget` buys: all of them, or up to `widest`."""

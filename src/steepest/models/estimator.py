@@ -12,20 +12,19 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from steepest.arrays import Array, Matrix, Vector, to_host
+from steepest.arrays import Array, Matrix, Vector
 from steepest.descent.inference import Summary
 from steepest.descent.result import Result
 from steepest.descent.settings import Settings
 from steepest.errors import InputError
 from steepest.models import inputs
-from steepest.models.device import Device, choose_device
 from steepest.models.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.models.named import RuleObjective
 from steepest.models.parameters import Parameters
 from steepest.models.path import PenaltyPath, candidate_alphas, cross_validate
 from steepest.models.prediction import predict_rows
 from steepest.models.problem import Problem
-from steepest.models.sources import local_rows
+from steepest.models.sources import NO_BATCHES_ON_DASK, local_rows
 from steepest.models.standard_errors import summarise
 from steepest.models.targets import Coding
 from steepest.models.training import train
@@ -48,7 +47,7 @@ class LinearModel(Parameters):
         offset: Any = None,
         feature_names: Sequence[str] | None = None,
     ) -> Self:
-        """Train on `X` of shape (rows, columns): dense, sparse, a `np.memmap`, Dask data, or an array on a GPU.
+        """Train on `X` of shape (rows, columns): dense, sparse, a `np.memmap`, or a Dask array or frame.
 
         `offset` is added to each row's score. `feature_names` names the columns of an array in messages and
         in `summary()`. Any verdict but `minimum` raises a `ConvergenceWarning`. If the input is refused, the
@@ -152,8 +151,9 @@ class LinearModel(Parameters):
         classes: Array | None = None,
         reset: bool = True,
     ) -> Problem:
-        device = choose_device(self.device, X, settings)
-        rows, loss = self._rows(X, y, weights, offset, classes, reset, device)
+        if settings.batch_size and inputs.is_lazy(X):
+            raise InputError(NO_BATCHES_ON_DASK)
+        rows, loss = self._rows(X, y, weights, offset, classes, reset)
         if names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
         if names is not None and len(names) != rows.n_columns:
@@ -162,11 +162,7 @@ class LinearModel(Parameters):
             rows, loss, bool(self.fit_intercept), None if names is None else list(map(str, names)), settings.seed
         )
 
-    def _rows(
-        self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool, device: Device
-    ) -> tuple[Rows, Loss]:
-        if not device.gpu:
-            X, y, weights, offset = map(to_host, (X, y, weights, offset))
+    def _rows(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool) -> tuple[Rows, Loss]:
         X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
         rows: Rows
@@ -174,10 +170,6 @@ class LinearModel(Parameters):
             from steepest.models.on_dask import cluster_rows
 
             rows, loss = cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
-        elif device.gpu:
-            from steepest.models.on_gpu import gpu_rows
-
-            rows, loss = gpu_rows(X, y, weights, offset, coding, device.number)
         else:
             rows, loss = local_rows(X, y, weights, offset, coding, threads)
         if offset is not None and loss.width > 1:
@@ -208,8 +200,8 @@ class LinearModel(Parameters):
     def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None) -> Self:
         with self._transaction():
             settings = self._settings()
-            in_batches = replace(settings, batch_size=AUTO_BATCH_SIZE)
-            choose_device(self.device, X, in_batches)
+            if inputs.is_lazy(X):
+                raise InputError(NO_BATCHES_ON_DASK)
             if settings.rule is None:
                 settings = self._settings(batch_size=AUTO_BATCH_SIZE)
             fitted = hasattr(self, "coef_")
@@ -230,7 +222,6 @@ class LinearModel(Parameters):
         """`result_` with its objective back, in the user's coordinates. A model keeps no data of its own."""
         self._check_fitted()
         model = copy(self)
-        model.device = "auto"
         with model._transaction():
             settings = self._settings(method="gd", lr=1.0)
             classes = getattr(self, "classes_", None)
@@ -255,7 +246,6 @@ class LinearModel(Parameters):
     def _predict(self, X: Any, offset: Any, finish: Callable[[Matrix], Array]) -> Array:
         """`finish` applied to the scores of each block of rows."""
         self._check_fitted()
-        device = choose_device("auto", X)
         X = inputs.as_matrix(self, X, reset=False)
         weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
         predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
@@ -264,10 +254,5 @@ class LinearModel(Parameters):
 
             lazy: Array = predict_lazily(X, offset, predictor, finish)
             return lazy
-        if device.gpu:
-            from steepest.models.on_gpu import predict_on_gpu
-
-            there: Array = predict_on_gpu(X, offset, predictor, finish)
-            return there
-        offset = inputs.as_row_numbers("offset", to_host(offset), X.shape[0])
+        offset = inputs.as_row_numbers("offset", offset, X.shape[0])
         return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs))

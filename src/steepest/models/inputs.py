@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from steepest.arrays import Array, Vector, library_of, on_gpu, to_host
+from steepest.arrays import Array, Vector
 from steepest.errors import InputError, check_number
 from steepest.rows.streamed import float_type
 
@@ -24,24 +24,22 @@ def is_lazy(data: Any) -> bool:
 
 def gathered(*vectors: Any) -> list[Any]:
     """`vectors` in this process's memory, for scikit-learn's metrics."""
-    return [vector.compute() if is_lazy(vector) else to_host(vector) for vector in vectors]
+    return [vector.compute() if is_lazy(vector) else vector for vector in vectors]
 
 
 def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
-    """An array or CSR matrix of numbers, or Dask or GPU data. Records the columns on `estimator`, or checks them.
+    """An array or CSR matrix of numbers, or Dask data. Records the columns on `estimator`, or checks them.
 
     NaN and inf are left for the first pass over the rows to find.
     """
     unnamed = not hasattr(estimator, "feature_names_in_")
-    if on_gpu(X) and not (X.ndim == 2 and min(X.shape)):
-        raise InputError(f"X cannot be used: it must have rows and columns; got shape {tuple(X.shape)}")
-    ready, plain_frame = _is_plain(X) or on_gpu(X), _is_plain_frame(X)
+    ready, plain_frame = _is_plain(X), _is_plain_frame(X)
     if ready and unnamed and (reset or X.shape[1] == estimator.n_features_in_):
         estimator.n_features_in_ = X.shape[1]
         return X
     from sklearn.utils.validation import validate_data
 
-    columns = _columns_of_lazy(X) if is_lazy(X) else np.empty((1, X.shape[1])) if on_gpu(X) else X
+    columns = _columns_of_lazy(X) if is_lazy(X) else X
     with _refusing(columns):
         if not (ready or plain_frame or is_lazy(X)):
             return validate_data(estimator, X, reset=reset, **_conversion(X))
@@ -131,7 +129,7 @@ def as_column(name: str, values: Any, n_rows: int) -> Array:
     """One value per row, of any type."""
     if sparse.issparse(values) or np.ma.is_masked(values):
         raise InputError(f"{name} must be a plain array, not sparse or masked")
-    column: Array = library_of(values).asarray(values)
+    column: Array = np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1 and name == "y":
         from sklearn.exceptions import DataConversionWarning
 
@@ -154,7 +152,7 @@ def as_numbers(
     try:
         if np.iscomplexobj(values):
             raise ValueError("Complex data not supported")
-        numbers: Vector = library_of(values).ascontiguousarray(values, dtype=np.float64)
+        numbers: Vector = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from error
     least, most = (float(numbers.min()), float(numbers.max())) if numbers.size else (np.inf, -np.inf)

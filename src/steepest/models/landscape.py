@@ -78,7 +78,7 @@ def _plane_sums(block: Block, loss: Loss, predictors: list[Predictor], mixes: Ma
     step = max(SCORES_AT_ONCE // loss.width, 1)
     with np.errstate(all="ignore"):
         for low in range(0, block.n_rows, step):
-            part = block.part(low, min(low + step, block.n_rows)).on_host()
+            part = block.part(low, min(low + step, block.n_rows))
             moves = [part.X.multiply(each.weights, each.centre, each.intercept) for each in predictors[1:]]
             layers = np.reshape([part.scores(predictors[0]), *moves], (len(predictors), -1))
             scores, residuals, curvatures = np.empty((3, part.n_rows, loss.width))
@@ -113,9 +113,9 @@ def score_rows(objective: LinearObjective, x: Vector, most: int) -> Scored:
 def _score_some(
     block: Block, predictor: Predictor, share: float
 ) -> tuple[list[Vector], list[Vector], list[Matrix], list[Vector]]:
-    chances = block.X.generator([block.first_row]).random(block.n_rows)
+    chances = np.random.default_rng([block.first_row]).random(block.n_rows)
     rows = np.flatnonzero((chances < share) & (block.row_weights() > 0))
-    some = block.take(rows, block.X.xp.ones(rows.size)).on_host()
+    some = block.take(rows, np.ones(rows.size))
     alone = block.X.n_columns == 1 and not block.offset.size
     column = some.X.dense(Columns.plain(np.arange(1), 1))[:, 0] if alone else np.empty(0)
     return [some.y], [some.weights], [some.scores(predictor)], [column]

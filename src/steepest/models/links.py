@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector, library_of, to_host
+from steepest.arrays import Array, Matrix, Vector
 
 
 def mean_of(model: str, scores: Vector) -> Vector:
@@ -22,20 +22,13 @@ def likeliest(scores: Matrix) -> Array:
 
 
 def likeliest_class(classes: Array, scores: Matrix) -> Array:
-    """A GPU holds only numbers, so other labels come back to the host."""
-    places = likeliest(scores)
-    labels: Array = (
-        library_of(places).asarray(classes)[places] if classes.dtype.kind in "biuf" else classes[to_host(places)]
-    )
-    return labels
+    return np.asarray(classes[likeliest(scores)])
 
 
 def log_probabilities(scores: Matrix) -> Matrix:
     """One column a class. A single column of scores is the second class's against the first."""
     if scores.shape[1] == 1:
-        both = np.concatenate([-scores.T, scores.T])
-        logs: Matrix = (np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T
-        return logs
-    shifted: Matrix = scores - scores.max(axis=1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return shifted
+        both = scores.T * np.array([[-1.0], [1.0]])
+        return np.asarray((np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T)
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))

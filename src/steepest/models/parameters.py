@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
-from steepest.arrays import Vector, on_gpu, to_host
+from steepest.arrays import Vector
 from steepest.descent.settings import Settings, make_settings
 from steepest.errors import InputError, check_count
 from steepest.functions.inputs import read_bounds
@@ -46,7 +46,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     reduction: str = "mean"
     random_state: Any = None
     n_jobs: int | None = None
-    device: Any = "auto"
     callback: Callable[[Any], object] | None = None
     progress: bool = False
 
@@ -83,7 +82,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         from sklearn.model_selection import check_cv
 
         try:
-            X, y = np.empty((len(X), 0)) if on_gpu(X) else X, to_host(y)
             pairs = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
             splits = given_splits(problem.rows.n_rows, pairs)
         except (IndexError, TypeError, ValueError) as error:
@@ -99,7 +97,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
             intercept = self.intercept_ if intercept is None and problem.fit_intercept else intercept
         if weights is None and intercept is None:
             return None
-        weights, intercept = to_host(weights), to_host(intercept)
         if intercept is not None and not problem.fit_intercept:
             raise InputError("intercept_init cannot be used with fit_intercept=False")
         width, count = problem.loss.width, problem.rows.n_columns

@@ -125,13 +125,13 @@ def given_splits(n_rows: int, pairs: Sequence[tuple[Array, Array]]) -> list[Spli
 
 
 def _dealt(block: Block, count: int, seed: int, by_class: bool, fold: int, held: bool) -> Block:
-    order = block.X.generator([seed, block.first_row]).permutation(block.n_rows)
+    order = np.random.default_rng([seed, block.first_row]).permutation(block.n_rows)
     if by_class:
         order = order[block.y[order].astype(np.uint16).argsort(kind="stable")]
-    factors = block.X.xp.full(block.n_rows, float(not held))
+    factors = np.full(block.n_rows, float(not held))
     factors[order[(fold - block.first_row) % count :: count]] = held
     return block.reweighted(factors)
 
 
 def _counted(block: Block, counts: Array) -> Block:
-    return block.reweighted(block.X.xp.asarray(counts[block.first_row : block.first_row + block.n_rows]))
+    return block.reweighted(counts[block.first_row : block.first_row + block.n_rows])

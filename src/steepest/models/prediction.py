@@ -1,17 +1,15 @@
 """Scores for new rows, and the compiled ways to read them."""
 
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector, library_of, on_gpu
+from steepest.arrays import Array, Matrix, Vector
 from steepest.models.problem import check_values
 from steepest.models.sources import rows_of
-from steepest.rows import losses
 from steepest.rows.block import ABSENT, Block, Predictor
+from steepest.rows.losses import apply_mean, fill_probabilities
 from steepest.rows.threads import single_threaded_blas
 
 
@@ -38,15 +36,11 @@ def predict_rows(
 
 
 def means(tag: int, scores: Matrix) -> Vector:
-    _kernels_for(scores).apply_mean(tag, scores.ravel())
+    apply_mean(tag, scores.ravel())
     return scores.ravel()
 
 
 def class_probabilities(scores: Matrix) -> Matrix:
-    out: Matrix = library_of(scores).empty((len(scores), max(scores.shape[1], 2)))
-    _kernels_for(scores).fill_probabilities(scores, out)
+    out = np.empty((len(scores), max(scores.shape[1], 2)))
+    fill_probabilities(scores, out)
     return out
-
-
-def _kernels_for(scores: Matrix) -> ModuleType:
-    return import_module("steepest.rows.gpu.storage") if on_gpu(scores) else losses

@@ -87,7 +87,7 @@ class Problem:
             raise InputError("y has values so small that their squares underflow; rescale them")
         pilot = rows
         if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
-            enough = max(200 * rows.n_columns * loss.width, 20_000) * rows.sample_scale
+            enough = max(200 * rows.n_columns * loss.width, 20_000)
             wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), enough)
             draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (seed, 0))
             (drawn,) = rows.total(partial(draw_by_target, draw=draw, loss=loss, mean=totals.mean))

@@ -12,6 +12,11 @@ from steepest.rows.losses import Loss
 from steepest.rows.source import MemoryRows, Rows
 from steepest.rows.streamed import BLOCK_BYTES, MappedRows
 
+NO_BATCHES_ON_DASK = (
+    "mini-batches (batch_size, sgd and partial_fit) cannot be used on Dask data, since every step would wait "
+    'for the network; leave method at "auto", or name a rule with no batch_size'
+)
+
 
 def local_rows(
     X: Any, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding, threads: int

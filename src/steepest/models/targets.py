@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Vector, library_of, to_host
+from steepest.arrays import Array, Vector
 from steepest.errors import InputError
 from steepest.models.inputs import as_numbers
 from steepest.rows.block import Block
@@ -50,7 +50,7 @@ class Classes:
 
     def encode(self, y: Array, first_row: int = 0) -> Vector:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
-        labels: Array = library_of(y).asarray(self.labels)
+        labels = self.labels
         if self.given and not (known := np.isin(y, labels)).all():
             raise InputError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}")
         places: Array = y == labels[1] if labels.size == 2 else np.minimum(np.searchsorted(labels, y), labels.size - 1)
@@ -69,13 +69,13 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
     if weights is not None and weights.any() and not weights.all():
         y = y[weights > 0]
     if y.dtype.kind in "biuf":
-        ends: Array = to_host(np.stack([y.min(), y.max()]))
+        ends: Array = np.array([y.min(), y.max()])
         if np.isfinite(ends).all() and ends[0] != ends[1] and ((y == ends[0]) | (y == ends[1])).all():
             return ends
     if y.dtype.kind in "fc":
         as_numbers("y", y, first_row=first_row)
     try:
-        classes = np.array(sorted(set(y)), object) if y.dtype == object else to_host(np.unique(y))
+        classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
     except TypeError as error:
         raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error

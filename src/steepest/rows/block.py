@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector, to_host
+from steepest.arrays import Indices, Matrix, Vector
 from steepest.rows.losses import Loss
 from steepest.rows.storage import Storage, frozen
 
@@ -45,7 +45,7 @@ class Block(NamedTuple):
         return self.X.n_rows
 
     def row_weights(self) -> Vector:
-        return self.weights if self.weights.size else self.X.xp.ones(self.n_rows)
+        return self.weights if self.weights.size else np.ones(self.n_rows)
 
     def part(self, low: int, high: int) -> "Block":
         y, weights, offset, boost = (vector[low:high] for vector in self._vectors())
@@ -81,10 +81,6 @@ class Block(NamedTuple):
         """The summed loss, and each row's weighted residuals and curvatures."""
         losses, residuals, curvatures = self.X.terms(loss.tag, self.y, self.weights, self.scores(predictor))
         return losses.sum(), residuals, curvatures
-
-    def on_host(self) -> "Block":
-        y, weights, offset, boost = (frozen(to_host(vector)) for vector in self._vectors())
-        return Block(self.X.on_host(), y, weights, offset, boost, self.first_row)
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:
         return self.y, self.weights, self.offset, self.boost

@@ -75,12 +75,12 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     curvatures = row_curvatures(block, bend)
     if width == 1:
         return (block.X.gram(columns, curvatures.ravel()),)
-    shares, total = probabilities(block, curvatures), block.X.xp.zeros((width * size, width * size))
+    shares, total = probabilities(block, curvatures), np.zeros((width * size, width * size))
     for rows, chunk in block.X.chunks(columns, np.sqrt(block.row_weights()), copies=width):
         spread = (shares[rows, :, None] * chunk[:, None, :]).reshape(len(chunk), -1)
-        total -= block.X.inner(spread, spread)
+        total -= spread.T @ spread
     # A class's own part is minus the sum of its couplings; `p − p²` would cancel where `p` is near 1.
-    by_class, classes = total.reshape(width, size, width, size), block.X.xp.arange(width)
+    by_class, classes = total.reshape(width, size, width, size), np.arange(width)
     by_class[classes, :, classes, :] = 0.0
     by_class[classes, :, classes, :] = -by_class.sum(axis=2)
     return (total,)
@@ -88,15 +88,15 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
 
 def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tuple[Matrix]:
     """`basisᵀ H basis` for `joint_gram`'s `H`, precise even where `H` is all but null."""
-    xp, width, count = block.X.xp, bend.loss.width, basis.shape[1]
-    curvatures, total = row_curvatures(block, bend), xp.zeros((count, count))
-    by_column = xp.asarray(basis).reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
-    for rows, chunk in block.X.chunks(columns, xp.ones(block.n_rows), copies=width):
+    width, count = bend.loss.width, basis.shape[1]
+    curvatures, total = row_curvatures(block, bend), np.zeros((count, count))
+    by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
+    for rows, chunk in block.X.chunks(columns, np.ones(block.n_rows), copies=width):
         moves = (chunk @ by_column).reshape(len(chunk), width, count)
         if width > 1:
             moves -= _mean_move(curvatures[rows, :, None], moves)
         roots = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
-        total += block.X.inner(roots, roots)
+        total += roots.T @ roots
     return (total,)
 
 
@@ -117,7 +117,7 @@ def product_sums(
     if step.weights.any():
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
-        shifts = np.tile(block.X.xp.asarray(step.intercept), (block.n_rows, 1))
+        shifts = np.tile(step.intercept, (block.n_rows, 1))
     if bend.loss.width > 1:
         shifts -= _mean_move(curvatures, shifts)
     shifts *= curvatures

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector, library_of
+from steepest.arrays import Matrix, Vector
 from steepest.jit import kernel, share
 from steepest.rows.elementary import exp, expm1, log, log1p
 
@@ -54,9 +54,6 @@ def neuron(y: float, z: float) -> Terms:
     on, off, _ = sigmoids(z)
     error, slope = (1.0 - y) - off if z > 0 else on - y, on * off
     return 0.5 * error * error, error * slope, slope * slope
-
-
-FORMULAS = {SQUARED: squared, LOGISTIC: logistic, POISSON: poisson, NEURON: neuron}
 
 
 # Softmax is the log loss over classes numbered by `y`. Its curvature is `diag(p) − ppᵀ`, so `p` stands for it.
@@ -244,5 +241,5 @@ class Loss:
 
 def by_class(values: Vector, y: Vector) -> Vector:
     """The value of each row's class."""
-    chosen: Vector = library_of(y).asarray(values)[y.astype(np.intp)]
+    chosen: Vector = values[y.astype(np.intp)]
     return chosen

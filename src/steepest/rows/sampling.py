@@ -7,7 +7,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.rows.block import Block
 from steepest.rows.losses import POISSON, Loss
-from steepest.rows.storage import Columns, Generator, Sparse
+from steepest.rows.storage import Columns, Sparse
 
 MOST_REFILLS = 12
 
@@ -38,10 +38,10 @@ def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[
     """By weight, with rare targets about as likely as common ones."""
     if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
         # No target is rare, so one row from each of many equal stretches will do, and the rest need no look.
-        xp, count = block.X.xp, round(draw.share * block.n_rows)
-        places = (xp.arange(count) + _generator(block, draw).random(count)) * (block.n_rows / max(count, 1))
+        count = round(draw.share * block.n_rows)
+        places = (np.arange(count) + _generator(block, draw).random(count)) * (block.n_rows / max(count, 1))
         rows = np.minimum(places.astype(np.intp), block.n_rows - 1)
-        return ([block.take(rows, xp.full(count, 1 / draw.share))],)
+        return ([block.take(rows, np.full(count, 1 / draw.share))],)
     importance = loss.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
@@ -51,8 +51,8 @@ def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[
 
 def glimpse(block: Block, spacing: int) -> tuple[list[Block]]:
     """Every `spacing`-th row."""
-    rows = block.X.xp.arange(-block.first_row % spacing, block.n_rows, spacing)
-    return ([block.take(rows, block.X.xp.ones(rows.size)).on_host()],)
+    rows = np.arange(-block.first_row % spacing, block.n_rows, spacing)
+    return ([block.take(rows, np.ones(rows.size))],)
 
 
 def column_medians(block: Block) -> Vector:
@@ -89,5 +89,5 @@ def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
     return [block.take(rows, 1.0 / np.minimum(chances[rows], 1.0))]
 
 
-def _generator(block: Block, draw: Draw) -> Generator:
-    return block.X.generator([*draw.seed, block.first_row])
+def _generator(block: Block, draw: Draw) -> np.random.Generator:
+    return np.random.default_rng([*draw.seed, block.first_row])

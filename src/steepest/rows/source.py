@@ -27,10 +27,7 @@ def add(left: Sums, right: Sums) -> Sums:
 
 
 class Rows(ABC):
-    """`entries` counts the stored numbers of X, `nbytes` their size, and `sample_bytes` the most to hold of them.
-
-    `speed` is how many times faster than one core it goes through rows, where that is not a matter of threads.
-    """
+    """`entries` counts the stored numbers of X, `nbytes` their size, and `sample_bytes` the most to hold of them."""
 
     n_rows: int
     n_columns: int
@@ -39,8 +36,6 @@ class Rows(ABC):
     sparse: bool
     sample_bytes: float = np.inf
     threads: int = 1
-    speed: float = 1.0
-    sample_scale: float = 1.0
 
     @abstractmethod
     def total(self, task: Callable[[Block], Sums]) -> Sums:

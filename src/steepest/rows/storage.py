@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
-from steepest.arrays import Array, Indices, Matrix, Vector, on_gpu, to_host
+from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.rows import kernels
 from steepest.rows.losses import apply_loss
 
@@ -20,16 +20,8 @@ Labels = tuple[Vector, Vector, Vector]
 """Targets, weights and offsets. The last two may be empty."""
 
 
-class Generator(Protocol):
-    def random(self, size: int, /) -> Vector: ...
-
-    def permutation(self, size: int, /) -> Indices: ...
-
-
 def frozen(array: Array) -> Array:
     """A read-only view. It guards the user's data, and writable arrays would be compiled for separately."""
-    if on_gpu(array):
-        return array
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
@@ -62,13 +54,7 @@ class Columns:
 
 @dataclass(slots=True)
 class Storage(ABC):
-    """Rows `start` to `start + n_rows` of `data`, which is in the form that kernels take.
-
-    Arrays with a value for each row, and the products, belong to the library `xp`. Coefficients come as NumPy's.
-    """
-
-    xp: ClassVar[Any] = np
-    chunk_bytes: ClassVar[int] = CHUNK_BYTES
+    """Rows `start` to `start + n_rows` of `data`, which is in the form that kernels take."""
 
     data: Any
     start: int
@@ -123,8 +109,8 @@ class Storage(ABC):
         shift = intercept if unread is None else intercept - weights @ unread
         if len(weights) == 1:
             return self._multiply_one(weights[0], centre, False, shift[0])[:, None]
-        out: Matrix = self.xp.empty((self.n_rows, len(weights)))
-        out[:] = self.xp.asarray(shift)
+        out: Matrix = np.empty((self.n_rows, len(weights)))
+        out[:] = shift
         self._multiply_many(weights, out)
         return out
 
@@ -133,7 +119,7 @@ class Storage(ABC):
         out = self._accumulate(factors, centre, False)
         unread = self.unread(centre) if factors.shape[1] == 1 else centre
         if unread is not None:
-            out -= np.outer(self.sum_rows(factors), self.xp.asarray(unread))
+            out -= np.outer(self.sum_rows(factors), unread)
         return out
 
     def squares(self, factors: Matrix, centre: Vector) -> Matrix:
@@ -142,7 +128,7 @@ class Storage(ABC):
 
     def sum_rows(self, table: Matrix) -> Vector:
         """As a product, which is several times faster than `sum` down a narrow table."""
-        total: Vector = self.xp.ones(len(table)) @ table
+        total: Vector = np.ones(len(table)) @ table
         return total
 
     def _accumulate(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
@@ -159,8 +145,8 @@ class Storage(ABC):
         """Dense pieces of `columns`, each row times its factor, in one buffer that `copies` of would fit the cache."""
         side = copies * max(columns.size, 1)
         # Each piece may give a square of that side, which should stay a small part of its work.
-        step = max(self.chunk_bytes // (8 * side), FEWEST_CHUNK_ROWS, min(side, 2**23 // side))
-        buffer = self.xp.empty((min(step, self.n_rows), columns.size))
+        step = max(CHUNK_BYTES // (8 * side), FEWEST_CHUNK_ROWS, min(side, 2**23 // side))
+        buffer = np.empty((min(step, self.n_rows), columns.size))
         for low in range(0, self.n_rows, step):
             rows = slice(low, min(low + step, self.n_rows))
             chunk = buffer[: rows.stop - low]
@@ -171,32 +157,17 @@ class Storage(ABC):
 
     def dense(self, columns: Columns) -> Matrix:
         """A copy of some columns."""
-        out: Matrix = self.xp.empty((self.n_rows, columns.size))
-        self._gather(0, columns, self.xp.ones(self.n_rows), out)
+        out: Matrix = np.empty((self.n_rows, columns.size))
+        self._gather(0, columns, np.ones(self.n_rows), out)
         out[:, columns.members.size :] = 1.0
         return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:
         """`Σ weight·xxᵀ` over `columns`, for weights that are not negative."""
-        total: Matrix = self.xp.zeros((columns.size, columns.size))
+        total: Matrix = np.zeros((columns.size, columns.size))
         for _, chunk in self.chunks(columns, np.sqrt(weights)):
-            total += self.inner(chunk, chunk)
+            total += chunk.T @ chunk
         return total
-
-    # What follows runs on the CPU. A GPU's storage has its own of each.
-
-    def on_host(self) -> "Storage":
-        return self
-
-    def generator(self, seed: Sequence[int]) -> Generator:
-        return np.random.default_rng(seed)
-
-    def inner(self, left: Matrix, right: Matrix) -> Matrix:
-        """`left.T @ right`, for two tables with many rows."""
-        return left.T @ right
-
-    def class_sums(self, y: Vector, weights: Vector, count: int) -> Vector:
-        return np.bincount(y.astype(np.intp), weights, count).astype(float)
 
     def sweep(
         self, labels: Labels, tag: int, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
@@ -252,7 +223,7 @@ class Dense(Storage):
         return None
 
     def extent(self, centre: Vector) -> Vector:
-        lowest, highest = to_host(self.data.min(axis=0)), to_host(self.data.max(axis=0))
+        lowest, highest = self.data.min(axis=0), self.data.max(axis=0)
         return np.asarray(np.maximum(highest - centre, centre - lowest))
 
     def _tile_rows(self) -> int:
@@ -272,14 +243,14 @@ class Dense(Storage):
             yield slice(low, high), self.data[self.start + low : self.start + high]
 
     def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
-        by_column = self.xp.asarray(weights.T, order="C")
+        by_column = np.ascontiguousarray(weights.T)
         for rows, piece in self._slices(len(weights)):
             out[rows] += piece @ by_column
 
     def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
-        total: Matrix = self.xp.zeros((factors.shape[1], self.n_columns))
+        total: Matrix = np.zeros((factors.shape[1], self.n_columns))
         for rows, piece in self._slices(factors.shape[1]):
-            total += self.inner(factors[rows], np.square(piece - self.xp.asarray(centre)) if square else piece)
+            total += factors[rows].T @ (np.square(piece - centre) if square else piece)
         return total
 
 

@@ -24,7 +24,7 @@ def target_sums(block: Block, loss: Loss) -> tuple[float, int, Vector, float, fl
         return weights * values if weights.size else values
 
     if loss.tag == SOFTMAX:
-        targets, squares = block.X.class_sums(y, block.row_weights(), loss.width), 0.0
+        targets, squares = np.bincount(y.astype(np.intp), block.row_weights(), loss.width).astype(float), 0.0
     else:
         terms = weighted(y)
         targets, squares = terms.sum(keepdims=True), float(terms @ y)
@@ -50,7 +50,7 @@ def gradient_sums(
 ) -> tuple[float, Matrix, Vector, list[Block]]:
     """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
     precision = None if draw is None else draw.precision
-    survey = NO_SURVEY if precision is None else block.X.xp.empty((2, block.n_rows))
+    survey = NO_SURVEY if precision is None else np.empty((2, block.n_rows))
     sweep = _sweep_one if loss.width == 1 else _sweep_many
     total, by_weights, by_intercept = sweep(block, loss, predictor, precision, survey)
     drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], survey[1])
@@ -75,7 +75,7 @@ def _sweep_one(
 def _sweep_many(
     block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
-    X, xp = block.X, block.X.xp
+    X = block.X
     if type(X) is Dense:
         # Python between the steps below would hold the other threads up.
         table, centre = np.vstack([predictor.weights.T, predictor.intercept]).copy("C"), predictor.centre
@@ -83,7 +83,7 @@ def _sweep_many(
         total, gradient = kernels.sweep_softmax(X.data, X.start, block.y, block.weights, centre, table, stretch, survey)
         return total, gradient[:, :-1], gradient[:, -1]
     step = max(MOST_SCORES // loss.width, 1)
-    total, by_weights, by_intercept = 0.0, xp.zeros(predictor.weights.shape), xp.zeros(loss.width)
+    total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(loss.width)
     for low in range(0, block.n_rows, step):
         high = min(low + step, block.n_rows)
         part = block.part(low, high)
@@ -92,7 +92,7 @@ def _sweep_many(
         by_weights += part.X.accumulate(residuals, predictor.centre)
         by_intercept += X.sum_rows(residuals)
         if precision is not None:
-            survey[0, low:high] = class_variances(part, shares) @ xp.ones(loss.width)
+            survey[0, low:high] = class_variances(part, shares) @ np.ones(loss.width)
             survey[1, low:high] = np.maximum(part.X.lengths(predictor.centre, precision), 0.0)
     return total, by_weights, by_intercept
 
@@ -113,6 +113,6 @@ def first_not_finite(block: Block) -> tuple[list[tuple[int, int, float]]]:
     suspects = np.flatnonzero(np.isnan(block.X.multiply(zeros[None], zeros, zeros[:1])))
     if not suspects.size:
         return ([],)
-    row = block.X.take(suspects[:1]).on_host().dense(Columns.plain(np.arange(zeros.size), zeros.size))[0]
+    row = block.X.take(suspects[:1]).dense(Columns.plain(np.arange(zeros.size), zeros.size))[0]
     column = int(np.argmin(np.isfinite(row)))
     return ([(block.first_row + int(suspects[0]), column, float(row[column]))],)

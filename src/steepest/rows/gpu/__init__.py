@@ -1,1 +1,0 @@
-"""Rows in a GPU's memory. Importing any module here loads CuPy."""
