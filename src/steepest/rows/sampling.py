@@ -1,5 +1,6 @@
 """Drawing rows by importance, each block on its own."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +39,10 @@ def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[
     """By weight, with rare targets about as likely as common ones."""
     if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
         # No target is rare, so one row from each of many equal stretches will do, and the rest need no look.
-        count = round(draw.share * block.n_rows)
-        places = (np.arange(count) + _generator(block, draw).random(count)) * (block.n_rows / max(count, 1))
-        rows = np.minimum(places.astype(np.intp), block.n_rows - 1)
-        return ([block.take(rows, np.full(count, 1 / draw.share))],)
+        count = math.ceil(draw.share * block.n_rows)
+        stretch = block.n_rows / max(count, 1)
+        places = (np.arange(count) + _generator(block, draw).random(count)) * stretch
+        return ([block.take(np.minimum(places.astype(np.intp), block.n_rows - 1), np.full(count, stretch))],)
     importance = loss.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
