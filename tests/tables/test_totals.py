@@ -30,6 +30,12 @@ LAYOUTS = {
     "under another caption": ([total(SALES, "All stores"), SALES], "2"),
     "a mean": ([SALES, total(SALES, "Average", "mean")], "62"),
     "above a footnote": ([SALES, total(SALES, "Total"), pd.DataFrame({"store": ["Source: tills"]})], "62"),
+    "a mean under another caption": ([SALES, total(SALES, "Avg.", "mean")], "62"),
+    "a total and a mean": ([SALES, total(SALES, "Total"), total(SALES, "Average", "mean")], "62,63"),
+    "a mean and a deviation": ([SALES, total(SALES, "Mean", "mean"), total(SALES, "Std. Dev.", "std")], "62,63"),
+    "among statistics": ([SALES, *(total(SALES, how, how) for how in ("min", "sum", "max"))], "62,63,64"),
+    "of one column, with no caption": ([SALES, pd.DataFrame({"sold": [SALES.sold.sum()]})], "62"),
+    "bare, above a footnote": ([SALES, total(SALES, ""), pd.DataFrame({"store": ["Source: tills"]})], "62"),
     "below each group": ([each for group in GROUPS for each in (group, total(group, "Subtotal"))], "22,43,64"),
     "above each group": ([each for group in GROUPS for each in (total(group, "Total store"), group)], "2,23,44"),
 }
@@ -59,3 +65,19 @@ def test_a_category_may_be_called_total(tmp_path, rows, name):
     sales = SALES.copy()
     sales.loc[rows, "store"] = name
     assert len(design(write(tmp_path, sales.to_csv(index=False)))[0]) == 60
+
+
+@pytest.mark.parametrize("row", [0, 59])
+@pytest.mark.parametrize(
+    "column",
+    [40.7 + RNG.normal(0, 0.01, 60), RNG.integers(2019, 2022, 60), np.isin(np.arange(60), [0, 59]).astype(int)],
+    ids=["latitude", "year", "a rare flag"],
+)
+def test_a_name_that_holds_a_word_for_total_is_data(tmp_path, row, column):
+    sales = SALES.assign(extra=column)
+    sales.loc[row, "store"] = "Dim Sum Palace"
+    assert len(design(write(tmp_path, sales.to_csv(index=False)))[0]) == 60
+
+
+def test_a_name_that_is_also_a_statistic_proves_nothing(tmp_path):
+    assert len(design(write(tmp_path, "state,units,sold\nND,1,5.5\nOH,2,7\nSD,3,4\n"))[0]) == 3
