@@ -201,6 +201,16 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(tmp_path):
     assert design(str(path))[0].tolist() == [[0, 1], [0, 2], [0, 4], [1, 1], [1, 3]]
 
 
+def test_cells_merged_only_for_height_add_no_rows(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for place, row in enumerate(csv.reader(io.StringIO(CLEAN))):
+        for column, value in enumerate(row, 1):
+            cell = book.active.cell(2 * place + 1, column, value)
+            book.active.merge_cells(f"{cell.coordinate}:{cell.offset(1).coordinate}")
+    book.save(path := tmp_path / "a.xlsx")
+    assert_clean(str(path))
+
+
 def test_an_ods_file_is_a_spreadsheet_too(tmp_path):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
     rows = (f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in csv.reader(io.StringIO(CLEAN)))

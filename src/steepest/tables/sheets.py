@@ -90,11 +90,12 @@ def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[
 def _rows(book: CalamineWorkbook, title: str, request: Request) -> list[_Values]:
     sheet, merged = _open_sheet(book, title)
     cells, (top, left) = sheet.to_python(), sheet.start or (0, 0)
-    # A value that is merged down a column belongs to each of its rows.
+    # A value that is merged down a column belongs to each of its rows. One with no value of its own is no row.
     for (first, column), (last, _) in merged:
         if 0 <= first - top < len(cells) and 0 <= column - left < sheet.width:
             for values in cells[first - top + 1 : last - top + 1]:
-                values[column - left] = cells[first - top][column - left]
+                if values.count("") < len(values):
+                    values[column - left] = cells[first - top][column - left]
     rows = enumerate(cells, top + 1)
     return [
         (line, values) for line, values in rows if values.count("") < len(values) and line not in request.skip_lines
