@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
 
-from steepest import LinearRegression, LogisticRegression
+from steepest import LinearRegression, LogisticRegression, PoissonRegression
 from steepest.rows.shuffling import shuffle
 from tests.models.dirty import dirty_table
 from tests.models.references import MODELS, newton_optimum, objective_of, small_table
@@ -248,3 +248,14 @@ def test_partial_fit_one_row_at_a_time():
     for row in range(len(y)):
         model.partial_fit(X[row : row + 1], y[row : row + 1], classes=[0, 1])
     assert model.score(X, y) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["lbfgs", "adam"])
+def test_a_huge_loss_at_zero_does_not_pass_any_fit_for_exact(method):
+    rng = np.random.default_rng(0)
+    X, y, offset = rng.normal(5, 1, (500, 4)), rng.poisson(2, 500), rng.uniform(0, 100, 500)
+    best = PoissonRegression(fit_intercept=False).fit(X, y, offset=offset).result_
+    result = PoissonRegression(fit_intercept=False, method=method).fit(X, y, offset=offset).result_
+    assert best.success
+    assert not result.success or result.fun == pytest.approx(best.fun, rel=1e-6)

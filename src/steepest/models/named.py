@@ -24,6 +24,7 @@ from steepest.models.frames import choose_centre, first_frame, scale_at
 from steepest.models.objective import LinearObjective
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Moments, Problem, Totals
+from steepest.rows.losses import POISSON
 from steepest.rows.sums import loss_sum
 
 STOCHASTIC_TOLERANCE = 1e-3
@@ -102,7 +103,7 @@ class RuleObjective(LinearObjective):
             return excess <= self.tol * self.gain
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
-            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._null_value) + 16 * self.grain**2
+            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._yardstick) + 16 * self.grain**2
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:
@@ -187,7 +188,15 @@ class RuleObjective(LinearObjective):
 
     def _threshold(self, best: Point) -> float:
         # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.
-        return self.tol * max(best.value, 1e-9 * self._null_value) + 32 * self.grain**2
+        return self.tol * max(best.value, 1e-9 * self._yardstick) + 32 * self.grain**2
+
+    @cached_property
+    def _yardstick(self) -> float:
+        """`_null_value`, but for counts at most what their spread allows: an offset can make it any size."""
+        totals = self.problem.totals
+        if self.problem.loss.tag == POISSON and totals.targets[0]:
+            return min(self._null_value, self.gain * totals.squares / float(totals.targets[0]))
+        return self._null_value
 
     @cached_property
     def _null_value(self) -> float:
