@@ -186,6 +186,51 @@ def test_a_small_table_shows_true_points_on_its_way_down(kind):
         assert MODELS[kind](max_iter=1).fit(X, y, weights).result_.fun == seen[0].fun
 
 
+@pytest.mark.parametrize("rows", [500, 25_000])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize(("kind", "start"), [("logistic", 1), ("logistic", -1), ("poisson", 0.06), ("poisson", -1)])
+def test_a_far_start_ends_where_a_near_one_does(kind, start, l1_ratio, rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(400, 20, (rows, 4))
+    y = draw_targets(kind, X[:, 0] / 20 - 20, rng)
+    model = (LogisticRegression() if kind == "logistic" else PoissonRegression(1e-3)).set_params(l1_ratio=l1_ratio)
+    near = model.fit(X, y).result_.fun
+    assert model.fit(X, y, coef_init=np.full(4, start)).result_.fun == pytest.approx(near, rel=1e-8)
+
+
+def test_a_neuron_that_saturates_on_every_row_says_so():
+    rng = np.random.default_rng(0)
+    X = rng.normal(1000, 200, (30_000, 12))
+    with pytest.warns(ConvergenceWarning, match="flat"):
+        MODELS["neuron"](lr=1, max_iter=30).fit(X, draw_targets("logistic", X[:, 0] / 200 - 6, rng))
+
+
+def test_a_non_negative_lasso_on_wide_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3000))
+    y = X[:, :10].sum(axis=1) / 3 + rng.normal(size=100)
+    peer = linear_model.Lasso(0.01, positive=True, tol=1e-10, max_iter=10**5).fit(X, y)
+    model = LinearRegression(0.01, l1_ratio=1, bounds=(0, None)).fit(X, y)
+    assert_optimal("linear", model, X, y, objective("linear", X, y, peer.coef_, peer.intercept_, 0.01, 1))
+
+
+def test_a_large_softmax_with_an_unpenalised_column_is_bounded():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 400))
+    y = np.argmax(X @ rng.normal(size=(400, 12)) / 20 + rng.gumbel(size=(800, 12)), axis=1)
+    assert LogisticRegression(penalty_weights={0: 0}, max_iter=100).fit(X, y).result_.diagnosis.remaining_is_bound
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_wide_ridge_in_mixed_units(storage):
+    rng = np.random.default_rng(0)
+    X = moving_together(100, 4500, rng) * 10 ** rng.uniform(-2, 2, 4500)
+    y = rng.normal(size=100)
+    peer, model = linear_model.Ridge(1.0, solver="svd").fit(X, y), LinearRegression(0.01).fit(storage(X), y)
+    assert_optimal("linear", model, X, y, objective("linear", X, y, peer.coef_, peer.intercept_, 0.01))
+    assert model.result_.nfev < 80
+
+
 def test_unpenalised_columns_beyond_a_dense_hessian():
     rng = np.random.default_rng(0)
     levels, y = np.arange(30_000) % 5000, rng.normal(size=30_000)

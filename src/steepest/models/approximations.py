@@ -97,7 +97,7 @@ def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximatio
     images *= objective.per_weight * (summed > 0)
     values, vectors = np.linalg.eigh(images @ probes.T)
     roots = (vectors * np.where(values > 1e-10 * abs(values[-1]), values, np.inf) ** -0.5).T @ images
-    left = np.maximum(1 - np.square(roots).sum(axis=0) / np.where(summed > 0, summed, 1.0), 1e-6)
+    left = np.maximum(1 - np.square(roots).sum(axis=0) / np.where(summed > 0, summed, 1.0), 1e-11)
     diagonals = spreads.diagonals(problem, _levelled(spreads.variances * left, ridge, problem.totals.counted))
     roots = np.pad(roots, ((0, 0), (0, problem.fit_intercept)))
     parts = [LowRank(own + l2, roots, size) for own, size in zip(diagonals, sizes, strict=True)]

@@ -14,7 +14,7 @@ from steepest.descent.settings import Settings
 from steepest.descent.verdict import Evidence, Stop, Verdict
 from steepest.models import degeneracy, neuron, separation
 from steepest.models.bound import duality_gap, gap_outside
-from steepest.models.costs import LARGEST_BLOCK
+from steepest.models.costs import LARGEST_BLOCK, MOST_FREE
 from steepest.models.degeneracy import Finding
 from steepest.models.newton import Planned, newton_points
 from steepest.models.objective import LinearObjective
@@ -30,6 +30,7 @@ NEGLIGIBLE_STEP = 1e-20
 MOST_RESCUES = 4
 MOST_PAIRS = 60
 DISTRUST = 1e10
+FAR_ABOVE = 10.0
 
 
 class AutoObjective(LinearObjective):
@@ -66,6 +67,18 @@ class AutoObjective(LinearObjective):
         self._ahead.append((self.evaluate(last.x), rate))
         return self._ahead.popleft()[0]
 
+    def start_from_given(self, x: Vector) -> Point:
+        """As `start_at`. From far up a steep wall or a saturated slope, the first step is to the intercept alone."""
+        self.given_start, loss = True, self.problem.loss
+        point = self.start_at(x)
+        if loss.convex and not loss.quadratic and FAR_ABOVE * self.null_value < point.value < math.inf:
+            null = self.start_at(self.adopt(self.problem.null_model(), self.centre))
+            if null.value < point.value:
+                self._ahead.appendleft((null, math.nan))
+            else:
+                return self.start_at(x)
+        return point
+
     def evaluate(self, x: Vector) -> Point:
         return self.tracker.evaluate(x)
 
@@ -87,7 +100,7 @@ class AutoObjective(LinearObjective):
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
-        return self.tol * point.value + 16 * self.grain**2
+        return self.tol * point.value + self.floor
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
         if self._ahead:
@@ -112,12 +125,12 @@ class AutoObjective(LinearObjective):
 
     def at_floor(self, point: Point) -> bool:
         """Whether the value is zero but for rounding."""
-        return point.value <= 16 * self.grain**2
+        return point.value <= self.floor
 
     @property
     def provable(self) -> bool:
         """Whether a bound can be had: unpenalised columns must all be in a dense Hessian."""
-        return self.problem.size <= LARGEST_BLOCK or self.free_columns <= LARGEST_BLOCK // 8
+        return self.problem.size <= LARGEST_BLOCK or self.free_columns * self.problem.loss.width <= MOST_FREE
 
     def escape(self, point: Point) -> Point | None:
         if self._separation:
@@ -223,7 +236,7 @@ class AutoObjective(LinearObjective):
         """The decrement, allowing for a metric that is many powers of ten too stiff."""
         tracker = self.tracker
         while True:
-            estimate = tracker.decrement * (DISTRUST if tracker.decrement > 16 * self.grain**2 else 1.0)
+            estimate = tracker.decrement * (DISTRUST if tracker.decrement > self.floor else 1.0)
             if estimate > self.threshold(point) or self.problem.loss.quadratic or tracker.curvature.point is point:
                 return estimate
             tracker.measure(point)  # Curvature from before the rows saturated is too stiff by any amount.

@@ -36,10 +36,12 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
     left, free = slope + l2 * target, core.metric
     if proximal is not None:
         left = proximal.steepest_gradient(target, left)
+        if (left * proximal.l1)[core.index[core.metric.block.diagonal() == 0]].any():
+            return np.inf  # Saturated rows pull on a variable, and have no curvature left to shift.
         free = core.metric.among(proximal.free(target) | (left != 0))
     # What is left of the tail of a separated row is very little indeed.
     negligible = 1e-18 if objective.may_separate else 1e-13
-    allowed = LEFT_OVER * abs(objective.slope(point, step)) + 16 * objective.grain**2 + negligible * point.value
+    allowed = LEFT_OVER * abs(objective.slope(point, step)) + objective.floor + negligible * point.value
     left_over = abs(float(left @ free.solve(left)))
     if not left_over <= allowed:
         return np.inf

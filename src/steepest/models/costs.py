@@ -8,6 +8,8 @@ from typing import NamedTuple
 from steepest.models.problem import FEWEST_ROWS_TO_SAMPLE, Problem
 
 LARGEST_BLOCK = 4096
+# A larger model can be bounded if no more of its coefficients than this are unpenalised.
+MOST_FREE = 512
 PYTHON_OVERHEAD = 60_000.0
 SAMPLE_SHARE = 1 / 14
 LARGEST_SAMPLE_SHARE = 1 / 6

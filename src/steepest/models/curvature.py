@@ -9,7 +9,7 @@ from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
 from steepest.models.approximations import approximate
-from steepest.models.costs import Plan
+from steepest.models.costs import MOST_FREE, Plan
 from steepest.models.metrics import denoised
 from steepest.models.objective import LinearObjective
 from steepest.rows.hessians import Bend, gram_along, joint_gram, neuron_hessian, product_sums
@@ -99,6 +99,8 @@ class Curvature:
             self.metric = self._joint()
         else:
             self.metric, self.diagonal, self._members, self._gram = approximate(objective, self.bend, sample, plan)
+            if self._gram is None and objective.free_columns * objective.problem.loss.width <= MOST_FREE:
+                self._members = np.flatnonzero(objective.unpenalised[: objective.problem.rows.n_columns])
 
     @cached_property
     def core(self) -> Core:
@@ -144,7 +146,8 @@ class Curvature:
             spread = math.sqrt(objective.gain) * totals.deviation
         else:
             spread = math.sqrt(objective.gain * problem.loss.variance(totals.mean).sum())
-            least = float(roots[:, -1].sum()) if problem.fit_intercept else 0.0
+            # Far from the optimum the curvature can be any size, and says nothing of the rounding there.
+            least = min(float(roots[:, -1].sum()), len(roots) * spread or math.inf) if problem.fit_intercept else 0.0
         return roots.ravel(), least, 1e-7 * spread + EPSILON * least
 
     def decrement(self, point: Point) -> float:

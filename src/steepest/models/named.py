@@ -5,7 +5,7 @@ minimum from there, out of sight, and the rule is measured against that.
 """
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,6 @@ from steepest.models.objective import LinearObjective
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Moments, Problem, Totals
 from steepest.rows.losses import POISSON
-from steepest.rows.sums import loss_sum
 
 STOCHASTIC_TOLERANCE = 1e-3
 NEGLIGIBLE_EXCESS = 1e-16
@@ -103,7 +102,7 @@ class RuleObjective(LinearObjective):
             return excess <= self.tol * self.gain
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
-            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._yardstick) + 16 * self.grain**2
+            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._yardstick) + self.floor
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:
@@ -175,7 +174,7 @@ class RuleObjective(LinearObjective):
         return auto
 
     def _descend_from(self, auto: AutoObjective, start: Point) -> Reference:
-        if self.problem.loss.convex and not start.value <= self._null_value:
+        if self.problem.loss.convex and not start.value <= self.null_value:
             auto = self._new_auto(self.problem)
             start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
         run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
@@ -188,18 +187,12 @@ class RuleObjective(LinearObjective):
 
     def _threshold(self, best: Point) -> float:
         # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.
-        return self.tol * max(best.value, 1e-9 * self._yardstick) + 32 * self.grain**2
+        return self.tol * max(best.value, 1e-9 * self._yardstick) + 2 * self.floor
 
     @cached_property
     def _yardstick(self) -> float:
-        """`_null_value`, but for counts at most what their spread allows: an offset can make it any size."""
+        """`null_value`, but for counts at most what their spread allows: an offset can make it any size."""
         totals = self.problem.totals
         if self.problem.loss.tag == POISSON and totals.targets[0]:
-            return min(self._null_value, self.gain * totals.squares / float(totals.targets[0]))
-        return self._null_value
-
-    @cached_property
-    def _null_value(self) -> float:
-        """About the loss of the intercept alone, from the pilot."""
-        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(self.problem.null_model()))
-        return self.problem.pilot.total(task)[0] * self.per_weight
+            return min(self.null_value, self.gain * totals.squares / float(totals.targets[0]))
+        return self.null_value

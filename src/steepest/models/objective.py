@@ -1,6 +1,6 @@
 """The linear objective: the one place where sums over rows become a mean loss with its penalty."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -61,6 +61,10 @@ class LinearObjective(Objective):
         """The first point of a run."""
         return self.evaluate(x)
 
+    def start_from_given(self, x: Vector) -> Point:
+        """The first point of a run whose start the user chose."""
+        return self.evaluate(x)
+
     def sweep(self, x: Vector, draw: Draw | None) -> tuple[Point, list[Block]]:
         """One pass over the rows: the point, and any rows drawn on the way."""
         self.evaluations += 1
@@ -82,6 +86,17 @@ class LinearObjective(Objective):
 
     def values(self, positions: Matrix) -> Vector:
         return np.array([self.loss_at(x) + self.penalty_at(x) for x in positions])
+
+    @property
+    def floor(self) -> float:
+        """A value, or a fall in it, that may be nothing but the rounding of the scores."""
+        return 16 * self.grain**2
+
+    @cached_property
+    def null_value(self) -> float:
+        """About the loss of the intercept alone, from the pilot."""
+        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(self.problem.null_model()))
+        return self.problem.pilot.total(task)[0] * self.per_weight
 
     def rounding(self, point: Point) -> float:
         return 16 * EPSILON * point.value + self.grain * float(np.sqrt(2 * point.value))

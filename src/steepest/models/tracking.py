@@ -20,6 +20,7 @@ SMALLEST_BUDGET = 2e6
 SMALLEST_WORKING_SET = 64
 FIRST_BLOCK = 128
 FIRST_RANK = 24
+SKETCH_NUMBERS = 2**23
 SMALLEST_SAMPLE_BLOCK = 2**17
 PATIENCE = 40
 # Within this share of the value from the optimum, the Hessian has about stopped changing.
@@ -86,6 +87,8 @@ class Tracker:
             side = plan.columns * (objective.problem.loss.width if plan.joint else 1)
             smallest = max(SMALLEST_SAMPLE_BLOCK, side * sample.nbytes // sample.n_rows)
             sample = sample.sample_of(self._drawn[2] if self._drawn else [], smallest)
+            if not sample.n_rows:  # Every row is saturated, and so had no chance of being drawn.
+                sample, plan = objective.problem.rows, plan._replace(share=1.0)
         self._drawn = None
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
@@ -138,11 +141,18 @@ class Tracker:
             # Among the many exact fits, a diagonal metric leads to the one of least norm.
             return self.costs.plan(0, False)
         dragging = objective.evaluations > FIRST_BUDGET_SWEEPS and plan.columns < columns
-        if dragging and objective.proximal is None and not problem.rows.sparse:
+        if dragging and objective.proximal is None and 6 * self.costs.filled > columns:
             # Dense columns slow a diagonal metric by moving together, in a few ways that span them all.
-            most = min(problem.rows.n_rows, columns) // 12 + 1
-            return self.costs.low_rank(min(max(3 * objective.evaluations // 2, FIRST_RANK), most))
+            return self.costs.low_rank(self._rank(columns))
         return plan
+
+    def _rank(self, columns: int) -> int:
+        """It grows as the run drags on, while the sketch stays small beside the data. That of all the rows is exact."""
+        objective, n_rows = self.objective, self.objective.problem.rows.n_rows
+        most = max(min(n_rows, columns) // 12, SKETCH_NUMBERS // columns, 1)
+        if n_rows <= min(most, columns, 8 * objective.evaluations):
+            return n_rows
+        return min(max(3 * objective.evaluations // 2, FIRST_RANK), most, n_rows, columns)
 
     def _working_set(self, point: Point) -> Indices:
         """With an L1 penalty, the columns in use and as many again of those most eager to be."""
@@ -151,7 +161,8 @@ class Tracker:
         if proximal is None or not proximal.l1.any() or count <= 2 * SMALLEST_WORKING_SET:
             return np.arange(count)
         used = ((point.x != 0) | (proximal.l1 == 0)).reshape(problem.shape)[:, :count].any(axis=0)
-        eagerness = (np.abs(point.gradient) / proximal.l1).reshape(problem.shape)[:, :count].max(axis=0)
+        blocked = point.x == np.where(point.gradient > 0, proximal.lower, proximal.upper)
+        eagerness = (np.abs(point.gradient) * ~blocked / proximal.l1).reshape(problem.shape)[:, :count].max(axis=0)
         eagerness[used] = np.inf
         # More columns in play than rows make the Hessian singular, and its zeros slow to find.
         in_use, room = int(used.sum()), (problem.totals.counted - int(used.sum())) // 3

@@ -30,13 +30,12 @@ def train(
     if settings.rule is None:
         thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
         objective = AutoObjective(problem, penalty, gain, settings.tol or TOLERANCE, thorough)
-        objective.given_start = start is not None
     else:
         objective = RuleObjective(problem, penalty, gain, settings)
     if start is None and settings.textbook:
         start = np.zeros(problem.size)
     stepper = OverlappedSteps.suited(objective, settings)
-    evaluate = objective.start_at if stepper is None else partial(stepper.evaluate, taken=0)
+    evaluate = objective.start_from_given if stepper is None else partial(stepper.evaluate, taken=0)
     point = first_point(objective) if start is None else evaluate(objective.adopt(start))
     if not point.finite:
         problem.refuse_values()
