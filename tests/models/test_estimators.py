@@ -177,3 +177,10 @@ def test_bad_input_is_named_and_leaves_no_trace(model, arguments, message):
     with pytest.raises(InputError, match=message):
         model.fit(*arguments)
     assert vars(model) == before
+
+
+def test_a_prediction_names_the_column_with_a_gap():
+    frame = pd.DataFrame({"dose": [0.0, 1, 2, 3], "age": [30.0, 20, 50, 40]})
+    model = LinearRegression().fit(frame, [1, 2, 3, 5])
+    with pytest.raises(ValueError, match="NaN at row 2, column 'age'"):
+        model.predict(frame.replace(50.0, np.nan))

@@ -255,4 +255,6 @@ class LinearModel(Parameters):
             lazy: Array = predict_lazily(X, offset, predictor, finish)
             return lazy
         offset = inputs.as_row_numbers("offset", offset, X.shape[0])
-        return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs))
+        return predict_rows(
+            X, offset, predictor, finish, count_threads(self.n_jobs), names=getattr(self, "_names", None)
+        )

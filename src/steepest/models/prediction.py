@@ -1,6 +1,6 @@
 """Scores for new rows, and the compiled ways to read them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ def predict_rows(
     finish: Callable[[Matrix], Array],
     threads: int,
     first_row: int = 0,
+    names: Sequence[str] | None = None,
 ) -> Array:
     rows = rows_of(X, ABSENT, None, offset, threads, len(predictor.weights))
 
@@ -31,7 +32,7 @@ def predict_rows(
     with np.errstate(all="ignore"), single_threaded_blas():
         parts, total = rows.total(task)
         if not np.isfinite(total):
-            check_values(rows.changed(lambda block: block._replace(first_row=first_row + block.first_row)), None)
+            check_values(rows.changed(lambda block: block._replace(first_row=first_row + block.first_row)), names)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
