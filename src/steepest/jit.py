@@ -50,6 +50,12 @@ def share(function: Function) -> Function:
     return function
 
 
+def share_unfused(name: Callable[..., Any], function: Callable[..., Any]) -> None:
+    """Let kernels call `function` as `name`, inlined, with every operation rounded as Python rounds it."""
+    options = {"fastmath": False, "error_model": "numpy", "forceinline": True}
+    overload(name, jit_options=options, strict=False)(lambda *arguments: function)
+
+
 def by_layout(rowwise: Function, columnwise: Callable[..., Any], sparse: Callable[..., Any]) -> Function:
     """One name, for use in kernels, for the three ways to walk the matrix given as the first argument."""
 

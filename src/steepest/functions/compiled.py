@@ -3,30 +3,22 @@
 Whether a call runs compiled depends on what ran before it, so these must round exactly as Python does.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.descent.rules import next_bias, update
 from steepest.functions.chunk_loop import keep, take_steps, unfused_next_bias, unfused_update, within
 from steepest.functions.operations import apply, apply_function, execute, execute_safely
-from steepest.jit import kernel, lean_kernel, share
-
-
-def _compile_as_written(name: Callable[..., Any], function: Callable[..., Any]) -> None:
-    options = {"fastmath": False, "error_model": "numpy", "forceinline": True}
-    overload(name, jit_options=options, strict=False)(lambda *arguments: function)
-
+from steepest.jit import kernel, lean_kernel, share, share_unfused
 
 # Sharing the rules, which are called by their other names, keeps the cache in step with their source.
 for _function in apply_function, apply, execute, execute_safely, keep, within, update, next_bias:
     share(_function)
-_compile_as_written(unfused_update, update)
-_compile_as_written(unfused_next_bias, next_bias)
-_compile_as_written(take_steps, take_steps)
+share_unfused(unfused_update, update)
+share_unfused(unfused_next_bias, next_bias)
+share_unfused(take_steps, take_steps)
 
 
 @kernel
