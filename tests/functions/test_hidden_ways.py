@@ -160,3 +160,75 @@ def test_a_rate_that_failed_on_the_way_is_not_called_stable():
     rate = float(re.search(r"Try lr=([\d.]+),", minimize(loss, [-2, -2], "gd", 30, max_iter=1000).message)[1])
     assert minimize(loss, [-2, -2], "gd", rate).success
     assert not minimize(loss, [-2, -2], "gd", 100).success
+
+
+def at_an_angle(formula, start, seed):
+    """`formula` of `u` and `v`, and its start, in coordinates `x` and `y` at a random angle to them."""
+    turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((2, 2)))[0]
+    parts = {name: f"({a}*x + {b}*y)" for name, (a, b) in zip("uv", turn, strict=True)}
+    return re.sub(r"\b[uv]\b", lambda name: parts[name[0]], formula), start @ turn
+
+
+@in_every_form
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("formula", "start", "least"),
+    [
+        ("(v - u^2/60)^2 - exp(-(u - 100)^2)", [20, 7], -1),
+        ("(u^2 + v^2 - 900)^2/900 - exp(-(u - 30)^2)", [-20, 20], -1),
+        ("(u*v - 100)^2/100 + tanh(u - 60)^2", [10, 11], 0),
+        ("v^2 + 1 - exp(-(u - 70)^2)", [1, 1], 0),
+    ],
+)
+def test_a_plateau_is_followed_to_its_dip(form, seed, formula, start, least):
+    assert minimize_as(form, *at_an_angle(formula, start, seed)).fun == pytest.approx(least, abs=1e-9)
+
+
+@pytest.mark.parametrize("floor", ["v^2", "(v - u^2)^2", "(u^2 + v^2 - 2)^2"])
+@pytest.mark.parametrize("part", ["-exp(-(u - 1e5)^2)", "tanh(u - 1e5)^2", "-sigmoid(u - 1e5)", "softplus(u - 1e5)"])
+def test_a_floor_along_which_a_saturated_part_moves_is_flat(floor, part):
+    formula, x = at_an_angle(f"{floor} + {part}", [1, 0 if floor == "v^2" else 1], seed=0)
+    assert diagnose(formula, x).verdict == "flat"
+
+
+@pytest.mark.parametrize(
+    ("formula", "start"),
+    [
+        ("(x + y - 50)^2 + exp(-(x + y)^2)", [20, 10]),
+        ("(x^2 + y^2 - 100)^2 + exp(-x^2 - y^2)", [8, 5]),
+        ("(1e9*exp(x)*y - 1)^2", [-20, 1]),
+    ],
+)
+def test_a_saturated_part_that_hides_nothing_leaves_a_valley_a_minimum(formula, start):
+    assert "not unique" in minimize(formula, start).message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bent_valley_that_runs_off_within_the_noise_is_no_success(seed):
+    formula, start = at_an_angle("(u*v - 1)^2 + u^2 + 1000", [1 / 1.5e4, 1.5e4], seed)
+    assert not minimize_as("differences", formula, start, max_iter=300).success
+
+
+@pytest.mark.parametrize("tails", [2, 3, 6])
+@pytest.mark.parametrize("condition", [10, 100])
+@pytest.mark.parametrize("start", [25, 60, 300])
+def test_several_oblique_tails_among_many_variables_are_no_success(tails, condition, start):
+    rng, stiffness = np.random.default_rng(0), np.geomspace(1, condition, 150)
+    rows = np.linalg.qr(rng.standard_normal((150, tails)))[0].T
+
+    def across(vector):
+        return vector - rows @ vector @ rows
+
+    def fun(x):
+        gap, heights = across(x), expit(rows @ x)
+        return heights.sum() + 0.5 * stiffness @ gap**2, heights * expit(-rows @ x) @ rows + across(stiffness * gap)
+
+    x0 = across(rng.standard_normal(150)) + start * rows.sum(axis=0)
+    assert minimize(fun, x0, jac=True, max_iter=1000).verdict in ("flat", "unbounded")
+
+
+@in_every_form
+@pytest.mark.parametrize(("a", "b"), [(1e4, 1e-3), (1e-4, 1e2), (1e5, 1e-4)])
+def test_a_flat_saddle_in_variables_that_stay_at_zero_in_odd_units(form, a, b):
+    result = minimize_as(form, f"x*({a}*y)*({b}*z) + x^4 + ({a}*y)^4 + ({b}*z)^4 + 1000", [1, 0, 0])
+    assert result.fun - 1000 == pytest.approx(-1 / 256, rel=1e-6)

@@ -9,7 +9,8 @@ from steepest.arrays import Mask, Matrix, Vector
 from steepest.descent.axes import Axes
 from steepest.descent.floors import Floor, KnownFloor, SearchedFloor
 from steepest.descent.terrain import LOST_IN_NOISE, MINIMA, Finding, Terrain
-from steepest.descent.walks import Ending, Walk, walk_inwards
+from steepest.descent.trails import challenge_valley
+from steepest.descent.walks import Ending, Walk
 
 if TYPE_CHECKING:
     from steepest.descent.smooth import SmoothObjective
@@ -18,6 +19,8 @@ MOST_WALKED_AXES = 8
 MIXTURES = 4
 # Level ground is wide from this share of the variables' sizes.
 WIDE = 1e-2
+# The two sides of a redundancy stay level for distances within this ratio.
+LOPSIDED = 30
 _WORST_FIRST = Terrain.EDGE, Terrain.JUMP, Terrain.KINK, Terrain.PLATEAU, *MINIMA
 
 
@@ -27,6 +30,9 @@ def explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful
     if not objective.dense:
         # The point itself lies a little above the floor, by more than the few axes show.
         noise += min(LOST_IN_NOISE * firm.newton(point.gradient)[1], objective.tolerance.enough(point))
+    energy = objective.fall(point) or 1e-2 * abs(point.value)
+    if objective.dense and energy > 1e6 * noise:
+        objective.scales.size_by_value(point, energy, lambda x: objective.value(objective.inside(x)))
     for direction in _directions(doubtful, objective.sizes(point)):
         downhill = -direction if point.gradient @ direction > 0 else direction
         floor: Floor = KnownFloor(objective, firm)
@@ -50,9 +56,9 @@ def explore(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtful
     finding.direction = kinds[finding.terrain]
     if finding.terrain in MINIMA:
         finding.remaining = firm.newton(point.gradient)[1]
-    if finding.terrain is Terrain.VALLEY and (lower := walk_inwards(objective, point, firm.scale, noise)):
-        finding.terrain = Terrain.PLATEAU
-        finding.note_lower(lower)
+    if finding.terrain is Terrain.VALLEY:
+        level_ways = [direction for terrain, direction in seen if terrain is Terrain.VALLEY]
+        challenge_valley(objective, finding, level_ways, firm.scale, noise)
 
 
 def _directions(doubtful: Axes, sizes: Vector) -> Matrix:
@@ -96,8 +102,9 @@ def _terrain_along(
     if walled:
         return Terrain.BOWL
     # A floor that is endless one way and rises the other is the tail of a slope, too faint to measure.
-    # A searched floor turns aside from such a rise along other level directions, which loses the walk.
-    if endings == {Ending.LEVEL, Ending.LOST} and not objective.dense:
+    # A searched floor turns aside from such a rise along other level directions, so that any lopsided end tells.
+    short, long = sorted(side.width for side in sides)
+    if not objective.dense and Ending.BOUND not in endings and (len(endings) > 1 or long > LOPSIDED * short):
         return Terrain.PLATEAU
     wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
     return Terrain.PLATEAU if wall < (math.inf if Ending.LEVEL in endings else 0.1) else Terrain.VALLEY

@@ -11,6 +11,7 @@ from steepest.descent.objective import Point
 NEGLIGIBLE_STEP = 1e-9
 # However far away a run starts, a variable is not taken for zero on that account alone.
 LARGEST_EXTENT = 1e3
+SIZES_TRIED = 1e-9, 1e9
 
 
 def sample_of(values: Array) -> Array:
@@ -78,6 +79,19 @@ class Scales:
         """The value when the run had last grown no more than half as much as it has at `x`; inf if unknown."""
         half = 0.5 * float(np.abs(x / self._first_size).max())
         return next((value for growth, value in reversed(self.milestones) if growth <= half), math.inf)
+
+    def size_by_value(self, point: Point, energy: float, value: Callable[[Vector], float]) -> None:
+        """Give each variable that has stayed at zero, whose size is a guess, the length that changes f by `energy`."""
+
+        def is_modest(step: Vector) -> bool:
+            return all(abs(value(point.x + side * step) - point.value) < energy for side in (1, -1))
+
+        for index in np.flatnonzero(self.extent <= NEGLIGIBLE_STEP * self.measured_size):
+            short, long = (length * (np.arange(point.x.size) == index) for length in SIZES_TRIED)
+            if short[index] < (length := _longest(short, long, is_modest)[index]) < long[index]:
+                self.measured_size[index], self.unsized[index] = length, False
+        self.measured_size = np.minimum(self.measured_size, self._widths)
+        self._set_floors()
 
     def learn(
         self, point: Point, curvatures: Vector, fall: float | None, rounding: float, value: Callable[[Vector], float]

@@ -32,9 +32,11 @@ class SmoothObjective(Objective):
     """A function in the user's coordinates, for one run from `start`. Subclasses supply `evaluate`.
 
     No length or level here is absolute: each comes from the variables' own sizes and from measured noise.
+    A `large` one passes over many rows in each evaluation.
     """
 
     has_curvature = False
+    large = False
     exact_gradient = True
     users_gradient = False
     precision = EPSILON
@@ -148,6 +150,10 @@ class SmoothObjective(Objective):
 
     def ignores(self, point: Point, chosen: Mask) -> bool:
         """Whether the function provably makes no use of the chosen variables."""
+        return False
+
+    def saturates(self, point: Point, direction: Vector) -> bool:
+        """Whether a part of the function is known to change along `direction`, unseen because it has saturated."""
         return False
 
     @contextmanager

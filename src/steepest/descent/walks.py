@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.descent.curvature import even_sizes
-from steepest.descent.floors import Floor, SearchedFloor
+from steepest.descent.floors import Floor
 from steepest.descent.objective import Point
 
 if TYPE_CHECKING:
@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 
 BISECTIONS = 14
 SHARES_OF_WAY_TO_ORIGIN = np.roll(np.arange(1, 17) / 8, -7)
-INWARD_STRIDES, INWARD_STEPS = 40, 500
-# The shares by which a walk inwards shrinks the point.
-SHORTEST_STRIDE, LONGEST_STRIDE = 0.03, 0.25
 
 
 class Ending(Enum):
@@ -125,32 +122,6 @@ class Walk:
             middle = 0.5 * (level + wall)
             ending, here = self._visit(middle, distance)
             level, wall = (here.x, wall) if ending is Ending.LEVEL else (level, middle)
-
-
-def walk_inwards(objective: "SmoothObjective", point: Point, scale: Vector, noise: float) -> Point | None:
-    """A lower point on the way along a level floor towards the origin, where functions leave saturation.
-
-    Straight walks lose a floor that bends. This one shrinks the point and descends to the floor again, for as
-    long as that leads anywhere.
-    """
-    sizes = objective.sizes(point)
-    floor = SearchedFloor(objective, point, 1 / sizes if objective.dense else scale)
-    here, stride = point, LONGEST_STRIDE
-    for _ in range(INWARD_STRIDES):
-        shrunk = objective.evaluate(objective.inside((1 - stride) * here.x))
-        blur = 1e3 * noise + 1e-8 * abs(shrunk.value - point.value)
-        there = floor.settle(shrunk, point.value, blur)[0]
-        lower = there.finite and there.value < point.value - blur - objective.tolerance.enough(point)
-        if lower or not there.value < point.value + 1e4 * blur:
-            # A long stride may have crossed a ridge, into a basin that says nothing of this one.
-            if (stride := stride / 2) < SHORTEST_STRIDE:
-                return there if lower else None
-            continue
-        moved, pushed = (np.linalg.norm((other.x - here.x) * floor.steepness) for other in (there, shrunk))
-        if not moved > 0.02 * pushed or floor.steps > INWARD_STEPS:
-            break
-        here = there
-    return None
 
 
 def _growth(distance: float) -> float:

@@ -11,11 +11,16 @@ from steepest.descent.proximal import Proximal
 from steepest.descent.rules import Rule
 from steepest.descent.settings import Settings
 from steepest.descent.smooth import SmoothObjective
+from steepest.descent.terrain import LOST_IN_NOISE
 from steepest.errors import InputError
 from steepest.functions import operations as op
 from steepest.functions.chunks import ChunkedSteps
+from steepest.functions.graph import Node
 from steepest.functions.parser import parse
 from steepest.functions.program import Program, blocks
+
+# Functions that level off exponentially, and the size of argument from which that may hide them.
+SATURATING, SATURATED = (op.EXP, op.EXPM1, op.SIGMOID, op.SOFTPLUS, op.TANH), 10.0
 
 
 class FormulaFunction:
@@ -27,6 +32,7 @@ class FormulaFunction:
         self.inputs = list(self.formula.variables.values())
         if not self.names:
             raise InputError(f"formula has no variables to change: it is the constant {self.formula.output.number:g}")
+        self.saturating_parts = [node for node in self.formula.graph.nodes if node.operation in SATURATING]
         self.gradient = self.formula.graph.gradient(self.formula.output, self.inputs)
         self.with_gradient = Program(self.inputs, [self.formula.output, *self.gradient])
 
@@ -72,6 +78,23 @@ class FormulaObjective(SmoothObjective):
 
     def ignores(self, point: Point, chosen: Mask) -> bool:
         return all(self.function.gradient[index].number == 0 for index in np.flatnonzero(chosen))
+
+    def saturates(self, point: Point, direction: Vector) -> bool:
+        function = self.function
+        if not (parts := function.saturating_parts):
+            return False
+        arguments = Program(function.inputs, [part.left for part in parts])
+        step = 1e-4 * direction / np.abs(direction / self.sizes(point)).max()
+        behind, here, ahead = (arguments.at(point.x + side * step) for side in (-1, 0, 1))
+        moving = np.abs(ahead - behind) > 1e-9 * np.abs(here)
+
+        def has_no_effect(part: Node, argument: float) -> bool:
+            at = Program([*function.inputs, part], [function.formula.output]).at
+            results = op.apply(part.operation, argument + np.array([-1.0, 1.0]), None, np)
+            low, high = (at(np.append(point.x, result))[0] for result in results)
+            return bool(abs(high - low) <= LOST_IN_NOISE * self.noise)
+
+        return any(has_no_effect(parts[i], here[i]) for i in np.flatnonzero(moving & (np.abs(here) > SATURATED)))
 
     def chunked_stepper(self, run: Run) -> Stepper | None:
         settings = run.settings

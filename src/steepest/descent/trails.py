@@ -1,0 +1,93 @@
+"""Trails of short strides, which keep to a level floor where it bends away from a straight walk."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.descent.curvature import even_sizes
+from steepest.descent.floors import SearchedFloor
+from steepest.descent.objective import Point
+from steepest.descent.terrain import Finding, Terrain
+
+if TYPE_CHECKING:
+    from steepest.descent.smooth import SmoothObjective
+
+MOST_INWARD_STRIDES, MOST_ONWARD_STRIDES, MOST_STEPS = 40, 100, 500
+# Shares of the variables' sizes. Only a stride as short as the safe one is taken not to have crossed a ridge.
+SHORTEST_STRIDE, SAFE_STRIDE, ONWARD_STRIDE, INWARD_STRIDE = 0.003, 0.06, 0.1, 0.25
+RISES_OF_A_SLOPE = 5
+
+
+def challenge_valley(
+    objective: "SmoothObjective", finding: Finding, level_ways: list[Vector], scale: Vector, noise: float
+) -> None:
+    """Make a plateau of a valley whose floor slopes or falls further on, or is level only through saturation."""
+    point = finding.point
+    trails = Trails(objective, point, scale, noise)
+    end = trails.inwards()
+    if objective.dense and not objective.large:
+        end = end or trails.onwards(level_ways[0]) or trails.onwards(-level_ways[0])
+    if end is not None or any(objective.saturates(point, way) for way in level_ways):
+        finding.terrain = Terrain.PLATEAU
+    if end is not None and end.value < point.value:
+        finding.note_lower(end)
+
+
+class Trails:
+    """Each starts at `point`, and gives the place where the floor is no longer level, if it comes to one."""
+
+    def __init__(self, objective: "SmoothObjective", point: Point, scale: Vector, noise: float) -> None:
+        self.objective, self.point, self.scale, self.noise = objective, point, scale, noise
+
+    def _stride(self, floor: SearchedFloor, wanted: Vector) -> tuple[Vector, Point, float, bool]:
+        """Where a stride lands, the floor near that, the height there that is still level, and whether it is lower."""
+        objective, level = self.objective, self.point.value
+        landing = objective.evaluate(objective.inside(wanted))
+        blur = 1e3 * self.noise + 1e-8 * abs(landing.value - level)
+        there = floor.settle(landing, level, blur)[0]
+        lower = there.finite and there.value < level - blur - objective.tolerance.enough(self.point)
+        return landing.x, there, blur, lower
+
+    def inwards(self) -> Point | None:
+        """Shrink the point while that leads anywhere: functions most often leave saturation near the origin."""
+        objective, point = self.objective, self.point
+        floor = SearchedFloor(objective, point, 1 / objective.sizes(point) if objective.dense else self.scale)
+        here, stride, rises = point, INWARD_STRIDE, 0
+        for _ in range(MOST_INWARD_STRIDES):
+            landing, there, blur, lower = self._stride(floor, (1 - stride) * here.x)
+            height = there.value - point.value
+            if lower or not height < 1e4 * blur:
+                if stride < SAFE_STRIDE:
+                    return there if lower else None
+                stride /= 2
+                continue
+            moved, pushed = (np.linalg.norm((x - here.x) * floor.steepness) for x in (there.x, landing))
+            if not moved > 0.02 * pushed or floor.steps > MOST_STEPS:
+                break
+            # A floor that climbs steadily out of the noise is a slope, which runs off the other way.
+            rises = rises + 1 if height > 1.2 * abs(here.value - point.value) else 0
+            if rises >= RISES_OF_A_SLOPE and height > blur and objective.dense:
+                return there
+            here = there
+        return None
+
+    def onwards(self, heading: Vector) -> Point | None:
+        """Go on as the floor leads, by shorter strides where it bends."""
+        objective, here, stride = self.objective, self.point, ONWARD_STRIDE
+        sizes = np.maximum(objective.sizes(here), even_sizes(objective, here))
+        floor = SearchedFloor(objective, here, 1 / sizes)
+        for _ in range(MOST_ONWARD_STRIDES):
+            sizes = np.maximum(sizes, np.abs(here.x))
+            step = stride * heading / np.abs(heading / sizes).max()
+            _, there, blur, lower = self._stride(floor, here.x + step)
+            if lower and stride < SAFE_STRIDE:
+                return there
+            kept_on = np.abs((there.x - here.x - step) / sizes).max() < 0.5 * stride
+            if kept_on and not lower and there.value < self.point.value + 1e4 * blur:
+                here, heading, stride = there, there.x - here.x, min(1.5 * stride, ONWARD_STRIDE)
+            else:
+                stride /= 2
+            if stride < SHORTEST_STRIDE or floor.steps > MOST_STEPS:
+                break
+        return None
