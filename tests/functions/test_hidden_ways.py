@@ -232,3 +232,23 @@ def test_several_oblique_tails_among_many_variables_are_no_success(tails, condit
 def test_a_flat_saddle_in_variables_that_stay_at_zero_in_odd_units(form, a, b):
     result = minimize_as(form, f"x*({a}*y)*({b}*z) + x^4 + ({a}*y)^4 + ({b}*z)^4 + 1000", [1, 0, 0])
     assert result.fun - 1000 == pytest.approx(-1 / 256, rel=1e-6)
+
+
+@in_every_form
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("formula", "start"), [("(v - sin(u))^2 + 1000", [2, 3]), ("(u^2 + v^2 - 1)^2", [2, 1])])
+def test_a_sharp_bend_is_not_taken_for_the_end_of_a_floor(form, seed, formula, start):
+    assert minimize_as(form, *at_an_angle(formula, start, seed)).success
+
+
+@in_every_form
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bent_floor_that_ends_one_way_is_a_tail(form, seed):
+    formula, start = at_an_angle("(u*v - 1)^2 + exp(-v) + 1000", [1 / 35, 35], seed)
+    assert not minimize_as(form, formula, start, max_iter=300).success
+
+
+def test_a_curvature_at_the_level_of_rounding_does_not_show_a_minimum():
+    u = "(-0.8491999387519062*(x + 1.6854891706322863) + 0.5280714573083445*(y - 1.8943592908517008))"
+    v = "(0.5280714573083445*(x + 1.6854891706322863) + 0.8491999387519062*(y - 1.8943592908517008))"
+    assert not minimize(f"({u}*{v} - 1)^2 + {u}^4 + 1000", [-1.4785, 4.1208], max_iter=2000).success

@@ -106,6 +106,9 @@ def _terrain_along(
     short, long = sorted(side.width for side in sides)
     if not objective.dense and Ending.BOUND not in endings and (len(endings) > 1 or long > LOPSIDED * short):
         return Terrain.PLATEAU
+    # A bend can look like a wall. Where the floor is a single line, trails will tell which it is.
+    if Ending.LEVEL not in endings and len(firm) + 1 == direction.size and objective.dense and not objective.large:
+        return Terrain.VALLEY
     wall = min((side.width for side in sides if side.ending is Ending.WALL), default=math.inf)
     return Terrain.PLATEAU if wall < (math.inf if Ending.LEVEL in endings else 0.1) else Terrain.VALLEY
 

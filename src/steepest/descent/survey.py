@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest.arrays import Vector
+from steepest.arrays import EPSILON, Vector
 from steepest.descent.axes import Axes
 from steepest.descent.exploration import explore
 from steepest.descent.line_search import search_line
@@ -71,6 +71,9 @@ def _classify(objective: "SmoothObjective", finding: Finding, firm: Axes, doubtf
         if finding.lower is not None:
             return
         sloping = remaining > LOST_IN_NOISE * noise
+        if not (sloping or doubtful) and firm.curvatures[0] < 8 * EPSILON * firm.curvatures[-1]:
+            # A curvature within rounding of zero cannot vouch for a point that Newton's step still moves.
+            firm, doubtful = firm[1:], firm[:1]
     elif not doubtful:
         finding.step, finding.remaining = step, remaining
     if doubtful:

@@ -15,30 +15,39 @@ if TYPE_CHECKING:
 
 MOST_INWARD_STRIDES, MOST_ONWARD_STRIDES, MOST_STEPS = 40, 100, 500
 # Shares of the variables' sizes. Only a stride as short as the safe one is taken not to have crossed a ridge.
-SHORTEST_STRIDE, SAFE_STRIDE, ONWARD_STRIDE, INWARD_STRIDE = 0.003, 0.06, 0.1, 0.25
+SHORTEST_STRIDE, SAFE_STRIDE, ONWARD_STRIDE, INWARD_STRIDE = 1e-3, 0.06, 0.1, 0.25
+FAR = 100
 RISES_OF_A_SLOPE = 5
 
 
 def challenge_valley(
     objective: "SmoothObjective", finding: Finding, level_ways: list[Vector], scale: Vector, noise: float
 ) -> None:
-    """Make a plateau of a valley whose floor slopes or falls further on, or is level only through saturation."""
+    """Make a plateau of a valley whose floor slopes, falls or ends on one side, or is level through saturation."""
     point = finding.point
     trails = Trails(objective, point, scale, noise)
     end = trails.inwards()
     if objective.dense and not objective.large:
         end = end or trails.onwards(level_ways[0]) or trails.onwards(-level_ways[0])
-    if end is not None or any(objective.saturates(point, way) for way in level_ways):
+    if (
+        end is not None
+        or (trails.ends_near and trails.runs_off)
+        or any(objective.saturates(point, way) for way in level_ways)
+    ):
         finding.terrain = Terrain.PLATEAU
     if end is not None and end.value < point.value:
         finding.note_lower(end)
 
 
 class Trails:
-    """Each starts at `point`, and gives the place where the floor is no longer level, if it comes to one."""
+    """Each starts at `point`, and gives the place where the floor is no longer level, if it comes to one.
+
+    `ends_near` and `runs_off` say whether an onward trail did so. A floor that does both is a tail.
+    """
 
     def __init__(self, objective: "SmoothObjective", point: Point, scale: Vector, noise: float) -> None:
         self.objective, self.point, self.scale, self.noise = objective, point, scale, noise
+        self.ends_near = self.runs_off = False
 
     def _stride(self, floor: SearchedFloor, wanted: Vector) -> tuple[Vector, Point, float, bool]:
         """Where a stride lands, the floor near that, the height there that is still level, and whether it is lower."""
@@ -74,20 +83,23 @@ class Trails:
 
     def onwards(self, heading: Vector) -> Point | None:
         """Go on as the floor leads, by shorter strides where it bends."""
-        objective, here, stride = self.objective, self.point, ONWARD_STRIDE
+        objective, here, stride, gone = self.objective, self.point, ONWARD_STRIDE, 0.0
         sizes = np.maximum(objective.sizes(here), even_sizes(objective, here))
         floor = SearchedFloor(objective, here, 1 / sizes)
         for _ in range(MOST_ONWARD_STRIDES):
             sizes = np.maximum(sizes, np.abs(here.x))
-            step = stride * heading / np.abs(heading / sizes).max()
-            _, there, blur, lower = self._stride(floor, here.x + step)
+            wanted = here.x + stride * heading / np.abs(heading / sizes).max()
+            landing, there, blur, lower = self._stride(floor, wanted)
             if lower and stride < SAFE_STRIDE:
                 return there
-            kept_on = np.abs((there.x - here.x - step) / sizes).max() < 0.5 * stride
+            kept_on = np.abs((there.x - wanted) / sizes).max() < 0.5 * stride
             if kept_on and not lower and there.value < self.point.value + 1e4 * blur:
+                gone += stride
                 here, heading, stride = there, there.x - here.x, min(1.5 * stride, ONWARD_STRIDE)
             else:
                 stride /= 2
             if stride < SHORTEST_STRIDE or floor.steps > MOST_STEPS:
+                self.ends_near |= gone < 1 and np.array_equal(landing, wanted)
                 break
+        self.runs_off |= bool((np.abs(here.x) > FAR * objective.sizes(self.point)).any())
         return None
