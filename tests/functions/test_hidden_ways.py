@@ -252,3 +252,8 @@ def test_a_curvature_at_the_level_of_rounding_does_not_show_a_minimum():
     u = "(-0.8491999387519062*(x + 1.6854891706322863) + 0.5280714573083445*(y - 1.8943592908517008))"
     v = "(0.5280714573083445*(x + 1.6854891706322863) + 0.8491999387519062*(y - 1.8943592908517008))"
     assert not minimize(f"({u}*{v} - 1)^2 + {u}^4 + 1000", [-1.4785, 4.1208], max_iter=2000).success
+
+
+@in_every_form
+def test_the_vertex_of_a_parabolic_floor_is_not_its_end(form):
+    assert minimize_as(form, "(y - 3.408 - (x - 1.261)^2)^2", [3.261, 7.408]).success

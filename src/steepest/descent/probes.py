@@ -64,8 +64,13 @@ def find_firm(objective: "SmoothObjective", point: Point, axes: Axes, noise: flo
         # A curvature this faint may belong to the error in the axis, and not to the function along it.
         usable &= bends > 1e-6 * bends.max()
 
+    # Differences give a bent level floor a faint curvature, which can fit by chance at one length but not at two.
+    faint = objective.dense and not objective.has_curvature and bends.min() < 1e-8 * bends.max()
+
     def follows(steps: Vector) -> bool:
-        return _follows(objective, point, axes, slopes, steps, noise)
+        return all(
+            _follows(objective, point, axes, slopes, times * steps, noise) for times in ((1, 2) if faint else (1,))
+        )
 
     # Each part goes the way of Newton's step, or the parts could cancel in the one variable that is still moving.
     mixture = uneven(len(axes))

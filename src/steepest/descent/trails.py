@@ -17,7 +17,7 @@ MOST_INWARD_STRIDES, MOST_ONWARD_STRIDES, MOST_STEPS = 40, 100, 500
 # Shares of the variables' sizes. Only a stride as short as the safe one is taken not to have crossed a ridge.
 SHORTEST_STRIDE, SAFE_STRIDE, ONWARD_STRIDE, INWARD_STRIDE = 1e-3, 0.06, 0.1, 0.25
 FAR = 100
-RISES_OF_A_SLOPE = 5
+RISES_OF_A_SLOPE, LABOURED_STEPS = 4, 8
 
 
 def challenge_valley(
@@ -64,6 +64,7 @@ class Trails:
         floor = SearchedFloor(objective, point, 1 / objective.sizes(point) if objective.dense else self.scale)
         here, stride, rises = point, INWARD_STRIDE, 0
         for _ in range(MOST_INWARD_STRIDES):
+            steps_before = floor.steps
             landing, there, blur, lower = self._stride(floor, (1 - stride) * here.x)
             height = there.value - point.value
             if lower or not height < 1e4 * blur:
@@ -75,10 +76,10 @@ class Trails:
             if not moved > 0.02 * pushed or floor.steps > MOST_STEPS:
                 break
             # A floor that climbs steadily out of the noise is a slope, which runs off the other way.
-            rises = rises + 1 if height > 1.2 * abs(here.value - point.value) else 0
-            if rises >= RISES_OF_A_SLOPE and height > blur and objective.dense:
+            laboured = height > 0.5 * blur and floor.steps - steps_before >= LABOURED_STEPS
+            if rises >= RISES_OF_A_SLOPE and (height > blur or laboured) and objective.dense:
                 return there
-            here = there
+            here, rises = there, rises + 1 if height > 1.2 * abs(here.value - point.value) else 0
         return None
 
     def onwards(self, heading: Vector) -> Point | None:
@@ -92,7 +93,8 @@ class Trails:
             landing, there, blur, lower = self._stride(floor, wanted)
             if lower and stride < SAFE_STRIDE:
                 return there
-            kept_on = np.abs((there.x - wanted) / sizes).max() < 0.5 * stride
+            pushed, moved = (wanted - here.x) / sizes, (there.x - here.x) / sizes
+            kept_on = moved @ pushed > 0.2 * pushed @ pushed and np.abs(moved - pushed).max() < stride
             if kept_on and not lower and there.value < self.point.value + 1e4 * blur:
                 gone += stride
                 here, heading, stride = there, there.x - here.x, min(1.5 * stride, ONWARD_STRIDE)
