@@ -169,7 +169,7 @@ class Curvature:
         core, problem = self.core, self.objective.problem
         if self.plan.share < 1 and problem.loss.width == 1 and core.index.size > FEWEST_TO_DENOISE:
             noise = (1 - self.plan.share) / self.sample.n_rows
-            block = denoised(core.metric, noise, self.point.x[core.index], problem.fit_intercept)
+            block = denoised(core.metric, core.l2, noise, self.point.x[core.index], problem.fit_intercept)
             if block is not None:
                 return BlockDiagonal(core.metric.diagonal, core.index, block)
         return core.metric

@@ -87,7 +87,7 @@ class LowRank(BlockDiagonal):
         return plain - super().solve(self.size * self.inner.solve(plain @ self.roots.T) @ self.roots)
 
 
-def denoised(sampled: BlockDiagonal, noise: float, x: Vector, intercept: bool) -> Matrix | None:
+def denoised(sampled: BlockDiagonal, l2: Vector, noise: float, x: Vector, intercept: bool) -> Matrix | None:
     """A sampled Hessian with its chance correlations shrunk away, after Ledoit and Wolf (2004).
 
     `noise` is the variance of one correlation. It gives None unless chance explains most of them. The curvature
@@ -102,7 +102,13 @@ def denoised(sampled: BlockDiagonal, noise: float, x: Vector, intercept: bool) -
     if w.any():
         true, plain = centred @ w, diagonal * w
         error -= np.column_stack([true, plain]) @ np.array([true / (true @ w), -plain / (plain @ w)])
-    chance = noise * size * (size - 1) / float((1 / diagonal) @ np.square(error) @ (1 / diagonal))
+    # The penalty has no noise, so where it rules the diagonal even small correlations are real.
+    from_data = 1 - l2[:size] / diagonal
+    chance = (
+        noise
+        * float(from_data.sum() ** 2 - from_data @ from_data)
+        / np.float64((1 / diagonal) @ np.square(error) @ (1 / diagonal))
+    )
     if not chance > 0.5:
         return None
     # A few columns that nearly repeat each other hardly show in that sum, but they do in the pivots.

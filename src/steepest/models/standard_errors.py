@@ -38,9 +38,9 @@ class _ByClass(Sequence[str]):
 def summarise(objective: LinearObjective, result: Result, classes: Any, wanted: bool) -> Summary:
     """The intercept, then the columns. With several classes, each class's difference from the first."""
     problem = objective.problem
-    order = np.roll(np.arange(problem.shape[1]), int(problem.fit_intercept))
+    order = np.arange(-problem.fit_intercept, problem.rows.n_columns)
     names: Sequence[str] = ["intercept"] * problem.fit_intercept + list(problem.column_names)
-    estimate = result.x.reshape(problem.shape)[:, order]
+    estimate = result.x.reshape(problem.shape).take(order, axis=1)
     if problem.loss.width > 1:
         estimate = estimate[1:] - estimate[0]
         names = _ByClass(list(classes[1:]), names)
