@@ -32,7 +32,7 @@ MET, MISSED, LOST = "#2a7f62", "#d9a21b", "#c0392b"
 
 INTRODUCTION = """# Benchmarks
 
-`make bench` writes this page. {met} of {total} races meet their target, and we lose {lost}.
+`make bench` writes this page. Of {total} races, {aimed} have a target and {met} meet it. We lose {lost}.
 
 ![Each race's ratio to the fastest peer](images/benchmarks.png)
 
@@ -66,7 +66,8 @@ def write_page(results):
     every = [row for rows in races.values() for row in rows]
     parts = [
         INTRODUCTION.format(
-            met=sum(_colour(row) == MET for row in every),
+            aimed=sum(row.target is not None for row in every),
+            met=sum(row.target is not None and _colour(row) == MET for row in every),
             total=len(every),
             lost=sum(row.ratio < 1 for row in every) or "none",
             cores=os.cpu_count(),
@@ -112,7 +113,7 @@ def _race_cells(row):
     return (
         row.workload,
         *times,
-        f"{row.ratio:.1f}×" if row.ratio >= 1 else f"{row.ratio:.2f}×",
+        f"{row.ratio:.1f}×" if row.ratio >= 2 else f"{row.ratio:.2f}×",
         target + outcome,
         row.note,
     )
