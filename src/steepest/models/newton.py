@@ -47,7 +47,7 @@ def newton_points(objective: LinearObjective, x: Vector, precision: float) -> de
     problem, rows = objective.problem, objective.problem.rows
     smooth = problem.loss.tag in (LOGISTIC, POISSON) and objective.proximal is None
     small = rows.n_rows * max(problem.size, 16) ** 2 <= MOST_PRODUCTS and rows.n_rows > problem.size
-    if not (smooth and small and type(rows) is MemoryRows and (rows.whole or len(rows.blocks) == 1)):
+    if not (smooth and small and isinstance(rows, MemoryRows) and (rows.whole or len(rows.blocks) == 1)):
         return deque()
     block = rows.whole or rows.blocks[0]
     design = block.X.dense(problem.columns(np.arange(rows.n_columns)))

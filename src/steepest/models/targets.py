@@ -11,7 +11,7 @@ from steepest.arrays import Array, Vector
 from steepest.errors import InputError
 from steepest.models.inputs import as_numbers
 from steepest.rows.block import Block
-from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss, by_class
+from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss
 from steepest.rows.source import Rows
 from steepest.rows.sums import target_sums
 
@@ -105,7 +105,7 @@ def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
 
 
 def _by_class(block: Block, factors: Vector) -> Block:
-    return block.reweighted(by_class(factors, block.y))
+    return block.reweighted(factors[block.y.astype(np.intp)])
 
 
 ChooseCoding = Callable[[Callable[[], Array]], Coding]

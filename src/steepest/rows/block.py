@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.rows.losses import Loss
+from steepest.rows.losses import Loss, apply_loss
 from steepest.rows.storage import Storage, frozen
 
 ABSENT = frozen(np.empty(0))
@@ -79,7 +79,9 @@ class Block(NamedTuple):
 
     def terms(self, loss: Loss, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
         """The summed loss, and each row's weighted residuals and curvatures."""
-        losses, residuals, curvatures = self.X.terms(loss.tag, self.y, self.weights, self.scores(predictor))
+        scores = self.scores(predictor)
+        losses, residuals, curvatures = np.empty(self.n_rows), np.empty(scores.shape), np.empty(scores.shape)
+        apply_loss(loss.tag, self.y, self.weights, scores, losses, residuals, curvatures)
         return losses.sum(), residuals, curvatures
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:

@@ -61,7 +61,7 @@ def neuron(y: float, z: float) -> Terms:
 
 
 @share
-def below_top(scores: Matrix, i: int, out: Matrix) -> float:
+def _below_top(scores: Matrix, i: int, out: Matrix) -> float:
     """Row `i`'s highest score. `out` receives each score less that."""
     top = float(scores[i, 0])
     for k in range(1, scores.shape[1]):
@@ -72,7 +72,7 @@ def below_top(scores: Matrix, i: int, out: Matrix) -> float:
 
 
 @share
-def share_out(label: int, below: float, i: int, residuals: Matrix, shares: Matrix) -> float:
+def _share_out(label: int, below: float, i: int, residuals: Matrix, shares: Matrix) -> float:
     """Scale row `i`'s shares to sum to one, and give the odds against `label`, whose score is `below` the top.
 
     Where those would overflow, it gives the loss itself, negated.
@@ -91,14 +91,14 @@ def share_out(label: int, below: float, i: int, residuals: Matrix, shares: Matri
 
 
 @share
-def log_loss(odds: float) -> float:
+def _log_loss(odds: float) -> float:
     return -odds if odds < 0 else log1p(odds) if not odds > 1 else log(1.0 + odds)
 
 
 @share
 def _exp_below_top(scores: Matrix, count: int, tops: Vector, out: Matrix) -> None:
     for i in range(count):
-        tops[i] = below_top(scores, i, out)
+        tops[i] = _below_top(scores, i, out)
     flat = out.reshape(-1)
     for at in range(count * scores.shape[1]):
         flat[at] = exp(flat[at])
@@ -128,11 +128,11 @@ def fill_terms(
             losses[i], r[i], h[i] = neuron(y[first + np.uint64(i)], z[i])
     for i in range(count if weights.size else 0):
         weight = weights[first + np.uint64(i)]
-        losses[i], r[i], h[i] = weighed(losses[i], weight), weighed(r[i], weight), weighed(h[i], weight)
+        losses[i], r[i], h[i] = _weighed(losses[i], weight), _weighed(r[i], weight), _weighed(h[i], weight)
 
 
 @share
-def weighed(term: float, weight: float) -> float:
+def _weighed(term: float, weight: float) -> float:
     """A row without weight counts for nothing, even where its loss overflows."""
     return term * weight if weight else 0.0
 
@@ -144,13 +144,13 @@ def apply_softmax(
     """As `fill_terms`, for the first `y.size` rows of scores."""
     _exp_below_top(scores, y.size, losses, shares)
     for i in range(y.size):
-        losses[i] = share_out(int(y[i]), losses[i] - scores[i, int(y[i])], i, residuals, shares)
+        losses[i] = _share_out(int(y[i]), losses[i] - scores[i, int(y[i])], i, residuals, shares)
     for i in range(y.size):
-        losses[i] = log_loss(losses[i])
+        losses[i] = _log_loss(losses[i])
     for i in range(weights.size):
-        losses[i] = weighed(losses[i], weights[i])
+        losses[i] = _weighed(losses[i], weights[i])
         for k in range(scores.shape[1]):
-            residuals[i, k], shares[i, k] = (weighed(residuals[i, k], weights[i]), weighed(shares[i, k], weights[i]))
+            residuals[i, k], shares[i, k] = (_weighed(residuals[i, k], weights[i]), _weighed(shares[i, k], weights[i]))
 
 
 @kernel
@@ -169,7 +169,7 @@ def apply_loss(
 
 
 @share
-def mean_of(tag: int, z: float) -> float:
+def _mean_of(tag: int, z: float) -> float:
     """What a score predicts."""
     return z if tag == SQUARED else exp(z) if tag == POISSON else sigmoids(z)[0]
 
@@ -178,7 +178,7 @@ def mean_of(tag: int, z: float) -> float:
 def apply_mean(tag: int, scores: Vector) -> None:
     """Turn scores of one column into predicted means, in place."""
     for i in range(scores.size):
-        scores[i] = mean_of(tag, scores[i])
+        scores[i] = _mean_of(tag, scores[i])
 
 
 @kernel
@@ -231,15 +231,9 @@ class Loss:
     def rarity(self, y: Vector, mean: Vector) -> Vector:
         """How much each row's target stands out, so that a sample can hold enough of the rare ones."""
         if self.tag == SOFTMAX:
-            return by_class(1 / np.maximum(mean, 1e-300), y)
+            return (1 / np.maximum(mean, 1e-300))[y.astype(np.intp)]
         if self.tag == SQUARED or not self.variance(mean)[0] > 0:
             return np.ones_like(y)
         rest = 1.0 if self.tag == POISSON else (1 - y) * (1 / (1 - mean[0]))
         rarity: Vector = y * (1 / mean[0]) + rest
         return rarity
-
-
-def by_class(values: Vector, y: Vector) -> Vector:
-    """The value of each row's class."""
-    chosen: Vector = values[y.astype(np.intp)]
-    return chosen

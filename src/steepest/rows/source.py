@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -93,9 +93,9 @@ class MemoryRows(Rows):
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         return iter(self.blocks if self.whole is None else [self.whole])
 
-    def changed(self, change: Callable[[Block], Block]) -> Self:
+    def changed(self, change: Callable[[Block], Block]) -> "MemoryRows":
         if self.whole is None:
-            return type(self)([change(block) for block in self.blocks], self.threads)
+            return MemoryRows([change(block) for block in self.blocks], self.threads)
         whole = change(self.whole)
         starts = [block.first_row - whole.first_row for block in self.blocks]
-        return type(self)([whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole)
+        return MemoryRows([whole.part(*edges) for edges in pairwise([*starts, self.n_rows])], self.threads, whole)

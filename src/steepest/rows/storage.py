@@ -9,7 +9,6 @@ import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.rows import kernels
-from steepest.rows.losses import apply_loss
 
 CHUNK_BYTES = 2**19
 FEWEST_CHUNK_ROWS = 256
@@ -134,7 +133,9 @@ class Storage(ABC):
     def _accumulate(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
         if factors.shape[1] > 1:
             return self._accumulate_many(factors, centre, square)
-        return self._accumulate_one(factors.ravel(), centre, square)[None]
+        out = np.zeros((1, self.n_columns))
+        kernels.accumulate_range(self.data, self.start, centre, square, factors.ravel(), out[0])
+        return out
 
     def lengths(self, centre: Vector, precision: Vector) -> Vector:
         """`(X − centre)² @ precision`."""
@@ -177,23 +178,12 @@ class Storage(ABC):
         sums = kernels.sweep(self.data, self.start, tile, labels, tag, centre, w, shift, gradient, precision, survey)
         return *sums, gradient
 
-    def terms(self, tag: int, y: Vector, weights: Vector, scores: Matrix) -> tuple[Vector, Matrix, Matrix]:
-        """Each row's weighted loss, residuals and curvatures."""
-        losses, residuals, curvatures = np.empty(y.size), np.empty(scores.shape), np.empty(scores.shape)
-        apply_loss(tag, y, weights, scores, losses, residuals, curvatures)
-        return losses, residuals, curvatures
-
     def _tile_rows(self) -> int:
         return 512
 
     def _multiply_one(self, w: Vector, centre: Vector, square: bool, shift: float) -> Vector:
         out = np.full(self.n_rows, shift, np.float64)
         kernels.multiply_range(self.data, self.start, centre, square, w, out)
-        return out
-
-    def _accumulate_one(self, factors: Vector, centre: Vector, square: bool) -> Vector:
-        out = np.zeros(self.n_columns)
-        kernels.accumulate_range(self.data, self.start, centre, square, factors, out)
         return out
 
     def _gather(self, low: int, columns: Columns, factors: Vector, out: Matrix) -> None:
@@ -216,8 +206,7 @@ class Dense(Storage):
         return Storage.of(self.data.T.take(self.start + rows, axis=1).T)
 
     def join(self, others: Sequence[Self]) -> Storage:
-        joined = frozen(np.concatenate([part.data for part in (self, *others)]))
-        return type(self)(joined, 0, *joined.shape)
+        return Storage.of(np.concatenate([part.data for part in (self, *others)]))
 
     def unread(self, centre: Vector) -> None:
         return None
@@ -232,12 +221,9 @@ class Dense(Storage):
         rows = TILE_BYTES // (self.n_columns * self.data.itemsize)
         return int(min(rows // 32 * 32, 256) or rows // 8 * 8 or 4)
 
-    def _slice_rows(self, width: int) -> int:
-        """Few enough to stay in the cache, and for BLAS to multiply by `width` vectors without packing them."""
-        return max(min(CHUNK_BYTES // 8, SMALL_PRODUCT // width) // self.n_columns, 96)
-
     def _slices(self, width: int) -> Iterator[tuple[slice, Array]]:
-        step = self._slice_rows(width)
+        """Pieces that stay in the cache, and that BLAS multiplies by `width` vectors without packing them."""
+        step = max(min(CHUNK_BYTES // 8, SMALL_PRODUCT // width) // self.n_columns, 96)
         for low in range(0, self.n_rows, step):
             high = min(low + step, self.n_rows)
             yield slice(low, high), self.data[self.start + low : self.start + high]

@@ -76,7 +76,7 @@ def _sweep_many(
     block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X = block.X
-    if type(X) is Dense:
+    if isinstance(X, Dense):
         # Python between the steps below would hold the other threads up.
         table, centre = np.vstack([predictor.weights.T, predictor.intercept]).copy("C"), predictor.centre
         stretch = centre if precision is None else precision
