@@ -14,7 +14,7 @@ from steepest.descent.settings import Settings
 from steepest.descent.verdict import Evidence, Stop, Verdict
 from steepest.models import degeneracy, neuron, separation
 from steepest.models.bound import duality_gap, gap_outside
-from steepest.models.costs import LARGEST_BLOCK, MOST_FREE
+from steepest.models.costs import LARGEST_BLOCK
 from steepest.models.degeneracy import Finding
 from steepest.models.newton import Planned, newton_points
 from steepest.models.objective import LinearObjective
@@ -103,8 +103,9 @@ class AutoObjective(LinearObjective):
         return self.tol * point.value + self.floor
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
-        if self._ahead:
-            return False
+        return not self._ahead and self._close_enough(point)
+
+    def _close_enough(self, point: Point) -> bool:
         self._follow(point)
         tracker = self.tracker
         if self._separates(point) or self._idle >= (6 if tracker.curvature.plan.joint else 40):
@@ -130,7 +131,7 @@ class AutoObjective(LinearObjective):
     @property
     def provable(self) -> bool:
         """Whether a bound can be had: unpenalised columns must all be in a dense Hessian."""
-        return self.problem.size <= LARGEST_BLOCK or self.free_columns * self.problem.loss.width <= MOST_FREE
+        return self.problem.size <= LARGEST_BLOCK or self.few_are_free
 
     def escape(self, point: Point) -> Point | None:
         if self._separation:

@@ -9,7 +9,7 @@ from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.descent.metric import BlockDiagonal, Metric
 from steepest.descent.objective import Point
 from steepest.models.approximations import approximate
-from steepest.models.costs import MOST_FREE, Plan
+from steepest.models.costs import Plan
 from steepest.models.metrics import denoised
 from steepest.models.objective import LinearObjective
 from steepest.rows.hessians import Bend, gram_along, joint_gram, neuron_hessian, product_sums
@@ -99,7 +99,7 @@ class Curvature:
             self.metric = self._joint()
         else:
             self.metric, self.diagonal, self._members, self._gram = approximate(objective, self.bend, sample, plan)
-            if self._gram is None and objective.free_columns * objective.problem.loss.width <= MOST_FREE:
+            if self._gram is None and objective.few_are_free:
                 self._members = np.flatnonzero(objective.unpenalised[: objective.problem.rows.n_columns])
 
     @cached_property

@@ -6,6 +6,7 @@ import numpy as np
 
 from steepest.arrays import EPSILON, Matrix, Vector
 from steepest.descent.objective import Objective, Point
+from steepest.models.costs import MOST_FREE
 from steepest.models.penalty import Penalty
 from steepest.models.problem import Problem
 from steepest.rows.block import Block, Predictor
@@ -36,6 +37,7 @@ class LinearObjective(Objective):
         self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
         self.free_columns = int(np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns]))
         loss = self.problem.loss
+        self.few_are_free = self.free_columns * loss.width <= MOST_FREE
         # If every target is at one end of the range, even the intercept runs off.
         self.may_separate = not loss.quadratic and bool(
             self.free_columns or not loss.variance(self.problem.totals.mean).all()

@@ -85,9 +85,7 @@ class RoughObjective(AutoObjective):
         self.tracker.repenalise()
         return Point(point.x, loss + self.penalty_at(point.x), slope + self.l2 * point.x)
 
-    def arrived(self, previous: Point | None, point: Point) -> bool:
-        if self._ahead:
-            return False
+    def _close_enough(self, point: Point) -> bool:
         self.metric(point)
         return self.tracker.decrement <= self.threshold(point)
 
