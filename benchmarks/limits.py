@@ -17,7 +17,7 @@ from benchmarks import data
 from benchmarks.race import Limit, once, timed
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import LOGISTIC, Loss
-from steepest.rows.source import MemoryRows
+from steepest.rows.sources.base import MemoryRows
 from steepest.rows.sums import gradient_sums
 from steepest.rows.threads import count_threads, single_threaded_blas
 

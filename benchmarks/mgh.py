@@ -14,7 +14,7 @@ from scipy import optimize
 
 import steepest
 from benchmarks.mgh_functions import FUNCTIONS
-from steepest.functions.formulas import FormulaFunction
+from steepest.functions.formula.objective import FormulaFunction
 
 # The factor on f, and the factors on the variables, repeated as needed.
 UNITS = {

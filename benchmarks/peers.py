@@ -77,7 +77,7 @@ def lasso(X, y, alpha):
 
 def loss_function(kind, X, y, weights=None, alpha=0.0, l1_ratio=0.0):
     """The objective of any fitted model that has `coef_` and `intercept_`."""
-    from tests.models.references import objective
+    from tests.linear.references import objective
 
     X = X.astype(float)
     return lambda model: objective(

@@ -77,7 +77,7 @@ def _fit(path, *flags, runs=3):
 
 def traffic(fit):
     """For each round of the scheduler, the pickled bytes of one partition's task and of the whole answer."""
-    from steepest.rows.partitions import Partitions
+    from steepest.rows.sources.partitions import Partitions
 
     rounds, reduce = [], Partitions.reduce
 

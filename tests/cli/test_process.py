@@ -11,7 +11,7 @@ import steepest
 INTERRUPTING = """
 import os, signal
 from steepest.cli import main
-from steepest.descent.history import Recorder
+from steepest.core.history import Recorder
 
 add = Recorder.add
 def add_then_interrupt(self, iteration, *rest):

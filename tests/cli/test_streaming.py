@@ -14,8 +14,9 @@ import pytest
 from sklearn import datasets, linear_model, metrics
 
 import steepest
-from steepest.tables import budget, parquet, stream, text_file
-from steepest.tables.columns import NamedPlan
+from steepest.files import budget
+from steepest.files.columns import NamedPlan
+from steepest.files.readers import parquet, stream, text_file
 
 ROWS = 4000
 TINY = "--memory 1KB"
@@ -243,10 +244,10 @@ def test_a_full_disk_is_named(run, rows, monkeypatch):
 ENDING = """
 import os, signal, sys
 from steepest.cli import main
-from steepest.rows.shelf import Shelf
+from steepest.rows.spill import Spill
 
-write, number = Shelf._write, int(sys.argv.pop())
-Shelf._write = lambda *both: (write(*both), os.kill(os.getpid(), number))[0]
+write, number = Spill._write, int(sys.argv.pop())
+Spill._write = lambda *both: (write(*both), os.kill(os.getpid(), number))[0]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 main()
 """

@@ -3,7 +3,7 @@
 import pytest
 
 from steepest import minimize
-from steepest.functions.formulas import FormulaFunction
+from steepest.functions.formula.objective import FormulaFunction
 
 ROSENBROCK = "(1 - x)^2 + 100*(y - x^2)^2"
 START = [-1.2, 1.0]

@@ -8,8 +8,8 @@ from scipy.optimize import curve_fit
 
 from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
-from steepest.functions.curve import Curve
-from steepest.functions.residuals import CurveFunction
+from steepest.functions.curves.curve import Curve
+from steepest.functions.curves.residuals import CurveFunction
 from tests.functions.nist import read_reference
 
 NIST = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"

@@ -8,7 +8,7 @@ from scipy import optimize
 from scipy.special import expit
 
 from steepest import diagnose, minimize
-from steepest.functions.formulas import FormulaFunction
+from steepest.functions.formula.objective import FormulaFunction
 from tests.functions.forms import in_every_form, minimize_as
 
 

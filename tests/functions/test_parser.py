@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steepest import InputError, minimize
-from steepest.functions import program
-from steepest.functions.formulas import FormulaFunction
-from steepest.functions.parser import parse
+from steepest.functions.formula import program
+from steepest.functions.formula.objective import FormulaFunction
+from steepest.functions.formula.parser import parse
 
 
 def value_of(text, *x):

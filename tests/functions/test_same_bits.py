@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from steepest import minimize
-from steepest.functions import chunks, program
-from steepest.functions.formulas import FormulaFunction
-from steepest.functions.parser import _OF_ONE
+from steepest.functions.formula import chunks, program
+from steepest.functions.formula.objective import FormulaFunction
+from steepest.functions.formula.parser import _OF_ONE
 
 FORMULA = "log(exp(x + 3*y) + exp(x - 3*y) + exp(-x)) + sin(z)^2 + tanh(z - x)^2 + (1 + y^2)^1.3"
 

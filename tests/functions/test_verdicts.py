@@ -8,7 +8,7 @@ from scipy.optimize import rosen, rosen_der
 from scipy.special import expit
 
 from steepest import diagnose, minimize
-from steepest.functions.formulas import FormulaFunction
+from steepest.functions.formula.objective import FormulaFunction
 from tests.functions.forms import ROSENBROCK, START, in_every_form, minimize_as
 
 SADDLE = "x^2 + (y^2 - 1)^2"

@@ -6,11 +6,11 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 import steepest
-from steepest.models import landscape as model_landscape
+from steepest.linear import landscape as model_landscape
 from steepest.plots.heights import Heights
 from steepest.plots.scene import Scene
 from steepest.plots.sweep import sweep
-from steepest.rows.source import MemoryRows
+from steepest.rows.sources.base import MemoryRows
 
 ROSENBROCK = "(1 - x)^2 + 100*(y - x^2)^2"
 

@@ -13,7 +13,7 @@ from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, 
 from steepest.rows.losses import LOGISTIC, NEURON, POISSON, SOFTMAX, SQUARED, Loss
 from steepest.rows.storage import Columns
 from steepest.rows.sums import gradient_sums
-from tests.models.references import row_losses, small_table
+from tests.linear.references import row_losses, small_table
 
 LOSSES = {
     "linear": Loss(SQUARED),

@@ -61,7 +61,7 @@ _PASSED_ON = ("max_iter", "tol", "gtol", "ftol", "random_state", "batch_size", "
 
 
 def read_method(text: str, flag: str = "--method") -> Any:
-    from steepest.descent.rules import METHODS
+    from steepest.core.rules import METHODS
 
     kinds = {name: type(rule) for name, rule in METHODS.items() if name not in ("gd", "sgd")}
     return with_settings(flag, text, kinds)
@@ -69,7 +69,7 @@ def read_method(text: str, flag: str = "--method") -> Any:
 
 def descent_arguments(flags: Flags) -> dict[str, Any]:
     """Keyword arguments for the flags that were given, so that every default is the library's."""
-    from steepest.descent import schedules
+    from steepest.core import schedules
 
     arguments = {name: flags[name] for name in _PASSED_ON if flags.get(name) is not None}
     if flags.get("method"):

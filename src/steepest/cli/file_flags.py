@@ -11,8 +11,8 @@ from steepest.cli.values import byte_size
 from steepest.errors import InputError
 
 if TYPE_CHECKING:
-    from steepest.tables.blocks import Blocks, Extent
-    from steepest.tables.request import Request
+    from steepest.files.blocks import Blocks, Extent
+    from steepest.files.readers.request import Request
 
 MOST_SKIPPED_LINES = 1_000_000
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
@@ -38,7 +38,7 @@ file_flags = together(
 
 
 def read_file(path: str, flags: Flags, **known: Any) -> "Blocks":
-    from steepest.tables.blocks import Blocks
+    from steepest.files.blocks import Blocks
 
     with working(f"Reading {path}") as progress:
         return Blocks.read(path, request_from(flags, **known), progress)
@@ -46,9 +46,9 @@ def read_file(path: str, flags: Flags, **known: Any) -> "Blocks":
 
 def request_from(flags: Flags, **known: Any) -> "Request":
     """`known` holds the fields that no flag sets."""
-    from steepest.tables.budget import Budget
-    from steepest.tables.notation import Notation
-    from steepest.tables.request import Request
+    from steepest.files.budget import Budget
+    from steepest.files.notation import Notation
+    from steepest.files.readers.request import Request
 
     decimal = _character("--decimal", flags["decimal"], "[.,]")
     thousands = _character("--thousands", flags["thousands"], "[.,'’_ ]")
@@ -76,7 +76,7 @@ def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
 
 def describe_reading(extent: "Extent", flags: Flags) -> list[str]:
     """What was read, and then anything about how that a user should know."""
-    from steepest.tables.names import counted
+    from steepest.files.names import counted
 
     origin, size = extent.origins[0], counted(extent.columns, "column")
     if extent.span:

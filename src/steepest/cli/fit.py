@@ -10,7 +10,7 @@ from steepest.cli.loading import load_arrow_alone
 from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.errors import InputError
-from steepest.tables.paths import is_named_as_data
+from steepest.files.paths import is_named_as_data
 
 _column_flags = together(
     [

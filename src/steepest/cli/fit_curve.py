@@ -11,13 +11,13 @@ from steepest.cli.minimize import formula_arguments
 from steepest.cli.outcome import until_interrupted
 from steepest.cli.values import named_numbers
 from steepest.errors import InputError
-from steepest.functions.parser import parse
-from steepest.tables.choices import Choices
-from steepest.tables.dataset import Part, prepare
-from steepest.tables.model import Reading, SavedCurve
-from steepest.tables.names import counted, listing, name_key, quoted
-from steepest.tables.quality import measure
-from steepest.tables.table import Table
+from steepest.files.choices import Choices
+from steepest.files.dataset import Part, prepare
+from steepest.files.model import Reading, SavedCurve
+from steepest.files.names import counted, listing, name_key, quoted
+from steepest.files.quality import measure
+from steepest.files.table import Table
+from steepest.functions.formula.parser import parse
 
 
 def fit_curve(file: str, flags: Flags) -> Fit:

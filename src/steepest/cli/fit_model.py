@@ -10,18 +10,18 @@ from steepest.cli.descent_flags import Flags, descent_arguments
 from steepest.cli.file_flags import describe_reading, every_name, read_file
 from steepest.cli.fit_report import Fit
 from steepest.cli.training import Trained, train_model
-from steepest.descent.inference import Summary
-from steepest.descent.settings import make_settings
+from steepest.core.inference import Summary
+from steepest.core.settings import make_settings
 from steepest.errors import InputError
-from steepest.tables.blocks import Blocks
-from steepest.tables.choices import Choices
-from steepest.tables.dataset import prepare
-from steepest.tables.design import lay_out, measure_shares
-from steepest.tables.features import learn_plan
-from steepest.tables.libsvm import LABEL
-from steepest.tables.limits import MOST_COEFFICIENTS, check_limit
-from steepest.tables.model import Label, Reading, SavedModel
-from steepest.tables.names import counted, is_number, listing, quoted
+from steepest.files.blocks import Blocks
+from steepest.files.choices import Choices
+from steepest.files.dataset import prepare
+from steepest.files.design import lay_out, measure_shares
+from steepest.files.features import learn_plan
+from steepest.files.limits import MOST_COEFFICIENTS, check_limit
+from steepest.files.model import Label, Reading, SavedModel
+from steepest.files.names import counted, is_number, listing, quoted
+from steepest.files.readers.libsvm import LABEL
 
 
 def fit_model(file: str, flags: Flags) -> Fit:

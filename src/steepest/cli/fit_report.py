@@ -7,13 +7,13 @@ from typing import Any
 
 from steepest.cli.outcome import result_fields, say_diagnosis, say_verdict
 from steepest.cli.terminal import say, say_json, say_table
-from steepest.descent.inference import Summary
-from steepest.descent.result import Result
-from steepest.descent.verdict import Stop, Verdict
+from steepest.core.inference import Summary
+from steepest.core.result import Result
+from steepest.core.verdict import Stop, Verdict
+from steepest.files.model import SavedCurve, SavedModel
+from steepest.files.names import counted
+from steepest.files.saved import save
 from steepest.plots.estimates import tabulate
-from steepest.tables.model import SavedCurve, SavedModel
-from steepest.tables.names import counted
-from steepest.tables.saved import save
 
 MOST_PRINTED = 200
 LARGEST_PRINTED = 20

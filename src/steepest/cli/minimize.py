@@ -20,7 +20,7 @@ from steepest.cli.terminal import say, say_json, say_table
 from steepest.cli.values import named_bounds, start_point
 
 if TYPE_CHECKING:
-    from steepest.descent.result import Result
+    from steepest.core.result import Result
 
 _MEASURES = ("remaining", "min_eigenvalue", "max_eigenvalue", "condition_number", "max_stable_lr", "best_lr")
 

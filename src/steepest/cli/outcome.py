@@ -9,7 +9,7 @@ from steepest.cli.terminal import NOT_A_MINIMUM, say
 from steepest.cli.wording import reword_result
 
 if TYPE_CHECKING:
-    from steepest.descent.result import Result
+    from steepest.core.result import Result
 
 
 def until_interrupted(descend: Callable[[], Any]) -> Any:

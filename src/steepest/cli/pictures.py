@@ -10,11 +10,11 @@ import click
 from steepest.cli.descent_flags import Decorator, Flags, together
 from steepest.cli.terminal import NOT_A_MINIMUM, complain, say, working
 from steepest.errors import InputError
+from steepest.files.output import check_output
 from steepest.plots.kinds import DATA_KINDS, KINDS, check_report_name, picture_format
-from steepest.tables.output import check_output
 
 if TYPE_CHECKING:
-    from steepest.descent.inference import Summary
+    from steepest.core.inference import Summary
 
 
 def picture_flags(*, with_data: bool) -> Decorator:

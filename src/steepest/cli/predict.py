@@ -15,9 +15,9 @@ from steepest.cli.terminal import complain, printable, say, say_json, working
 from steepest.errors import InputError
 
 if TYPE_CHECKING:
-    from steepest.tables.blocks import Extent, Progress
-    from steepest.tables.model import SavedCurve, SavedModel
-    from steepest.tables.table import Table
+    from steepest.files.blocks import Extent, Progress
+    from steepest.files.model import SavedCurve, SavedModel
+    from steepest.files.table import Table
 
 
 @click.command(short_help="Predict with a saved model.")
@@ -34,12 +34,12 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     order. The output has a column named prediction and, for a classifier, a probability for each class.
     """
     load_arrow_alone()
-    from steepest.tables.blocks import Extent
-    from steepest.tables.gaps import Gaps
-    from steepest.tables.output import check_output
-    from steepest.tables.predictions import predict_blocks
-    from steepest.tables.saved import load
-    from steepest.tables.writing import write_table
+    from steepest.files.blocks import Extent
+    from steepest.files.gaps import Gaps
+    from steepest.files.output import check_output
+    from steepest.files.predictions import predict_blocks
+    from steepest.files.saved import load
+    from steepest.files.writing import write_table
 
     out = None if out == "-" else out
     if out is not None:
@@ -66,7 +66,7 @@ def _read_for(
     model: "SavedModel | SavedCurve", file: str, flags: Flags, extent: "Extent", progress: "Progress"
 ) -> Iterator["Table"]:
     """A file like the training one. If that had no header, this one may lack the target's column too."""
-    from steepest.tables.stream import stream_blocks
+    from steepest.files.readers.stream import stream_blocks
 
     names = model.reading.names
     request = request_from(
@@ -83,7 +83,7 @@ def _read_for(
 
 
 def _print_csv(blocks: Iterable[dict[str, Any]]) -> None:
-    from steepest.tables.writing import write_csv
+    from steepest.files.writing import write_csv
 
     write_csv(_Terminal() if sys.stdout.isatty() else sys.stdout.buffer, blocks)
     sys.stdout.flush()

@@ -17,26 +17,26 @@ from steepest.cli.outcome import until_interrupted
 from steepest.cli.terminal import working
 from steepest.cli.values import named_bounds, named_numbers, number
 from steepest.cli.wording import reword_summary
-from steepest.descent.inference import Summary
-from steepest.descent.result import Result
-from steepest.descent.settings import Settings
+from steepest.core.inference import Summary
+from steepest.core.result import Result
+from steepest.core.settings import Settings
 from steepest.errors import InputError, check_number
-from steepest.models.inputs import as_alpha
-from steepest.models.path import cross_validate, random_splits
-from steepest.models.penalty import Penalty
-from steepest.models.problem import Problem
-from steepest.models.sources import rows_of
-from steepest.models.standard_errors import summarise
-from steepest.models.targets import loss_of_classes, weigh_classes
-from steepest.models.training import train
+from steepest.files.columns import Categorical, Plan
+from steepest.files.dataset import Dataset
+from steepest.files.design import Design
+from steepest.files.names import label_key, listing, name_key, quoted
+from steepest.linear.estimators.inputs import as_alpha
+from steepest.linear.estimators.sources import rows_of
+from steepest.linear.estimators.targets import loss_of_classes, weigh_classes
+from steepest.linear.path import cross_validate, random_splits
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.linear.standard_errors import summarise
+from steepest.linear.training import train
 from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
-from steepest.rows.source import Rows
-from steepest.rows.streamed import ShelvedRows
+from steepest.rows.sources.base import Rows
+from steepest.rows.sources.streamed import ShelvedRows
 from steepest.rows.threads import count_threads, single_threaded_blas
-from steepest.tables.columns import Categorical, Plan
-from steepest.tables.dataset import Dataset
-from steepest.tables.design import Design
-from steepest.tables.names import label_key, listing, name_key, quoted
 
 _LOSSES = {"neuron": NEURON, "linear": SQUARED, "poisson": POISSON}
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from steepest.descent.inference import Summary
-    from steepest.descent.result import Result
+    from steepest.core.inference import Summary
+    from steepest.core.result import Result
 
 _NAMED_ALIKE = (
     *("batch_size", "bounds", "cv", "ftol", "gtol", "lr", "max_iter", "method", "n_jobs"),

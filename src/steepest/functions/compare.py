@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from steepest.descent.display import Drawable
-from steepest.descent.result import Result
-from steepest.descent.rules import METHODS
+from steepest.core.display import Drawable
+from steepest.core.result import Result
+from steepest.core.rules import METHODS
 from steepest.errors import InputError
 from steepest.functions.minimize import minimize
 from steepest.functions.problem import Function

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Array, Vector
-from steepest.descent.proximal import Proximal
+from steepest.core.proximal import Proximal
 from steepest.errors import InputError
-from steepest.functions.autodiff import to_numpy
+from steepest.functions.callables.autodiff import to_numpy
 
 MOST_LISTED = 10
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from steepest.descent.diagnosis import Diagnosis
-from steepest.descent.result import Result
-from steepest.descent.settings import make_settings
+from steepest.core.diagnosis import Diagnosis
+from steepest.core.result import Result
+from steepest.core.settings import make_settings
 from steepest.errors import InputError, check_count
 from steepest.functions.problem import Function, Problem
 from steepest.functions.starts import best_of_starts

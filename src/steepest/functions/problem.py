@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.driver import Iterate, descend, interrupted_at
-from steepest.descent.objective import Point
-from steepest.descent.result import Result
-from steepest.descent.settings import Settings
-from steepest.descent.smooth import SmoothObjective
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.driver import Iterate, descend, interrupted_at
+from steepest.core.objective import Point
+from steepest.core.result import Result
+from steepest.core.settings import Settings
 from steepest.errors import InputError
-from steepest.functions.autodiff import JaxFunction, TorchFunction, is_jax_array, is_tensor
-from steepest.functions.callables import CallableObjective
-from steepest.functions.formulas import FormulaFunction, FormulaObjective
+from steepest.functions.callables.autodiff import JaxFunction, TorchFunction, is_jax_array, is_tensor
+from steepest.functions.callables.objective import CallableObjective
+from steepest.functions.callables.users_function import UsersFunction
+from steepest.functions.formula.objective import FormulaFunction, FormulaObjective
 from steepest.functions.inputs import read_bounds, read_rows, read_start
-from steepest.functions.users_function import UsersFunction
 
 Function = str | Callable[..., Any]
 

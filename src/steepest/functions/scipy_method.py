@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from steepest.descent.verdict import Verdict
+from steepest.core.verdict import Verdict
 from steepest.errors import InputError
 from steepest.functions.minimize import minimize
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from steepest.arrays import Matrix
-from steepest.descent.result import Result
-from steepest.descent.settings import Settings
-from steepest.descent.smooth import SmoothObjective
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.result import Result
+from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.functions.problem import Problem
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steepest.descent.inference import Summary
+from steepest.core.inference import Summary
 
 _HEADINGS = {"stderr": "std. error", "p_value": "p", "upper": "to"}
 _TESTS = "t", "z", "p_value"

@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from steepest.descent.result import Result
+from steepest.core.result import Result
 from steepest.errors import InputError
+from steepest.files.output import check_output, write_atomically
 from steepest.functions.compare import Comparison
 from steepest.plots.animation import write_gif
 from steepest.plots.fits import draw_fit, draw_residuals
@@ -24,7 +25,6 @@ from steepest.plots.scene import Scene
 from steepest.plots.style import INK, MUTED, Mover, legend, plain
 from steepest.plots.sweep import draw_sweep
 from steepest.plots.terrain import draw_contour, draw_curve, draw_surface
-from steepest.tables.output import check_output, write_atomically
 
 PANELS: dict[str, Callable[[Any, Scene], list[Mover]]] = {
     "surface": draw_surface,

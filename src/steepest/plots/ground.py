@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.descent.objective import Objective
-from steepest.functions.least_squares import CurveObjective
+from steepest.core.objective import Objective
+from steepest.functions.curves.least_squares import CurveObjective
 
 GRID_SECONDS = 2.0
 FINEST_GRID, COARSEST_GRID = 201, 13

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.descent.result import Result
+from steepest.core.result import Result
 from steepest.plots.ground import Ground
 from steepest.plots.heights import Heights
 from steepest.plots.plane import RUNAWAY_REACH, Plane, choose_plane, choose_view, cut_at_edge, inside, points_to_show

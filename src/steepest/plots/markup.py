@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from steepest.descent.diagnosis import Diagnosis
-from steepest.descent.inference import Summary
-from steepest.descent.result import Result
+from steepest.core.diagnosis import Diagnosis
+from steepest.core.inference import Summary
+from steepest.core.result import Result
+from steepest.files.names import counted
 from steepest.functions.compare import Comparison
-from steepest.functions.curves import CurveResult
+from steepest.functions.curves.fit import CurveResult
 from steepest.plots.estimates import tabulate
-from steepest.tables.names import counted
 
 MOST_IN_A_NOTEBOOK = 30
 _RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}

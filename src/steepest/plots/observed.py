@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.functions.curves import CurveResult
-from steepest.functions.least_squares import CurveObjective
+from steepest.functions.curves.fit import CurveResult
+from steepest.functions.curves.least_squares import CurveObjective
 from steepest.plots.scene import Scene
 
 if TYPE_CHECKING:
-    from steepest.models.objective import LinearObjective
+    from steepest.linear.objective import LinearObjective
 
 MOST_ROWS = 10_000
 
@@ -66,7 +66,7 @@ def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
 
 
 def _observe_model(scene: Scene, objective: "LinearObjective") -> Observed:
-    from steepest.models.landscape import score_rows
+    from steepest.linear.landscape import score_rows
     from steepest.rows.losses import LOGISTIC, SOFTMAX, apply_mean, fill_probabilities
 
     problem, target = objective.problem, scene.target

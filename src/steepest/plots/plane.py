@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.descent.result import Result
-from steepest.descent.verdict import Verdict
+from steepest.core.result import Result
+from steepest.core.verdict import Verdict
 from steepest.plots.ground import Ground
 
 # A run that blows up or runs off is followed for this many times the length of its early moves.

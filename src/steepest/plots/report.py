@@ -13,8 +13,9 @@ import numpy as np
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from steepest.descent.inference import Summary
-from steepest.descent.result import Result
+from steepest.core.inference import Summary
+from steepest.core.result import Result
+from steepest.files.output import check_output, write_atomically
 from steepest.functions.compare import Comparison
 from steepest.plots import markup
 from steepest.plots.charts import charts
@@ -23,7 +24,6 @@ from steepest.plots.kinds import FileName, check_report_name
 from steepest.plots.scene import Scene, shorten
 from steepest.plots.series import moments
 from steepest.plots.style import colours
-from steepest.tables.output import check_output, write_atomically
 
 MOST_MOMENTS = 200
 MOST_COEFFICIENTS = 500

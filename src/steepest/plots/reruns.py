@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Array, Vector
-from steepest.descent.driver import Run, iterate
-from steepest.descent.history import History
-from steepest.descent.objective import Objective, Point
-from steepest.descent.result import Result
-from steepest.descent.settings import Settings
-from steepest.descent.smooth import SmoothObjective
-from steepest.functions.callables import CallableObjective
-from steepest.functions.formulas import FormulaObjective
-from steepest.functions.least_squares import CurveObjective
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.driver import Run, iterate
+from steepest.core.history import History
+from steepest.core.objective import Objective, Point
+from steepest.core.result import Result
+from steepest.core.settings import Settings
+from steepest.functions.callables.objective import CallableObjective
+from steepest.functions.curves.least_squares import CurveObjective
+from steepest.functions.formula.objective import FormulaObjective
 
 REPLAY_SECONDS = 1.0
 
@@ -30,7 +30,7 @@ def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Objective, Point]:
     elif isinstance(old, CurveObjective):
         new = old.anew(old.rows, settings, x.copy())
     else:
-        from steepest.models.landscape import another_run
+        from steepest.linear.landscape import another_run
 
         return another_run(old, settings, x)
     return new, new.begin()

@@ -10,22 +10,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from steepest.descent.objective import Objective
-from steepest.descent.result import Result
-from steepest.descent.smooth import SmoothObjective
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.objective import Objective
+from steepest.core.result import Result
 from steepest.errors import InputError
+from steepest.files.names import counted
 from steepest.functions.compare import Comparison
-from steepest.functions.curves import CurveResult
-from steepest.functions.formulas import FormulaObjective
+from steepest.functions.curves.fit import CurveResult
+from steepest.functions.formula.objective import FormulaObjective
 from steepest.plots.ground import FunctionGround, Ground
 from steepest.plots.landscape import Landscape, survey
 from steepest.plots.plane import RUNAWAY_REACH
 from steepest.plots.reruns import with_early_steps
 from steepest.plots.window import Window
-from steepest.tables.names import counted
 
 if TYPE_CHECKING:
-    from steepest.models.objective import LinearObjective
+    from steepest.linear.objective import LinearObjective
 
 # By the tag of the loss.
 _MODELS = ("Linear regression", "Logistic regression", "Poisson regression", "Sigmoid neuron", "Softmax regression")
@@ -93,7 +93,7 @@ class Scene:
     def ground(self) -> Ground:
         if self.model is None:
             return FunctionGround(self.objective, self.result.x.ravel())
-        from steepest.models.landscape import ModelGround
+        from steepest.linear.landscape import ModelGround
 
         return ModelGround(self.model)
 

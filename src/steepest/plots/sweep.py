@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.descent.diagnosis import Diagnosis
-from steepest.descent.driver import descend
-from steepest.descent.result import Result
-from steepest.descent.rules import GD, Rule
-from steepest.descent.settings import Settings, make_settings
-from steepest.descent.verdict import Stop
+from steepest.core.diagnosis import Diagnosis
+from steepest.core.driver import descend
+from steepest.core.result import Result
+from steepest.core.rules import GD, Rule
+from steepest.core.settings import Settings, make_settings
+from steepest.core.verdict import Stop
+from steepest.files.names import counted
 from steepest.plots.reruns import afresh, rerun
 from steepest.plots.scene import Scene
 from steepest.plots.series import EXTREME
 from steepest.plots.style import BLUE, INK, MUTED, RACE_COLOURS, RED, Mover, dress, legend
-from steepest.tables.names import counted
 
 SWEEP_SECONDS = 4.0
 RATES = 41

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
-from steepest.rows import kernels
+from steepest.rows.kernels import passes as kernels
 
 CHUNK_BYTES = 2**19
 FEWEST_CHUNK_ROWS = 256

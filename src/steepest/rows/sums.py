@@ -3,8 +3,8 @@
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.rows import kernels
 from steepest.rows.block import Block, Predictor
+from steepest.rows.kernels import passes as kernels
 from steepest.rows.losses import POISSON, SOFTMAX, Loss
 from steepest.rows.sampling import Draw, draw_by_curvature
 from steepest.rows.storage import Columns, Dense

@@ -1,0 +1,1 @@
+"""What must be measured of an unknown function: its scales, noise and curvature, and when it has converged."""

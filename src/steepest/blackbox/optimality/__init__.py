@@ -1,0 +1,1 @@
+"""What kind of point a descent on an unknown function ended at."""

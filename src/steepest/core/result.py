@@ -1,0 +1,97 @@
+"""What a run returns."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.core.diagnosis import Diagnosis
+from steepest.core.display import Drawable
+from steepest.core.history import History
+from steepest.core.objective import Objective
+from steepest.core.settings import Settings
+from steepest.core.verdict import Stop, Verdict
+
+if TYPE_CHECKING:
+    from steepest.core.driver import Run
+
+MOST_NAMED = 20
+
+
+@dataclass(repr=False, eq=False)
+class Result(Drawable):
+    """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy.
+
+    `verdict_nfev` counts the further evaluations that the verdict took. After several starts, `minima`
+    holds one result for each distinct minimum, lowest first.
+    """
+
+    x: Vector
+    fun: float
+    jac: Vector
+    nit: int
+    nfev: int
+    method: str
+    lr: float | None
+    stop: Stop
+    names: tuple[str, ...] | None
+    diagnosis: Diagnosis
+    history: History
+    objective: Objective | None = field(default=None)
+    verdict_nfev: int = 0
+    minima: tuple["Result", ...] = ()
+    settings: Settings | None = None
+
+    @classmethod
+    def of(cls, run: "Run", diagnosis: Diagnosis) -> Self:
+        objective, shown = run.objective, run.shown
+        return cls(
+            x=shown.x,
+            fun=shown.value,
+            jac=shown.gradient,
+            nit=run.iteration,
+            nfev=objective.evaluations,
+            method=run.settings.method,
+            lr=run.settings.lr,
+            stop=run.stop,
+            names=None if objective.names is None else tuple(objective.names),
+            diagnosis=diagnosis,
+            history=run.recorder.history(),
+            objective=objective,
+            verdict_nfev=objective.verdict_evaluations,
+            settings=run.settings,
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.diagnosis.verdict
+
+    @property
+    def success(self) -> bool:
+        return self.verdict is Verdict.MINIMUM
+
+    @property
+    def message(self) -> str:
+        return f"{self.diagnosis.message} {self.diagnosis.advice}".strip()
+
+    @property
+    def params(self) -> dict[str, float] | None:
+        """`x` by name, where the variables have names."""
+        return None if self.names is None else dict(zip(self.names, self.x.ravel().tolist(), strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        settings = self.settings and replace(self.settings, callback=None, schedule=None)
+        return {**self.__dict__, "objective": None, "settings": settings}
+
+    def __repr__(self) -> str:
+        named = self.names is not None and len(self.names) <= MOST_NAMED
+        fields = {
+            "verdict": self.verdict,
+            "message": self.message,
+            "fun": repr(self.fun),
+            **({"params": self.params} if named else {"x": np.array2string(self.x, threshold=MOST_NAMED)}),
+            "nit": self.nit,
+            "nfev": self.nfev,
+        }
+        return "\n".join(f"{name:>8}: {value}" for name, value in fields.items())

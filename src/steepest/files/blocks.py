@@ -1,0 +1,106 @@
+"""A table that is read once and gone through many times, from memory or from a temporary file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from steepest.errors import InputError
+from steepest.files.budget import Budget
+from steepest.files.grid import Grid
+from steepest.files.readers.request import Request
+from steepest.files.readers.stream import stream_blocks
+from steepest.files.table import Origin, Table, join
+from steepest.rows.spill import Spill
+
+Progress = Callable[[int], object]
+
+
+@dataclass
+class Extent:
+    """How much has been read, and from where. `values` and the `span` of indices are a LIBSVM file's."""
+
+    origins: list[Origin] = field(default_factory=list)
+    rows: int = 0
+    columns: int = 0
+    values: int = 0
+    span: int = 0
+
+    def add(self, table: Table) -> None:
+        for _, origin in table.starts or [(0, table.origin)]:
+            if origin not in self.origins[-1:]:
+                self.origins.append(origin)
+        self.rows, self.columns = self.rows + len(table), len(table.columns)
+        if table.sparse is not None:
+            self.values, self.span = self.values + table.sparse.nnz, max(self.span, table.sparse.shape[1])
+
+    @property
+    def name(self) -> str:
+        return self.origins[0].collection or self.origins[0].name
+
+
+class Blocks:
+    """The blocks are the same under any `budget`, and so is all that is learned from them.
+
+    `head` has the columns, and no rows.
+    """
+
+    head: Table
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.extent = Extent()
+        self._shelf: Spill[Any] = Spill(budget.cells)  # Each block's table, and then its grid.
+
+    @classmethod
+    def of(cls, *tables: Table) -> "Blocks":
+        blocks = cls(Budget())
+        for table in tables:
+            blocks.append(table)
+        return blocks
+
+    @classmethod
+    def read(cls, path: str, request: Request, progress: Progress = lambda rows: None) -> "Blocks":
+        """The rows to fit at `path`. `progress` is told the number read so far."""
+        blocks = cls(request.budget)
+        for table in stream_blocks(path, request):
+            table.study()
+            blocks.append(table)
+            progress(blocks.extent.rows)
+        pa.default_memory_pool().release_unused()
+        return blocks
+
+    def append(self, table: Table) -> None:
+        if not self._shelf:
+            self.head = table.part(0, 0)
+        self.extent.add(table)
+        bare, grid = table.split_grid()
+        self._shelf.append(bare, table.nbytes - grid.matrix.nbytes)
+        self._shelf.append(grid, grid.matrix.nbytes)
+
+    def __len__(self) -> int:
+        return len(self._shelf) // 2
+
+    def __iter__(self) -> Iterator[Table]:
+        return _paired(iter(self._shelf))
+
+    def drain(self) -> Iterator[Table]:
+        """The blocks for the last time."""
+        return _paired(self._shelf.drain())
+
+    def grid(self, index: int) -> Grid:
+        grid: Grid = self._shelf[2 * index + 1]
+        return grid
+
+    def read_grid_ahead(self, index: int) -> None:
+        self._shelf.read_ahead(2 * index + 1)
+
+    def joined(self) -> Table:
+        if self._shelf.bytes_on_disk:
+            raise InputError(f"a curve needs all of {self.extent.name} in memory at once. Raise --memory.")
+        return join(list(self))
+
+
+def _paired(items: Iterator[Any]) -> Iterator[Table]:
+    return (bare.with_grid(grid) for bare, grid in zip(items, items, strict=True))

@@ -1,0 +1,122 @@
+"""A saved model to and from plain JSON values. Every released version must stay readable."""
+
+import math
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
+from steepest.files.model import ESTIMATORS, Reading, SavedCurve, SavedModel
+from steepest.files.notation import Notation
+
+FORMAT = "steepest-model"
+VERSION = 1
+_NUMBER = (int, float)
+_NOTHING = type(None)
+
+
+class DamageError(ValueError):
+    """Says what is wrong with a model file's content."""
+
+
+def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
+    reading = {**asdict(saved.reading.notation), "names": saved.reading.names}
+    common = {"format": FORMAT, "version": VERSION, "target": saved.target, "reading": reading}
+    if isinstance(saved, SavedCurve):
+        return {**common, "model": "curve", "formula": saved.formula, "params": saved.params}
+    plan: dict[str, Any]
+    if isinstance(saved.plan, IndexedPlan):
+        plan = {"indices": asdict(saved.plan)}
+    else:
+        kinds = {Numeric: "numeric", Categorical: "categorical"}
+        plan = {"columns": [{"kind": kinds[type(each)], **asdict(each)} for each in saved.plan.columns]}
+    return {
+        **common,
+        "model": saved.model,
+        "offset": saved.offset,
+        "classes": saved.classes,
+        "labels": saved.labels,
+        **plan,
+        "intercept": saved.intercept.tolist(),
+        "coefficients": saved.coef.tolist(),
+    }
+
+
+def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
+    model, target = _field(content, "model", str), _field(content, "target", str, _NOTHING)
+    reading = _decode_reading(_field(content, "reading", dict))
+    if model == "curve":
+        from steepest.functions.curves.curve import Curve
+
+        params = _field(content, "params", dict)
+        values = {name: float(_field(params, name, *_NUMBER)) for name in params}
+        return SavedCurve(Curve(_field(content, "formula", str), values, target), reading)
+    _require(model in ESTIMATORS, "'model' is of an unknown kind")
+    plan = _decode_plan(content)
+    classes, labels = _list(content, "classes", str, bool, *_NUMBER), _list(content, "labels", str)
+    _require(len(classes) == len(labels) == len(set(labels)), "'classes' and 'labels' do not match")
+    _require(len(classes) >= 2 if model == "logistic" else not classes, "'classes' does not suit the model")
+    intercept = _list(content, "intercept", *_NUMBER)
+    coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
+    rows = len(classes) if len(classes) > 2 else 1
+    fits = len(intercept) == len(coef) == rows and all(len(row) == plan.width for row in coef)
+    _require(fits, "the coefficients do not match the columns and classes")
+    offset = _field(content, "offset", str, _NOTHING)
+    return SavedModel(
+        model, plan, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
+    )
+
+
+def _decode_reading(reading: dict[str, Any]) -> Reading:
+    decimal, thousands = (_field(reading, key, str, _NOTHING) for key in ("decimal", "thousands"))
+    _require(decimal in (None, ".", ",") and (thousands is None or len(thousands) == 1), "a number mark is unknown")
+    notation = Notation(decimal, thousands, _list(reading, "missing", str), _list(reading, "not_missing", str))
+    return Reading(notation, _list(reading, "names", str))
+
+
+def _decode_plan(content: dict[str, Any]) -> Plan:
+    if "indices" in content:
+        indices = _field(content, "indices", dict)
+        base, span, used = (_field(indices, "base", int), _field(indices, "span", int), _list(indices, "used", int))
+        in_order = all(before < after for before, after in pairwise((base - 1, *used, base + span)))
+        _require(base in (0, 1) and 0 < span < 2**31 and in_order, "'indices' is out of range")
+        return IndexedPlan(base, span, used)
+    plan = NamedPlan(tuple(map(_decode_column, _list(content, "columns", dict))))
+    _require(0 < len(plan.names) == len(set(plan.names)), "'columns' is empty or names a column twice")
+    return plan
+
+
+def _decode_column(column: dict[str, Any]) -> Numeric | Categorical:
+    kind, name, flagged = (_field(column, "kind", str), _field(column, "name", str), _field(column, "flagged", bool))
+    if kind == "numeric":
+        return Numeric(name, _field(column, "fill", *_NUMBER, _NOTHING), flagged)
+    _require(kind == "categorical", "a column is of an unknown kind")
+    levels, shares = _list(column, "levels", str), _list(column, "shares", *_NUMBER)
+    _require(
+        0 < len(shares) == len(set(levels)) - 1 + flagged == len(levels) - 1 + flagged,
+        "'levels' and 'shares' do not match",
+    )
+    return Categorical(name, levels, shares, flagged, _field(column, "merge_case", bool))
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise DamageError(otherwise)
+
+
+def _is_of(value: object, kinds: tuple[type, ...]) -> bool:
+    return type(value) in kinds and not (isinstance(value, _NUMBER) and not abs(value) < math.inf)
+
+
+def _field(record: dict[str, Any], key: str, *kinds: type) -> Any:
+    _require(key in record, f"{key!r} is missing")
+    _require(_is_of(record[key], kinds), f"{key!r} holds the wrong kind of value")
+    return record[key]
+
+
+def _list(record: dict[str, Any], key: str, *kinds: type) -> tuple[Any, ...]:
+    values = tuple(_field(record, key, list))
+    _require(all(_is_of(value, kinds) for value in values), f"{key!r} holds the wrong kind of value")
+    return values

@@ -1,0 +1,66 @@
+"""Parquet, read by pyarrow."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from steepest.errors import InputError
+from steepest.files.limits import MOST_COLUMNS, check_limit
+from steepest.files.readers.header import name_columns
+from steepest.files.readers.request import Request
+from steepest.files.table import Origin, Table
+from steepest.rows.spill import Spill
+
+BLOCK_BYTES = 2**23
+# Without a buffer, pyarrow would hold a whole row group, which may be the whole file.
+COLUMN_BUFFER_BYTES = 2**14
+# Still, each open column holds a page and its dictionary, which writers keep to about this size.
+OPEN_COLUMN_BYTES = 2**21
+
+
+def read_parquet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]:
+    try:
+        file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=COLUMN_BUFFER_BYTES)
+        check_limit(f"columns in {name}", len(file.schema_arrow), MOST_COLUMNS)
+        names, notes = name_columns(file.schema_arrow.names, request)
+        notation = request.notation.over(request.saved_notation)
+        origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes))
+        first = 1
+        for batch in _batches(file, request.budget.decoding):
+            table = Table(origin, dict(zip(names, batch.columns, strict=True)), np.arange(len(batch)) + first)
+            yield table.without(request.skip_lines)
+            first += len(batch)
+    except pa.ArrowException as error:
+        raise InputError(f"{name} cannot be read as Parquet: {error}") from None
+
+
+def _batches(file: Any, room: float) -> Iterator[Any]:
+    names, rows = file.schema_arrow.names, _rows_in_a_block(file.metadata)
+    largest = max(_group_bytes(file.metadata), default=0)
+    if min(2 * largest, len(names) * OPEN_COLUMN_BYTES) <= room or len(set(names)) < len(names):
+        yield from file.iter_batches(rows)
+        return
+    # Too many columns to have open at once: a few at a time go to a temporary file, and are put side by side.
+    width = max(int(room / 4 / min(2 * largest / len(names), OPEN_COLUMN_BYTES)), 1)
+    for group in range(file.num_row_groups):
+        shelf: Spill[Any] = Spill(0)
+        for low in range(0, len(names), width):
+            for batch in file.iter_batches(rows, [group], names[low : low + width]):
+                shelf.append(batch, batch.nbytes)
+        count = len(shelf) // -(-len(names) // width)
+        for place in range(count):
+            strips = map(shelf.__getitem__, range(place, len(shelf), count))
+            columns = {name: strip[name] for strip in strips for name in strip.column_names}
+            yield pa.record_batch({name: columns[name] for name in names})
+
+
+def _group_bytes(metadata: Any) -> list[int]:
+    return [metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)]
+
+
+def _rows_in_a_block(metadata: Any) -> int:
+    row_bytes = sum(_group_bytes(metadata)) // max(metadata.num_rows, 1)
+    return int(max(BLOCK_BYTES // max(row_bytes, 8 * metadata.num_columns, 1), 256))

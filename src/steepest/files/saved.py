@@ -1,0 +1,77 @@
+"""Saving a model as versioned JSON, and opening it again."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steepest.errors import InputError
+from steepest.files.columns import NamedPlan, Numeric
+from steepest.files.model import ESTIMATORS, SavedCurve, SavedModel
+from steepest.files.model_format import FORMAT, VERSION, decode, encode
+from steepest.files.output import write_atomically
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator, a fitted curve or a loaded model. A failure leaves an old file whole.
+
+    An estimator that was fitted on an array has columns named `x0`, `x1` and so on.
+    """
+    content = encode(_as_saved(model))
+    try:
+        fields = [f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items()]
+    except ValueError:
+        raise InputError("model has values that are not finite, so it cannot be saved") from None
+    with write_atomically(path) as file:
+        file.write(("{\n" + ",\n".join(fields) + "\n}\n").encode())
+
+
+def load(path: str | os.PathLike[str]) -> SavedModel | SavedCurve:
+    """Open a model file. The result has `predict` and, for a classifier, `predict_proba`."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not a steepest model, or is damaged: it is not valid JSON") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{path} is not a steepest model")
+    version = content.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is damaged: it has no valid version")
+    if version > VERSION:
+        raise InputError(
+            f"{path} is a version {version} model from a newer steepest; "
+            f"this one reads up to version {VERSION}. Upgrade steepest."
+        )
+    try:
+        return decode(content)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _as_saved(model: Any) -> SavedModel | SavedCurve:
+    if isinstance(model, SavedModel | SavedCurve):
+        return model
+    curve = getattr(model, "curve", model)
+    if all(hasattr(curve, name) for name in ("formula", "params", "columns")):
+        return SavedCurve(curve)
+    ours = {base.__name__ for base in type(model).__mro__ if base.__module__.startswith("steepest.")}
+    kind = next((kind for kind, name in ESTIMATORS.items() if name in ours), None)
+    if kind is None:
+        raise InputError(f"model must be a steepest estimator or curve; got {type(model).__name__}")
+    if not hasattr(model, "coef_"):
+        raise InputError("model is not fitted; call fit before saving it")
+    return _from_estimator(kind, model)
+
+
+def _from_estimator(kind: str, estimator: Any) -> SavedModel:
+    coef = np.atleast_2d(estimator.coef_)
+    names = getattr(estimator, "feature_names_in_", [f"x{place}" for place in range(coef.shape[1])])
+    classes = tuple(getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ()))
+    if not all(isinstance(label, str | int | float) for label in classes):
+        raise InputError("model's classes must be text, numbers or booleans to be saved")
+    plan = NamedPlan(tuple(Numeric(str(name)) for name in names))
+    return SavedModel(kind, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes)))

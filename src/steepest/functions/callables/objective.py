@@ -1,0 +1,160 @@
+"""A Python function as an objective, on all of its data or in batches."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Mask, Vector
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.objective import Point
+from steepest.core.proximal import Proximal
+from steepest.core.settings import Settings
+from steepest.errors import InputError
+from steepest.functions.callables.differences import Differences
+from steepest.functions.callables.users_function import Arguments, UsersFunction
+from steepest.solvers.rule_steps import OptimizerState
+
+SINGLE_PRECISION = float(np.finfo(np.float32).eps)
+
+_DOMAIN_ERRORS = (
+    *("math domain error", "expected a positive", "expected a nonnegative", "expected a number"),  # math
+    *("must not contain infs or NaNs", "symmetric positive"),  # SciPy
+    "but found invalid values",  # torch.distributions
+)
+
+Answer = TypeVar("Answer")
+
+
+class CallableObjective(SmoothObjective):
+    """`fun(x, *data, *args)`. Without a gradient of its own, it gets one by differences."""
+
+    def __init__(
+        self,
+        function: UsersFunction,
+        data: Arguments,
+        args: Arguments,
+        start: Vector,
+        settings: Settings,
+        bounds: Proximal | None,
+    ) -> None:
+        self.exact_gradient = function.has_gradient
+        super().__init__(start, settings, bounds)
+        self.function = function
+        self.data, self.args = data, args
+        self.arguments = (*data, *args)
+        self.users_gradient = function.has_gradient and function.users_gradient
+        self.differences = None if function.has_gradient else Differences(start.size, bounds)
+        self.begun = False
+
+    def begin(self) -> Point:
+        with np.errstate(all="ignore"):
+            self.precision = self.function.precision
+            try:
+                first = self._first_call()
+            except TypeError:
+                self.function.check_signature(self.arguments)
+                if not self.function.is_scalar:
+                    raise
+                self.function.shape = ()
+                first = self._first_call()
+            self.begun = True
+            self.precision = self.function.precision
+            if self.precision == EPSILON and self._is_single(self.start_value):
+                self.precision = SINGLE_PRECISION
+        return first or super().begin()
+
+    def _first_call(self) -> Point | None:
+        """The start, or only its value where differences must wait until the precision is known."""
+        if self.differences is None:
+            return super().begin()
+        self.start_value = self.value(self.start)
+        return None
+
+    def _is_single(self, value: float) -> bool:
+        """Whether values fit in single precision although they arrive in double."""
+        if not math.isfinite(value) or float(np.float32(value)) != value:
+            return False
+        sizes = np.where(self.start == 0, 1.0, self.start)
+        with self.probe():
+            near = self.value(self.inside(self.start + sizes * (math.pi * 1e-3)))
+        return near != value and math.isfinite(near) and float(np.float32(near)) == near
+
+    def _call(self, method: Callable[[Vector, Arguments], Answer], x: Vector, arguments: Arguments) -> Answer | None:
+        """The method's answer, or None where Python's arithmetic refuses what NumPy's would call NaN."""
+        self.evaluations += 1
+        try:
+            return method(x, arguments)
+        except (ArithmeticError, ValueError, RuntimeError) as error:
+            arithmetic = _is_domain_error(error)
+            if not self.begun and arithmetic:
+                raise InputError(f"the function is not finite at the start ({error}); choose another start") from error
+            if isinstance(error, InputError) or not (arithmetic or (self.probing and isinstance(error, ValueError))):
+                raise
+        return None
+
+    def value(self, x: Vector, arguments: Arguments | None = None) -> float:
+        value = self._call(self.function.value, x, self.arguments if arguments is None else arguments)
+        return math.nan if value is None else value
+
+    def evaluate(self, x: Vector) -> Point:
+        if self.differences is not None:
+            return self._by_differences(self.differences, x, self.arguments)
+        answer = self._call(self.function.value_and_gradient, x, self.arguments)
+        return Point(x, *answer) if answer else Point(x, math.nan, np.full(x.size, np.nan))
+
+    def evaluate_sharply(self, x: Vector) -> Point:
+        if self.differences is None:
+            return self.evaluate(x)
+        return Point(x, value := self.value(x), self.differences.forward_gradient(self, x, value))
+
+    def _by_differences(self, differences: Differences, x: Vector, arguments: Arguments) -> Point:
+        value = self.value(x, arguments)
+        if not math.isfinite(value):
+            return Point(x, value, np.full(x.size, np.nan))
+        return Point(x, value, differences.gradient(self, lambda near: self.value(near, arguments), x, value))
+
+    def curvature_steps(self, point: Point, *, central: bool) -> Vector:
+        if self.differences is None:
+            return super().curvature_steps(point, central=central)
+        return np.array([3 * step for step in self.differences.steps])
+
+    def refreshed(self, point: Point) -> Point:
+        if self.differences is None:
+            return point
+        self.forget_hessian()
+        again = self.evaluate(point.x)
+        return again if again.finite else point
+
+    def ignores(self, point: Point, chosen: Mask) -> bool:
+        # NaN spreads through any arithmetic that it takes part in.
+        return self.proximal is None and self.value(np.where(chosen, np.nan, point.x)) == point.value
+
+    def batches_per_epoch(self, batch_size: int) -> int:
+        return -(-int(self.data[0].shape[0]) // batch_size)
+
+    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+        count, size = self.data[0].shape[0], settings.batch_size or 1
+        order = rng.permutation(count) if settings.shuffle else np.arange(count)
+        for first in range(0, count, size):
+            arguments = (*(_rows(column, order[first : first + size]) for column in self.data), *self.args)
+            if self.differences is None:
+                gradient = self._call(self.function.gradient, x, arguments)
+            else:
+                gradient = self._by_differences(self.differences, x, arguments).gradient
+            if gradient is None or not math.isfinite(gradient.sum()):
+                return np.full(x.size, np.nan)
+            x = stride.take(x, gradient)
+        return x
+
+
+def _is_domain_error(error: Exception) -> bool:
+    """Whether a numerical library is saying that its argument is outside its domain."""
+    if isinstance(error, ArithmeticError) or type(error).__name__.endswith("LinAlgError"):
+        return True
+    return isinstance(error, ValueError) and any(words in str(error) for words in _DOMAIN_ERRORS)
+
+
+def _rows(column: Any, chosen: Any) -> Any:
+    return column.iloc[chosen] if hasattr(column, "iloc") else column[chosen]

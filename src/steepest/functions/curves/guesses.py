@@ -1,0 +1,60 @@
+"""Other starts for a curve, drawn from the scales of its data and ranked by how well they fit."""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.functions.curves.least_squares import CurveObjective
+from steepest.solvers.preconditioners import Factor
+
+DRAWS, DRAWS_PER_START = 300, 10
+SHARE_NEGATED = 0.2
+
+
+def promising_starts(objective: CurveObjective, count: int) -> list[Vector]:
+    """Up to `count` starts, the best first. A curve that is linear in all its parameters needs none."""
+    if objective.function.linear.all():
+        return []
+    rng = np.random.default_rng(objective.settings.seed)
+    draws = _draw(objective, max(DRAWS, DRAWS_PER_START * count), rng)
+    with np.errstate(all="ignore"):
+        rated = [_with_linear_part_solved(objective, objective.inside(x)) for x in draws]
+        finite = sorted((entry for entry in rated if math.isfinite(entry[0])), key=lambda entry: entry[0])
+        return [_with_signs_of_start(objective, x) for _, x in finite[:count]]
+
+
+def _with_signs_of_start(objective: CurveObjective, x: Vector) -> Vector:
+    """A width that is only ever squared should keep the sign that the user gave it."""
+    value = objective.value(x)
+    for index in np.flatnonzero((x < 0) != (objective.start < 0)):
+        mirrored = x.copy()
+        mirrored[index] *= -1
+        if objective.value(mirrored := objective.inside(mirrored)) <= value:
+            x = mirrored
+    return x
+
+
+def _draw(objective: CurveObjective, count: int, rng: np.random.Generator) -> list[Vector]:
+    """A parameter is most often a pure number, or a position, width or rate in the units of a column."""
+    shape = count, objective.start.size
+
+    def decades(least: float, most: float) -> Vector:
+        return np.where(rng.random(shape) < SHARE_NEGATED, -1, 1) * 10 ** rng.uniform(least, most, shape)
+
+    kinds = [objective.start * decades(-2, 2), decades(-0.5, 1)]
+    for column in objective.rows.columns:
+        span = float(np.ptp(column)) or 1.0
+        kinds += [rng.choice(column, shape), span * decades(-2, 0), decades(-0.5, 1.5) / span]
+    return list(np.take_along_axis(np.array(kinds), rng.integers(len(kinds), size=(1, *shape)), axis=0)[0])
+
+
+def _with_linear_part_solved(objective: CurveObjective, x: Vector) -> tuple[float, Vector]:
+    """The least loss over the parameters in which the curve is linear, and where it is reached."""
+    linear = objective.function.linear
+    point = objective.evaluate(np.where(linear, 0.0, x))
+    if not (linear.any() and point.finite):
+        return point.value, x
+    x[linear] = -Factor(point.gauss_newton[linear][:, linear]).solve(point.gradient[linear])
+    point = objective.evaluate(objective.inside(x))
+    return point.value, point.x

@@ -1,0 +1,1 @@
+"""Formulas: parsed, differentiated and evaluated without ever running as Python."""

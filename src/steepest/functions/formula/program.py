@@ -1,0 +1,110 @@
+"""Nodes of a graph as a straight list of steps, run by NumPy or, once that pays, by a compiled loop."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Array, Matrix, Vector
+from steepest.functions.formula import operations as op
+from steepest.functions.formula.graph import Node
+
+# Python carries out about this many steps in the time that Numba takes to start.
+STEPS_WORTH_COMPILING = 3_000_000
+# The arrays that a formula makes from a block of this many rows stay within the processor's cache.
+BLOCK_ROWS = 8192
+
+
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS))
+
+
+def compiler_is_running() -> bool:
+    return f"{__package__}.compiled" in sys.modules
+
+
+class Program:
+    """Computes `outputs` from `inputs`. Slots hold the inputs, then the constants, then what is in work.
+
+    `careful` steps take zero times infinity in a derivative as zero. The `quick` ones do not.
+    """
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        last_reader = _last_readers(outputs)
+        nodes = sorted(last_reader, key=lambda node: node.index)
+        constants = [node for node in nodes if node.operation == op.CONSTANT]
+        slot = {node: place for place, node in enumerate([*inputs, *constants])}
+        count, spare = len(slot), []
+        self.careful: list[tuple[int, int, int, int]] = []
+        for node in nodes:
+            if node in slot:
+                continue
+            # Reusing a slot frees its array, which keeps a block of rows within the cache.
+            for argument in (node.left,) if node.left is node.right else (node.left, node.right):
+                if last_reader[argument] is node and argument.operation >= 0:
+                    spare.append(slot[argument])
+            slot[node], count = (spare.pop(), count) if spare else (count, count + 1)
+            self.careful.append((node.operation, slot[node], slot[node.left], slot[node.right]))
+        self.quick = [(op.MUL, *step[1:]) if step[0] == op.CHAIN else step for step in self.careful]
+        self.outputs = [slot[node] for node in outputs]
+        self.slots = np.zeros(count)
+        self.slots[len(inputs) : len(inputs) + len(constants)] = [node.number for node in constants]
+        self._after_inputs = list(self.slots[len(inputs) :])
+        self._steps_in_python = 0
+
+    @cached_property
+    def arrays(self) -> tuple[Array, Array, Vector, Array]:
+        """The quick and careful steps, slots and outputs, as compiled loops take them."""
+        quick, careful = (np.array(steps, np.uint32).reshape(-1, 4) for steps in (self.quick, self.careful))
+        return quick, careful, self.slots, np.array(self.outputs, np.uint32)
+
+    def run(self, inputs: Iterable[Any], *, careful: bool = False, library: Any = np) -> list[Any]:
+        """The outputs for inputs that are NumPy numbers or arrays, always from Python."""
+        slots = [*inputs, *self._after_inputs]
+        op.execute(self.careful if careful else self.quick, slots, library)
+        return [slots[place] for place in self.outputs]
+
+    def at(self, x: Vector) -> Vector:
+        """The outputs at one point."""
+        if self._should_compile(1):
+            return self._compiled_rows(x[None])[0]  # type: ignore[no-any-return]
+        slots = [*x, *self._after_inputs]
+        op.execute_safely(self.quick, self.careful, slots, self.outputs, op.LIBM)
+        return np.array([slots[place] for place in self.outputs])
+
+    def over(self, shared: Vector, rows: Matrix) -> Matrix:
+        """A row of outputs for each of `rows`, which follow `shared` among the inputs and enter linearly."""
+        if self._should_compile(3 + len(rows) // 100):
+            inputs = np.empty((len(rows), shared.size + rows.shape[1]))
+            inputs[:, : shared.size], inputs[:, shared.size :] = shared, rows
+            return self._compiled_rows(inputs)
+        table, wanted = np.empty((len(rows), len(self.outputs))), np.ones(len(rows), bool)
+        for careful in False, True:
+            for place, output in enumerate(self.run([*shared, *rows[wanted].T], careful=careful, library=op.LIBM)):
+                table[wanted, place] = output
+            if not (wanted := np.isnan(table.sum(axis=1))).any():
+                break
+        return table
+
+    def _should_compile(self, cost: int) -> bool:
+        self._steps_in_python += cost * len(self.quick)
+        return self._steps_in_python > STEPS_WORTH_COMPILING or compiler_is_running()
+
+    def _compiled_rows(self, inputs: Matrix) -> Matrix:
+        from steepest.functions.formula.compiled import run_rows
+
+        outputs = np.empty((len(inputs), len(self.outputs)))
+        run_rows(*self.arrays, np.ascontiguousarray(inputs), outputs)
+        return outputs
+
+
+def _last_readers(outputs: Sequence[Node]) -> dict[Node, Node | None]:
+    """Every node that `outputs` need, with the last node to read it, or None for an output."""
+    readers: dict[Node, Node | None] = dict.fromkeys(outputs)
+    for node in reversed(outputs[0].graph.nodes):
+        if node in readers:
+            readers.setdefault(node.left, node)
+            readers.setdefault(node.right, node)
+    return readers

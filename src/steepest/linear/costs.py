@@ -1,0 +1,79 @@
+"""Rough costs, in nanoseconds of one core, by which `auto` decides how much curvature is worth measuring.
+
+They come from the shape of the data and never from a clock, so that a fit is the same on every run.
+"""
+
+from typing import NamedTuple
+
+from steepest.linear.problem import FEWEST_ROWS_TO_SAMPLE, Problem
+
+LARGEST_BLOCK = 4096
+# A larger model can be bounded if no more of its coefficients than this are unpenalised.
+MOST_FREE = 512
+PYTHON_OVERHEAD = 60_000.0
+SAMPLE_SHARE = 1 / 14
+LARGEST_SAMPLE_SHARE = 1 / 6
+
+
+class Plan(NamedTuple):
+    """A dense Hessian over `columns` columns, from `share` of the rows.
+
+    It is `joint` across the scores, or one for each, or one that is `shared` by them all. In place of any
+    columns, it may have the `rank` directions with the most curvature.
+    """
+
+    columns: int
+    joint: bool
+    share: float
+    cost: float
+    shared: bool = False
+    rank: int = 0
+
+
+class Costs:
+    def __init__(self, problem: Problem) -> None:
+        rows = self.rows = problem.rows
+        self.width = problem.loss.width
+        self.filled = rows.entries / max(rows.n_rows, 1)
+        per_entry = (1.2 if rows.sparse else 0.35) * (1 if self.width == 1 else 2 + 0.15 * self.width)
+        self.row = 3.0 * self.width + per_entry * self.filled
+        self.sweep = PYTHON_OVERHEAD + rows.n_rows * self.row + 20.0 * problem.size
+
+    def plan(self, columns: int, joint: bool, growth: float = 1.0, shared: bool = False) -> Plan:
+        """The cost of such a Hessian, from a sample `growth` times the usual size."""
+        rows, side = self.rows, (columns + 1) * (self.width if joint else 1)
+        enough = max(500 * side, 30_000)
+        wanted = growth * max(min(SAMPLE_SHARE * rows.n_rows, enough), 8 * columns, 2000)
+        share = wanted / max(rows.n_rows, 1)
+        most = rows.sample_bytes / max(rows.nbytes, 1)
+        if share > most and growth == 1 and most * rows.n_rows >= 8 * columns + 1000:
+            share = most
+        if share > min(most, LARGEST_SAMPLE_SHARE) or rows.n_rows < FEWEST_ROWS_TO_SAMPLE:
+            share = 1.0
+        products = side * (side / 60 + 0.7)
+        if rows.sparse and side == columns + 1 and 6 * self.filled <= rows.n_columns:
+            products = 0.5 * min(side, self.filled + 1) ** 2
+            # A sample serves rare columns badly, so take every row where that costs only a few passes.
+            share = 1.0 if products < 2.5 * self.row and joint else share
+        copies = 1 if joint or shared else self.width
+        cost = share * rows.n_rows * (self.row + copies * products)
+        cost += copies * side**2 * (side / 90 + 15)
+        return Plan(columns, joint, share, cost + 1.5 * PYTHON_OVERHEAD, shared)
+
+    def low_rank(self, rank: int) -> Plan:
+        plan = self.plan(0, False)
+        return plan._replace(rank=rank, cost=plan.cost + self.rows.entries * (1 + rank / 15))
+
+    def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:
+        """The most curvature over `columns` columns that `budget` buys: all of them, or up to `widest`."""
+        whole = self.plan(columns, True, growth)
+        if (columns + 1) * self.width <= LARGEST_BLOCK and whole.cost <= budget:
+            return whole
+        if self.width > 1 and columns <= LARGEST_BLOCK and self.plan(columns, False, growth).cost > budget:
+            shared = self.plan(columns, False, growth, shared=True)
+            if shared.cost <= budget:
+                return shared
+        count = columns if self.width > 1 else min(columns, widest)
+        while count and (self.plan(count, False, growth).cost > budget or count**2 * self.width > LARGEST_BLOCK**2):
+            count = min(count // 2, widest) if count > 16 else 0
+        return self.plan(count, False, growth)

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators, and the checks of what users pass to them."""

@@ -1,0 +1,200 @@
+"""Users' arrays, checked and put in the form that kernels take. X is copied only if it has to be.
+
+scikit-learn is loaded only for input that needs it, since the command line and Dask's workers mostly do not.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from steepest.arrays import Array, Vector
+from steepest.errors import InputError, check_number
+from steepest.rows.sources.streamed import float_type
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether `data` is a Dask array, frame or series."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
+
+
+def gathered(*vectors: Any) -> list[Any]:
+    """`vectors` in this process's memory, for scikit-learn's metrics."""
+    return [vector.compute() if is_lazy(vector) else vector for vector in vectors]
+
+
+def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
+    """An array or CSR matrix of numbers, or Dask data. Records the columns on `estimator`, or checks them.
+
+    NaN and inf are left for the first pass over the rows to find.
+    """
+    unnamed = not hasattr(estimator, "feature_names_in_")
+    ready, plain_frame = _is_plain(X), _is_plain_frame(X)
+    if ready and unnamed and (reset or X.shape[1] == estimator.n_features_in_):
+        estimator.n_features_in_ = X.shape[1]
+        return X
+    from sklearn.utils.validation import validate_data
+
+    columns = _columns_of_lazy(X) if is_lazy(X) else X
+    with _refusing(columns):
+        if not (ready or plain_frame or is_lazy(X)):
+            return validate_data(estimator, X, reset=reset, **_conversion(X))
+        validate_data(estimator, columns, reset=reset, skip_check_array=True)
+    return X.to_numpy() if plain_frame else X
+
+
+def as_numeric(X: Any) -> Any:
+    """An array or CSR matrix of numbers, with no regard to any estimator's columns."""
+    if _is_plain(X):
+        return X
+    from sklearn.utils.validation import check_array
+
+    with _refusing(X):
+        return check_array(X, **_conversion(X))
+
+
+def as_floats(X: Any) -> Any:
+    """A matrix of numbers as a contiguous float array or CSR matrix."""
+    if X.dtype not in (np.float64, np.float32):
+        X = X.astype(float_type(X.dtype))
+    if sparse.issparse(X):
+        return X if X.data.flags.c_contiguous and X.indices.flags.c_contiguous else X.copy()
+    return X if (X.flags.c_contiguous or X.flags.f_contiguous) and X.flags.aligned else X.copy(order="K")
+
+
+def _is_plain(X: Any) -> bool:
+    return bool(type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf")
+
+
+def _is_plain_frame(X: Any) -> bool:
+    """scikit-learn takes longer to convert a small frame than we do to fit it."""
+    is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
+
+
+def _columns_of_lazy(X: Any) -> Any:
+    """A stand-in with the columns of Dask data and none of its values."""
+    if X.ndim != 2:
+        raise InputError(f"X cannot be used: it must have rows and columns; got {X.ndim} dimension(s)")
+    columns = X._meta if hasattr(X, "columns") else None
+    if not (count := X.shape[1] if columns is None else columns.shape[1]) > 0:
+        raise InputError("X cannot be used: it has no columns, or Dask does not know how many")
+    return np.empty((1, count)) if columns is None else columns
+
+
+@contextmanager
+def _refusing(X: Any) -> Iterator[None]:
+    if np.ma.is_masked(X):
+        raise InputError("X contains masked values; fill or drop them")
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if isinstance(error, TypeError) and type(X) is np.ndarray:
+            raise  # scikit-learn's checks require this for an array of arbitrary objects.
+        raise InputError(f"X cannot be used: {_text_column(X) or error}") from error
+
+
+def _conversion(X: Any) -> dict[str, Any]:
+    """Arrays of numbers keep their type; frames and lists become floats."""
+    numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+    dtype = None if numeric else [np.float64, np.float32]
+    return {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
+
+
+def _text_column(X: Any) -> str | None:
+    if hasattr(X, "select_dtypes") and len(others := X.select_dtypes(exclude=["number", "bool"]).columns):
+        return f"column {others[0]!r} is not numeric; encode it first, as with pandas.get_dummies"
+    return None
+
+
+def as_row_values(
+    n_rows: int, y: Any, weights: Any, offset: Any, first_row: int = 0
+) -> tuple[Array, Vector | None, Vector | None]:
+    """The targets, weights and offsets of `n_rows` rows. Errors count positions from `first_row`."""
+    require_target(y)
+    weights = as_row_numbers("sample_weight", weights, n_rows, 0, first_row)
+    return as_column("y", y, n_rows), weights, as_row_numbers("offset", offset, n_rows, first_row=first_row)
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None")
+
+
+def as_column(name: str, values: Any, n_rows: int) -> Array:
+    """One value per row, of any type."""
+    if sparse.issparse(values) or np.ma.is_masked(values):
+        raise InputError(f"{name} must be a plain array, not sparse or masked")
+    column: Array = np.asarray(values)
+    if column.ndim == 2 and column.shape[1] == 1 and name == "y":
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected; it is taken as y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=7)
+        column = column.ravel()
+    if column.shape != (n_rows,):
+        raise wrong_shape(name, n_rows, column.shape)
+    return column
+
+
+def wrong_shape(name: str, n_rows: int, shape: tuple[int, ...]) -> InputError:
+    return InputError(f"{name} must have one value for each of X's {n_rows} rows; got shape {shape}")
+
+
+def as_numbers(
+    name: str, values: Any, low: float = -np.inf, high: float = np.inf, why: str = "", first_row: int = 0
+) -> Vector:
+    """Contiguous, finite floats from `low` to `high`."""
+    try:
+        if np.iscomplexobj(values):
+            raise ValueError("Complex data not supported")
+        numbers: Vector = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from error
+    least, most = (float(numbers.min()), float(numbers.max())) if numbers.size else (np.inf, -np.inf)
+    if least >= low and most <= high and least > -np.inf and most < np.inf:
+        return numbers
+    position = int(np.argmin(np.isfinite(numbers) & (numbers >= low) & (numbers <= high)))
+    value, position = float(numbers.ravel()[position]), first_row + position
+    if not np.isfinite(value):
+        raise InputError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at position {position}")
+    allowed = "not be negative" if (low, high) == (0, np.inf) else f"lie between {low:g} and {high:g}"
+    raise InputError(f"{name} must {allowed}{why}; got {value:g} at position {position}")
+
+
+def as_row_numbers(name: str, values: Any, n_rows: int, low: float = -np.inf, first_row: int = 0) -> Vector | None:
+    """An optional number for each row; one number stands for all of them."""
+    if values is None:
+        return None
+    column = np.full(n_rows, values) if np.isscalar(values) else as_column(name, values, n_rows)
+    return as_numbers(name, column, low, first_row=first_row)
+
+
+def as_alpha(name: str, value: Any, weight: float | None = None) -> float | None:
+    """A penalty's strength, or None for "cv". With the rows' total `weight`, `value` is scikit-learn's C."""
+    if isinstance(value, str) and value == "cv":
+        return None
+    if weight is None:
+        return check_number(name, value)
+    return 0.0 if np.isscalar(value) and value == np.inf else 1 / (check_number(name, value, above_zero=True) * weight)
+
+
+def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, default: Any) -> list[Any]:
+    """A value for each column, from a sequence of them or a mapping by name or position."""
+    if names and hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.to_dict()):
+        values = values.to_dict()  # A series says by its labels which column it means.
+    if not isinstance(values, Mapping):
+        if not hasattr(values, "__len__") or len(values) != count:
+            raise InputError(f"{name} must have one entry for each of the {count} columns, or be a dict by column")
+        return list(values)
+    places: dict[Any, int] = {key: j for keys in (range(count), names or ()) for j, key in enumerate(keys)}
+    filled = [default] * count
+    for key, value in values.items():
+        if key not in places:
+            raise InputError(f"{name} names {key!r}, which is not a column of X")
+        filled[places[key]] = value
+    return filled

@@ -1,0 +1,112 @@
+"""Targets, weights and offsets as the losses take them. Any part of the rows can be read alone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Array, Vector
+from steepest.errors import InputError
+from steepest.linear.estimators.inputs import as_numbers
+from steepest.rows.block import Block
+from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss
+from steepest.rows.sources.base import Rows
+from steepest.rows.sums import target_sums
+
+MOST_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A regressor's targets, which must lie from `low` to `high`."""
+
+    loss: Loss
+    low: float
+    high: float
+    model: str
+
+    def encode(self, y: Array, first_row: int = 0) -> Vector:
+        return as_numbers("y", y, self.low, self.high, f" for {self.model}", first_row)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A classifier's sorted `labels`. If the user has `given` them, any other is an error."""
+
+    labels: Array
+    given: bool
+
+    def __post_init__(self) -> None:
+        if self.labels.size < 2:
+            raise InputError(f"y has only one class, {self.labels.tolist()[0]!r}; a classifier needs at least two")
+        if self.labels.size > MOST_CLASSES:
+            raise InputError(f"y has {self.labels.size:,} classes, and the limit is {MOST_CLASSES:,}")
+
+    @property
+    def loss(self) -> Loss:
+        return loss_of_classes(self.labels.size)
+
+    def encode(self, y: Array, first_row: int = 0) -> Vector:
+        """Each label's place. A label that is not there gets some place: its row has no weight."""
+        labels = self.labels
+        if self.given and not (known := np.isin(y, labels)).all():
+            raise InputError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}")
+        places: Array = y == labels[1] if labels.size == 2 else np.minimum(np.searchsorted(labels, y), labels.size - 1)
+        return places.astype(np.float64)
+
+
+Coding = Numbers | Classes
+
+
+def loss_of_classes(count: int) -> Loss:
+    return Loss(LOGISTIC) if count == 2 else Loss(SOFTMAX, count)
+
+
+def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) -> Array:
+    """The sorted labels of the rows that have any weight."""
+    if weights is not None and weights.any() and not weights.all():
+        y = y[weights > 0]
+    if y.dtype.kind in "biuf":
+        ends: Array = np.array([y.min(), y.max()])
+        if np.isfinite(ends).all() and ends[0] != ends[1] and ((y == ends[0]) | (y == ends[1])).all():
+            return ends
+    if y.dtype.kind in "fc":
+        as_numbers("y", y, first_row=first_row)
+    try:
+        classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
+        missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
+    except TypeError as error:
+        raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
+    if missing:
+        raise InputError("y has missing labels; drop those rows")
+    if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:
+        raise InputError("Unknown label type: y is continuous, and a classifier needs classes; use a regressor")
+    return classes
+
+
+def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
+    """`rows` with each weight times its class's factor: "balanced", or a dict by label."""
+    if class_weight is None:
+        return rows
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = rows.total(partial(target_sums, loss=Loss(SOFTMAX, len(labels))))[2]
+        factors = totals.mean() / np.where(totals > 0, totals, 1.0)
+    elif isinstance(class_weight, Mapping):
+        # A fold may lack a class, so a stray key is a mistake only when some class is left without a weight.
+        strays = [label for label in class_weight if label not in labels]
+        if strays and any(label not in class_weight for label in labels):
+            raise InputError(f"class_weight names {strays[0]!r}, which is not among the classes {labels}")
+        factors = as_numbers("class_weight", [class_weight.get(label, 1.0) for label in labels], low=0)
+    else:
+        raise InputError(f'class_weight must be "balanced" or a dict by class; got {class_weight!r}')
+    return rows.changed(partial(_by_class, factors=factors))
+
+
+def _by_class(block: Block, factors: Vector) -> Block:
+    return block.reweighted(factors[block.y.astype(np.intp)])
+
+
+ChooseCoding = Callable[[Callable[[], Array]], Coding]
+"""Given a way to find the labels in the rows, should it need them, a model says how its targets are read."""

@@ -1,0 +1,1 @@
+"""A model under a named rule, in full batches or in epochs."""

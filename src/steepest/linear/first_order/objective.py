@@ -1,0 +1,198 @@
+"""A model under a named rule: its frame, its epochs, and a verdict borrowed from `auto`.
+
+A rule's own gradient says little about how far the minimum is. So once the rule slows down, `auto` finds the
+minimum from there, out of sight, and the rule is measured against that.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.core.driver import Run, iterate
+from steepest.core.objective import Point, Scaling
+from steepest.core.settings import Settings, make_settings
+from steepest.core.verdict import Evidence, Verdict
+from steepest.linear.first_order.epoch import Epochs
+from steepest.linear.first_order.scaling import choose_centre, first_frame, scale_at
+from steepest.linear.newton.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective, describe_gap
+from steepest.linear.objective import LinearObjective
+from steepest.linear.optimality import neuron
+from steepest.linear.optimality.degeneracy import Finding
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Moments, Problem, Totals
+from steepest.rows.losses import POISSON
+from steepest.solvers.rule_steps import OptimizerState
+
+STOCHASTIC_TOLERANCE = 1e-3
+NEGLIGIBLE_EXCESS = 1e-16
+REFERENCE_STEPS = 500
+LONG_RUN = 50
+NO_MINIMUM = Verdict.UNBOUNDED, Verdict.FLAT
+
+
+class Reference(NamedTuple):
+    """Where `auto` ends, in the rule's coordinates, and what it found there."""
+
+    point: Point
+    evidence: Evidence
+
+
+class RuleObjective(LinearObjective):
+    """`seen` replaces the problem's own totals and moments when these rows are one part of a stream."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        gain: float,
+        settings: Settings,
+        seen: tuple[Totals, Moments] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.seen = seen if seen or settings.textbook else (problem.totals, problem.moments)
+        centre = np.zeros(problem.rows.n_columns)
+        if self.seen and problem.fit_intercept and not settings.textbook:
+            centre = choose_centre(self.seen[1])
+        super().__init__(problem, penalty, gain, centre)
+        self.stochastic = settings.batch_size is not None and settings.batch_size < problem.rows.n_rows
+        self.tol = settings.tol or (STOCHASTIC_TOLERANCE if settings.batch_size else TOLERANCE)
+        self.small = problem.rows.entries <= 50 * SMALL_TABLE_ROWS and problem.rows.n_rows <= SMALL_TABLE_ROWS
+        self.reference: Reference | None = None
+        self._epochs: Epochs | None = None
+
+    def evaluate(self, x: Vector) -> Point:
+        """With help, the classes' coefficients sum to zero. Only the penalty pulls them there, and far too slowly."""
+        if self.problem.loss.width > 1 and self.proximal is None and not self.settings.textbook:
+            table = x.reshape(self.problem.shape)
+            x = (table - table.mean(axis=0)).ravel()
+        return super().evaluate(x)
+
+    def frame(self, point: Point) -> Scaling:
+        assert self.seen is not None
+        frame = first_frame(self, *self.seen, self.settings, self.tol)
+        self._first_scale = frame.scale
+        return frame
+
+    def rescale(self, point: Point, scale: Vector) -> Vector | None:
+        loss = self.problem.loss
+        if not loss.convex:
+            return None
+        return scale if loss.quadratic else scale_at(self, point.x, scale, self._first_scale)
+
+    def batches_per_epoch(self, batch_size: int) -> int:
+        return -(-self.problem.rows.n_rows // batch_size)
+
+    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+        if self._epochs is None or self._epochs.stride is not stride:
+            self._epochs = Epochs(self, stride, settings)
+        return self._epochs.run(x, rng)
+
+    def arrived(self, previous: Point | None, point: Point) -> bool:
+        if self.reference is None:
+            slowed = previous is not None and abs(point.value - previous.value) <= 30 * self.tol * point.value
+            if not slowed and self.evaluations < LONG_RUN:
+                return False
+            self.reference = self._find_reference(point.x)
+        best, evidence = self.reference
+        excess = self.change(best, point)
+        if evidence.verdict is Verdict.UNBOUNDED:
+            return excess <= self.tol * self.gain
+        thorough = self.small and not self.stochastic and self.settings.tol is None
+        if thorough:
+            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._yardstick) + self.floor
+        return excess + evidence.remaining <= self._threshold(best)
+
+    def examine(self, run: Run) -> Evidence:
+        point = run.point
+        # A large fit that is plainly short of the minimum needs no closer look.
+        hasty = self.reference is None and not self.small and run.iteration < LONG_RUN
+        if self.stochastic and self.problem.loss.convex and not self.small:
+            return self._examine_by_pilot(point, hasty)
+        auto = self._new_auto(self.problem)
+        here = auto.evaluate(auto.adopt(point.x, self.centre))
+        if not here.finite:
+            return Evidence()
+        local = auto.estimate(here, probe=self.settings.textbook and not self.stochastic)
+        # The reference run moves the curvature on, and what a standstill means must be read from here.
+        finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
+        if hasty and not finding and local.remaining > 2 * self.tol * point.value:
+            return replace(local, threshold=self.tol * point.value)
+        reference = self.reference or self._descend_from(auto, here)
+        return replace(self._compare(point, reference, finding), spectrum=local.spectrum)
+
+    def _examine_by_pilot(self, point: Point, hasty: bool) -> Evidence:
+        """A few epochs cost little more than measuring curvature would, so the pilot's has to do."""
+        local, step = self._glance(point)
+        threshold, promised = self._threshold(point), -self.slope(point, step)
+        if hasty and promised > 2 * threshold:
+            # A lower point proves this one short. The pilot may overrate the step, so go no further than that takes.
+            step = min(3 * threshold / promised, 1.0) * step
+            trial = self.evaluate(point.x + step)
+            if point.value - trial.value > threshold:
+                return replace(local, remaining=self._fall_along(point, trial), threshold=threshold)
+        reference = self.reference or self._find_reference(point.x + step)
+        evidence = self._compare(point, reference)
+        return evidence if evidence.verdict is Verdict.MINIMUM else replace(evidence, spectrum=local.spectrum)
+
+    def _compare(self, point: Point, reference: Reference, finding: Finding | None = None) -> Evidence:
+        best, found = reference
+        remaining, threshold = max(point.value - best.value, 0.0) + found.remaining, self._threshold(best)
+        evidence = replace(found, remaining=remaining, threshold=threshold)
+        if found.verdict is Verdict.MINIMUM and remaining <= threshold:
+            closeness = describe_gap(remaining, point.value, found.remaining_is_bound)
+            return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
+        level_with_best = point.value <= best.value + self.tol * self.gain
+        if (found.verdict is Verdict.UNBOUNDED and not finding) or (found.verdict in NO_MINIMUM and level_with_best):
+            return evidence
+        verdict, message, advice = finding or (None, "", "")
+        return replace(evidence, verdict=verdict, message=message, advice=advice)
+
+    def _glance(self, point: Point) -> tuple[Evidence, Vector]:
+        """What the pilot's curvature says of `point`, and the Newton step by it. This takes no pass."""
+        problem = self.problem
+        sample, shift = self._new_auto(problem.on(problem.pilot)), problem.origin - self.centre
+        here = self.recentred(point, shift)
+        metric, kinks = sample.metric(here), self.proximal
+        step = -metric.solve(here.gradient) if kinks is None else metric.proximal_step(here.x, here.gradient, kinks)
+        return sample.estimate(here), problem.moved(step, -shift)
+
+    def _fall_along(self, point: Point, lower: Point) -> float:
+        """How far the value falls on the line through two points, if it is a parabola."""
+        leaving, arriving = self.slopes(point, lower)
+        return min(leaving**2 / max(2 * (arriving - leaving), 1e-300), point.value)
+
+    def _find_reference(self, x: Vector) -> Reference:
+        auto = self._new_auto(self.problem)
+        return self._descend_from(auto, auto.evaluate(auto.adopt(x, self.centre)))
+
+    def _new_auto(self, problem: Problem) -> AutoObjective:
+        auto = AutoObjective(problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small)
+        auto.restarts = False  # A rule is measured against the minimum of its own basin.
+        return auto
+
+    def _descend_from(self, auto: AutoObjective, start: Point) -> Reference:
+        if self.problem.loss.convex and not start.value <= self.null_value:
+            auto = self._new_auto(self.problem)
+            start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
+        run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
+        iterate(run)
+        evidence = auto.examine(run)
+        self.grain = auto.grain
+        x = self.adopt(run.point.x, auto.centre)
+        # Only a small table is followed to where the gradient must tell two values apart.
+        return Reference(self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence)
+
+    def _threshold(self, best: Point) -> float:
+        # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.
+        return self.tol * max(best.value, 1e-9 * self._yardstick) + 2 * self.floor
+
+    @cached_property
+    def _yardstick(self) -> float:
+        """`null_value`, but for counts at most what their spread allows: an offset can make it any size."""
+        totals = self.problem.totals
+        if self.problem.loss.tag == POISSON and totals.targets[0]:
+            return min(self.null_value, self.gain * totals.squares / float(totals.targets[0]))
+        return self.null_value

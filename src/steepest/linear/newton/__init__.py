@@ -1,0 +1,1 @@
+"""`method="auto"` for a model: Newton and quasi-Newton steps in measured curvature."""

@@ -1,0 +1,137 @@
+"""Measuring a metric for a model with too many coefficients for its whole Hessian."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Indices, Matrix, Vector
+from steepest.linear.costs import Plan
+from steepest.linear.newton.preconditioners import ByScore, LowRank
+from steepest.linear.objective import LinearObjective
+from steepest.linear.problem import BLUR, Problem
+from steepest.rows.block import Predictor
+from steepest.rows.hessians import Bend, diagonal_sums, separate_grams, shared_gram, sketch_sums
+from steepest.rows.sources.base import Rows
+from steepest.solvers.preconditioners import BlockDiagonal
+
+STANDS_OUT = 3.0
+NO_COLUMNS = np.arange(0)
+
+
+class Approximation(NamedTuple):
+    """`diagonal` is the data's part of the Hessian's. A bound can rest on `members`, whose Hessian may be in `gram`."""
+
+    metric: ByScore
+    diagonal: Vector
+    members: Indices = NO_COLUMNS
+    gram: Matrix | None = None
+
+
+class _Spreads(NamedTuple):
+    """For each score: its curvature, and the columns' means and variances under that."""
+
+    total: Vector
+    means: Matrix
+    variances: Matrix
+
+    def diagonals(self, problem: Problem, variances: Matrix) -> Matrix:
+        return problem.flatten(variances, self.total).reshape(problem.shape)
+
+    def shifts(self, problem: Problem) -> Matrix | None:
+        return problem.flatten(self.means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
+
+
+def approximate(objective: LinearObjective, bend: Bend, sample: Rows, plan: Plan) -> Approximation:
+    if plan.shared:
+        return _shared(objective, bend, sample)
+    if plan.rank:
+        return _low_rank(objective, bend, plan.rank)
+    return _stiffest_block(objective, bend, sample, plan.columns)
+
+
+def _shared(objective: LinearObjective, bend: Bend, sample: Rows) -> Approximation:
+    """One Hessian for all the classes, scaled to each one's curvature. Classes of about one size share its factor."""
+    problem = objective.problem
+    columns, l2 = problem.columns(np.arange(problem.rows.n_columns)), objective.l2[: problem.shape[1]]
+    gram, totals = sample.total(partial(shared_gram, bend=bend, columns=columns))
+    gram *= objective.per_weight / len(totals)
+    sizes = np.maximum(totals / (totals.mean() or 1.0), 1e-9)
+    diagonal = problem.finite(np.outer(sizes, gram.diagonal()).ravel())
+    rounded = np.exp2(np.round(np.log2(sizes))).tolist()
+    parts = {size: BlockDiagonal(l2, np.arange(l2.size), size * gram + np.diag(l2)) for size in set(rounded)}
+    return Approximation(ByScore([parts[size] for size in rounded], None, objective.proximal is None), diagonal)
+
+
+def _stiffest_block(objective: LinearObjective, bend: Bend, sample: Rows, count: int) -> Approximation:
+    """For each score, a dense block over up to `count` columns, and a centred diagonal for the rest."""
+    problem = objective.problem
+    l2, members, spreads = objective.l2[: problem.shape[1]], np.arange(problem.rows.n_columns), None
+    ridge, diagonals = l2[: members.size], np.ones(problem.shape)
+    if count < members.size:
+        spreads = _measure_spreads(objective, bend)
+        members = _stiffest(spreads.variances.sum(axis=0) / np.maximum(ridge, 1e-200), count)
+        spreads.means[:, members] = 0.0
+        diagonals = spreads.diagonals(problem, _levelled(spreads.variances, ridge, problem.totals.counted))
+    task = partial(separate_grams, bend=bend, columns=problem.columns(members))
+    grams, index = sample.total(task)[0] * objective.per_weight, problem.with_intercept(members)
+    diagonal = np.einsum("kjj->kj", grams) if spreads is None else spreads.diagonals(problem, spreads.variances)
+    parts = [
+        BlockDiagonal(own + l2, index, gram + np.diag(l2[index])) for own, gram in zip(diagonals, grams, strict=True)
+    ]
+    several = len(parts) > 1
+    metric = ByScore(parts, spreads.shifts(problem) if spreads else None, several and objective.proximal is None)
+    measured = Approximation(metric, problem.finite(diagonal.flatten()))
+    return measured if several else measured._replace(members=members, gram=grams[0])
+
+
+def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximation:
+    """A Nyström sketch of the scores' summed Hessian, and for each score the centred diagonal that this leaves."""
+    problem, spreads = objective.problem, _measure_spreads(objective, bend)
+    l2, summed = objective.l2[: problem.shape[1]], spreads.variances.sum(axis=0)
+    ridge, sizes = l2[: summed.size], spreads.total / (spreads.total.sum() or 1.0)
+    signs = np.random.default_rng(problem.seed).choice([-1.0, 1.0], (rank, summed.size))
+    probes = signs * np.where(summed > 0, summed + ridge, np.inf) ** -0.5
+    centred = Predictor(probes, -probes @ (sizes @ spreads.means), problem.origin)
+    images = problem.rows.total(partial(sketch_sums, bend=bend, probes=centred))[0]
+    images *= objective.per_weight * (summed > 0)
+    values, vectors = np.linalg.eigh(images @ probes.T)
+    roots = (vectors * np.where(values > 1e-10 * abs(values[-1]), values, np.inf) ** -0.5).T @ images
+    left = np.maximum(1 - np.square(roots).sum(axis=0) / np.where(summed > 0, summed, 1.0), 1e-11)
+    diagonals = spreads.diagonals(problem, _levelled(spreads.variances * left, ridge, problem.totals.counted))
+    roots = np.pad(roots, ((0, 0), (0, problem.fit_intercept)))
+    parts = [LowRank(own + l2, roots, size) for own, size in zip(diagonals, sizes, strict=True)]
+    metric = ByScore(parts, spreads.shifts(problem), len(parts) > 1)
+    return Approximation(metric, problem.flatten(spreads.variances, spreads.total))
+
+
+def _measure_spreads(objective: LinearObjective, bend: Bend) -> _Spreads:
+    problem = objective.problem
+    sums = problem.rows.total(partial(diagonal_sums, bend=bend))
+    total, first, second = (problem.finite(part * objective.per_weight) for part in sums)
+    means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
+    variances = second - means * first
+    variances[variances <= BLUR * second] = 0.0
+    return _Spreads(total, means, variances)
+
+
+def _levelled(variances: Matrix, ridge: Vector, n_rows: int) -> Matrix:
+    """With far more columns than rows, the optimum lies in the span of the rows.
+
+    Scaling columns apart leaves it, for directions where only the penalty pulls. So all but the stiffest columns,
+    as many as there are rows, share out their curvature.
+    """
+    if not ridge.any() or 2 * n_rows >= ridge.size:
+        return variances
+    stiffness = variances.sum(axis=0) / np.maximum(ridge, 1e-200)
+    level = np.minimum(stiffness, np.partition(stiffness, -n_rows)[-n_rows]).sum() / n_rows / len(variances)
+    levelled: Matrix = np.maximum(variances, level * ridge)
+    return levelled
+
+
+def _stiffest(stiffness: Vector, count: int) -> Indices:
+    """Up to `count` columns. Where all are alike, a block of a few would only add its sample's noise."""
+    if count >= stiffness.size or not count:
+        return np.arange(min(count, stiffness.size))
+    top = np.argpartition(-stiffness, [count, stiffness.size // 2])
+    return np.sort(top[:count][stiffness[top[:count]] > STANDS_OUT * stiffness[top[stiffness.size // 2]]])

@@ -1,0 +1,204 @@
+"""When to measure curvature again, and how much of it.
+
+The rule is that of renting or buying: pay for a better metric once as much has been spent for want of it.
+"""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import Indices, Vector
+from steepest.core.objective import Point
+from steepest.linear.costs import Costs, Plan
+from steepest.linear.newton.curvature import Curvature
+from steepest.linear.objective import LinearObjective
+from steepest.rows.block import Block
+from steepest.rows.sampling import Draw
+
+FIRST_BUDGET_SWEEPS = 4
+SMALLEST_BUDGET = 2e6
+SMALLEST_WORKING_SET = 64
+FIRST_BLOCK = 128
+FIRST_RANK = 24
+SKETCH_NUMBERS = 2**23
+SMALLEST_SAMPLE_BLOCK = 2**17
+PATIENCE = 40
+# Within this share of the value from the optimum, the Hessian has about stopped changing.
+NEAR = 0.01
+FAR = 0.1
+# A partial metric is slow if a pass leaves this much of the decrement.
+SLOW = 0.4
+
+
+class Tracker:
+    """Keeps `curvature` good enough for the point that the descent has reached, and its `decrement` there."""
+
+    curvature: Curvature
+
+    def __init__(self, objective: LinearObjective, precision: float) -> None:
+        self.objective = objective
+        self.costs = Costs(objective.problem)
+        self.precision = precision
+        self.budget = max(FIRST_BUDGET_SWEEPS * self.costs.sweep, SMALLEST_BUDGET)
+        self.growth = 1.0
+        if objective.problem.loss.quadratic and precision < 1e-16:
+            # One Hessian of all the rows solves least squares outright; a sample's takes a pass for each digit.
+            self.budget, self.growth = 4 * self.budget, math.inf
+        self.decrement = self.last_decrement = math.inf
+        self.point: Point | None = None
+        self._measured_near = False
+        self._measured_after = 0
+        self.measured_decrement = math.inf
+        self._draws = 0
+        self._drawn: tuple[Point, float, list[Block]] | None = None
+        self._share_wanted = self._plan(objective.problem.rows.n_columns).share
+
+    def evaluate(self, x: Vector) -> Point:
+        """While the Hessian is still changing, each pass draws the sample for the next one."""
+        return self._sweep(x, self._share_wanted)
+
+    def follow(self, point: Point) -> None:
+        if point is self.point:
+            return
+        first, self.point, self.last_decrement = self.point is None, point, self.decrement
+        if not first:
+            self.decrement = self.curvature.decrement(point)
+        if first or self._outdated(point):
+            self.measure(point)
+        else:
+            self._anticipate(point)
+        self._drawn = None
+
+    def measure(self, point: Point) -> None:
+        """Measure again. If the last measurement was near the optimum, its fault was too small a sample."""
+        objective = self.objective
+        if self._measured_near and self.curvature.plan.share < 1:
+            self.growth *= 2
+        members = self._working_set(point)
+        plan = self._plan(members.size)
+        if not plan.joint:
+            members = np.arange(objective.problem.rows.n_columns)
+            plan = self._plan(members.size)
+        sample = objective.problem.rows
+        if plan.share < 1:
+            if self._drawn is None or self._drawn[0] is not point or self._drawn[1] < 0.9 * plan.share:
+                self._sweep(point.x, plan.share)
+            # Each block returns a whole Hessian, which should stay a small part of its work.
+            side = plan.columns * (objective.problem.loss.width if plan.joint else 1)
+            smallest = max(SMALLEST_SAMPLE_BLOCK, side * sample.nbytes // sample.n_rows)
+            sample = sample.sample_of(self._drawn[2] if self._drawn else [], smallest)
+            if not sample.n_rows:  # Every row is saturated, and so had no chance of being drawn.
+                sample, plan = objective.problem.rows, plan._replace(share=1.0)
+        self._drawn = None
+        self.curvature = Curvature(objective, point, sample, plan, members)
+        self.decrement = self.curvature.decrement(point)
+        self._measured_near = self.decrement < NEAR * point.value
+        self._measured_after, self.measured_decrement = objective.evaluations, self.decrement
+        self._anticipate(point)
+
+    def reweigh(self, point: Point) -> None:
+        """Measure again on the same sample, which takes no pass."""
+        stale = self.curvature
+        self.curvature = Curvature(self.objective, point, stale.sample, stale.plan, stale.core.columns.members)
+        self.decrement = self.measured_decrement = self.curvature.decrement(point)
+        self._anticipate(point)
+
+    def _anticipate(self, point: Point) -> None:
+        """Settle what the next passes need to know: the size of rounding, and whether to draw a sample."""
+        objective, plan = self.objective, self.curvature.plan
+        objective.grain = self.curvature.grain(point.x)
+        changing = plan.joint and self.decrement > FAR * point.value and not objective.problem.loss.quadratic
+        self._share_wanted = plan.share if changing else 1.0
+
+    def repenalise(self) -> None:
+        """Take up the objective's new penalty, without measuring again where a dense Hessian can be kept."""
+        if self.point is not None and self.curvature.plan.joint:
+            self.curvature.repenalise()
+        else:
+            self.point = None
+        self.decrement, self._measured_near = math.inf, False
+
+    def _sweep(self, x: Vector, share: float) -> Point:
+        if share == 1:
+            return self.objective.sweep(x, None)[0]
+        self._draws += 1
+        self._drawn = None
+        problem = self.objective.problem
+        point, drawn = self.objective.sweep(x, Draw(share, (problem.seed, self._draws), problem.precision))
+        self._drawn = point, share, drawn
+        return point
+
+    def _plan(self, columns: int) -> Plan:
+        objective, problem = self.objective, self.objective.problem
+        budget = max(self.budget, objective.evaluations * self.costs.sweep)
+        if objective.proximal is not None and problem.loss.width == 1:
+            # Kinks spoil the pairs that make up for a partial metric, unless the columns are all but unrelated.
+            budget = budget if problem.rows.sparse and objective.evaluations < PATIENCE else math.inf
+        # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
+        widest = max(FIRST_BLOCK, 8 * objective.evaluations)
+        plan = self.costs.best_plan(columns, budget, self.growth, widest)
+        if not plan.joint and not objective.penalty.alpha and columns >= problem.totals.counted:
+            # Among the many exact fits, a diagonal metric leads to the one of least norm.
+            return self.costs.plan(0, False)
+        dragging = objective.evaluations > FIRST_BUDGET_SWEEPS and plan.columns < columns
+        if dragging and objective.proximal is None and 6 * self.costs.filled > columns:
+            # Dense columns slow a diagonal metric by moving together, in a few ways that span them all.
+            return self.costs.low_rank(self._rank(columns))
+        return plan
+
+    def _rank(self, columns: int) -> int:
+        """It grows as the run drags on, while the sketch stays small beside the data. That of all the rows is exact."""
+        objective, n_rows = self.objective, self.objective.problem.rows.n_rows
+        most = max(min(n_rows, columns) // 12, SKETCH_NUMBERS // columns, 1)
+        if n_rows <= min(most, columns, 8 * objective.evaluations):
+            return n_rows
+        return min(max(3 * objective.evaluations // 2, FIRST_RANK), most, n_rows, columns)
+
+    def _working_set(self, point: Point) -> Indices:
+        """With an L1 penalty, the columns in use and as many again of those most eager to be."""
+        problem, proximal = self.objective.problem, self.objective.proximal
+        count = problem.rows.n_columns
+        if proximal is None or not proximal.l1.any() or count <= 2 * SMALLEST_WORKING_SET:
+            return np.arange(count)
+        used = ((point.x != 0) | (proximal.l1 == 0)).reshape(problem.shape)[:, :count].any(axis=0)
+        blocked = point.x == np.where(point.gradient > 0, proximal.lower, proximal.upper)
+        eagerness = (np.abs(point.gradient) * ~blocked / proximal.l1).reshape(problem.shape)[:, :count].max(axis=0)
+        eagerness[used] = np.inf
+        # More columns in play than rows make the Hessian singular, and its zeros slow to find.
+        in_use, room = int(used.sum()), (problem.totals.counted - int(used.sum())) // 3
+        size = min(in_use + max(min(in_use, room), SMALLEST_WORKING_SET), count)
+        chosen = np.argpartition(-eagerness, size - 1)[:size]
+        return np.sort(chosen[eagerness[chosen] > 0.8])
+
+    def _outdated(self, point: Point) -> bool:
+        curvature, objective = self.curvature, self.objective
+        plan = curvature.plan
+        sweeps = objective.evaluations - self._measured_after
+        price = plan.cost / self.costs.sweep + (plan.share < 1 and self._drawn is None)
+        if not plan.joint:
+            if sweeps < max(2 * self._measured_after, 4 + price):
+                return False
+            pace = (self.decrement / (self.measured_decrement or 1e-300)) ** (1 / sweeps)
+            return bool(pace > SLOW)
+        if not curvature.core.whole and self._others_want_in(point):
+            return True
+        if objective.problem.loss.quadratic and plan.share == 1:
+            return False
+        to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
+        if to_go <= 1 or sweeps < price / 4:
+            return False
+        noise = 0.0 if plan.share == 1 else 2 * (plan.columns + 1) / curvature.sample.n_rows
+        now = min(self.decrement / (self.last_decrement or 1e-300), 0.9)
+        afresh = min(max(noise, 1e-3 if self._measured_near else 1e-2), 0.9)
+        return _steps(to_go, now) > _steps(to_go, afresh) + price
+
+    def _others_want_in(self, point: Point) -> bool:
+        assert self.objective.proximal is not None
+        wants = self.objective.proximal.steepest_gradient(point.x, point.gradient)
+        wants[self.curvature.core.index] = 0.0
+        return bool(wants.any())
+
+
+def _steps(fall: float, rate: float) -> float:
+    """How many steps it takes to shrink `fall`-fold at `rate` a step."""
+    return math.log(fall) / -math.log(max(rate, 1e-300))

@@ -1,0 +1,120 @@
+"""The linear objective: the one place where sums over rows become a mean loss with its penalty."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Matrix, Vector
+from steepest.core.objective import Objective, Point
+from steepest.linear.costs import MOST_FREE
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.rows.block import Block, Predictor
+from steepest.rows.hessians import NEGLIGIBLE, Bend
+from steepest.rows.losses import POISSON
+from steepest.rows.sampling import Draw
+from steepest.rows.sums import gradient_sums, loss_sum
+
+
+class LinearObjective(Objective):
+    """`gain` times the weighted mean loss and the penalty. The intercept in `x` is the score at `centre`.
+
+    `grain` is how far rounding may move a score, in units where a change `d` costs about `d²/2`.
+    """
+
+    def __init__(self, problem: Problem, penalty: Penalty, gain: float, centre: Vector) -> None:
+        self.problem = problem
+        self.gain = gain
+        self.centre = centre
+        self.per_weight = gain / problem.totals.weight
+        self.grain = 0.0
+        self.set_penalty(penalty)
+
+    def set_penalty(self, penalty: Penalty) -> None:
+        self.penalty = penalty
+        self.l2 = penalty.l2(self.problem, self.gain)
+        self.proximal = penalty.proximal(self.problem, self.gain)
+        self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
+        self.free_columns = int(np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns]))
+        loss = self.problem.loss
+        self.few_are_free = self.free_columns * loss.width <= MOST_FREE
+        # If every target is at one end of the range, even the intercept runs off.
+        self.may_separate = not loss.quadratic and bool(
+            self.free_columns or not loss.variance(self.problem.totals.mean).all()
+        )
+
+    def predictor(self, x: Vector) -> Predictor:
+        return self.problem.predictor(x, self.centre)
+
+    def bend(self, x: Vector) -> Bend:
+        """The curvature at `x`, given about the origin.
+
+        Where rows may be separable, one is saturated once rounding in the sum over all of them hides its slope.
+        """
+        problem, totals = self.problem, self.problem.totals
+        size = min(totals.mean[0], 1.0) or 1.0 if problem.loss.tag == POISSON else 1.0
+        cutoff = NEGLIGIBLE * size * totals.weight * self.may_separate
+        return Bend(problem.loss, problem.predictor(x, problem.origin), cutoff)
+
+    def evaluate(self, x: Vector) -> Point:
+        return self.sweep(x, None)[0]
+
+    def start_at(self, x: Vector) -> Point:
+        """The first point of a run."""
+        return self.evaluate(x)
+
+    def start_from_given(self, x: Vector) -> Point:
+        """The first point of a run whose start the user chose."""
+        return self.evaluate(x)
+
+    def sweep(self, x: Vector, draw: Draw | None) -> tuple[Point, list[Block]]:
+        """One pass over the rows: the point, and any rows drawn on the way."""
+        self.evaluations += 1
+        problem = self.problem
+        task = partial(gradient_sums, loss=problem.loss, predictor=self.predictor(x), draw=draw)
+        loss, by_weights, by_intercept, drawn = problem.rows.total(task)
+        gradient = problem.flatten(by_weights, by_intercept)
+        gradient *= self.per_weight
+        gradient += self.l2 * x
+        return Point(x, loss * self.per_weight + self.penalty_at(x), gradient), drawn
+
+    def penalty_at(self, x: Vector) -> float:
+        return 0.5 * float(x @ (self.l2 * x)) + (self.proximal.value(x) if self.proximal else 0.0)
+
+    def loss_at(self, x: Vector) -> float:
+        """The value without the penalty."""
+        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(x))
+        return self.problem.rows.total(task)[0] * self.per_weight
+
+    def values(self, positions: Matrix) -> Vector:
+        return np.array([self.loss_at(x) + self.penalty_at(x) for x in positions])
+
+    @property
+    def floor(self) -> float:
+        """A value, or a fall in it, that may be nothing but the rounding of the scores."""
+        return 16 * self.grain**2
+
+    @cached_property
+    def null_value(self) -> float:
+        """About the loss of the intercept alone, from the pilot."""
+        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(self.problem.null_model()))
+        return self.problem.pilot.total(task)[0] * self.per_weight
+
+    def rounding(self, point: Point) -> float:
+        return 16 * EPSILON * point.value + self.grain * float(np.sqrt(2 * point.value))
+
+    def adopt(self, x: Vector, centre: Vector | None = None) -> Vector:
+        """The model `x`, given in the user's coordinates or about `centre`, in ours and within the bounds."""
+        x = self.problem.moved(x, self.centre if centre is None else self.centre - centre)
+        return x if self.proximal is None else self.proximal.clip(x)
+
+    def present(self, point: Point) -> Point:
+        return super().present(self.recentred(point, -self.centre))
+
+    def recentred(self, point: Point, shift: Vector) -> Point:
+        """The same point about a centre that is `shift` further on."""
+        if not self.problem.fit_intercept:
+            return point
+        gradient = point.gradient.reshape(self.problem.shape).copy()
+        gradient[:, :-1] -= gradient[:, -1:] * shift
+        return Point(self.problem.moved(point.x, shift), point.value, gradient.ravel())

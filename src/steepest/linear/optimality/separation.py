@@ -1,0 +1,110 @@
+"""Separation: a direction in which no row's loss rises and some rows' falls for ever, so there is no minimum.
+
+A direction is only ever suggested by the Hessian. What shows it is the loss itself, far along it.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.core.objective import Point
+from steepest.core.verdict import Verdict
+from steepest.linear.newton.curvature import Core, Curvature
+from steepest.linear.objective import LinearObjective
+from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
+from steepest.rows.hessians import count_saturated, gram_along
+from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
+
+# Rows are taken as saturated well before rounding hides their slope, while the steps are still sound.
+EARLY = 1e6
+
+
+def complete(objective: LinearObjective, point: Point) -> Finding | None:
+    """If every row is on its right side, scaling the coefficients up takes the loss to exactly zero."""
+    far = 1e6 * point.x
+    if not (_may_follow(objective, point, point.x) and objective.values(far[None])[0] == 0):
+        return None
+    return _unbounded(objective, point.x, "complete")
+
+
+def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) -> Finding | None:
+    """Look among the directions that move only saturated rows. `earlier` is a point from before they were.
+
+    If the run has `settled` and there are such directions, but none is confirmed, the verdict is `flat`.
+    """
+    objective, problem = curvature.objective, curvature.objective.problem
+    bend = objective.bend(point.x)
+    bend = bend._replace(cutoff=EARLY * bend.cutoff)
+    if not problem.rows.total(partial(count_saturated, bend=bend))[0]:
+        return None
+    # A column that is non-zero on saturated rows alone is the commonest case, and needs no dense Hessian.
+    spread = problem.flatten(problem.spread, 1.0)
+    lone = curvature.diagonal < bend.cutoff * objective.per_weight * problem.totals.counted * spread**2
+    lone &= problem.flatten(problem.moments.variance, 1.0) > 0
+    candidates = [point.x * lone * objective.unpenalised]
+    loose = None
+    if curvature.plan.joint:
+        core = Core(objective, bend, problem.rows, curvature.core.columns.members)
+        loose = _moving_some_score(objective, core, null_directions(objective, core, point))
+        if not loose.size:
+            return None
+        candidates[:0] = [part_along(problem, loose, x, intercept=1.0) for x in (point.x, point.x - earlier)]
+    for away in candidates if problem.loss.convex else ():
+        if _may_follow(objective, point, away) and _runs_off(objective, point, away):
+            return _unbounded(objective, away, "partial")
+    if not settled or not any(_may_follow(objective, point, away) for away in candidates):
+        return None
+    message = (
+        f"Some rows are saturated and may be separable by {_named(objective, candidates[0])}: no minimum is shown."
+    )
+    return Verdict.FLAT, message, _advice(objective)
+
+
+def _moving_some_score(objective: LinearObjective, core: Core, null: Matrix) -> Matrix:
+    """The part of `null` that is not mere collinearity, found by weighing every row alike."""
+    problem = objective.problem
+    if not null.size:
+        return null
+    scale = problem.flatten(problem.spread, 1.0)[:, None]
+    null = np.linalg.qr(null * scale)[0] / scale
+    alike = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
+    alike = alike if problem.loss.width > 1 else alike._replace(loss=Loss(SQUARED))
+    task = partial(gram_along, bend=alike, columns=core.columns, basis=null[core.index])
+    movement, turn = np.linalg.eigh(problem.rows.total(task)[0] / problem.totals.weight)
+    moving: Matrix = null @ turn[:, movement > 1e-14]
+    return moving
+
+
+def _may_follow(objective: LinearObjective, point: Point, away: Vector) -> bool:
+    proximal = objective.proximal
+    return bool(away.any()) and (proximal is None or proximal.longest_step(point.x, away) == np.inf)
+
+
+def _runs_off(objective: LinearObjective, point: Point, away: Vector) -> bool:
+    ahead, behind = objective.values(np.array([point.x + 4 * away, point.x - 4 * away]))
+    return bool(ahead <= point.value * (1 + 1e-10) and not behind <= point.value * (1 + 1e-8))
+
+
+def _unbounded(objective: LinearObjective, away: Vector, extent: str) -> Finding:
+    if objective.problem.loss.tag == POISSON:
+        rows = "Rows with a count of zero are separable from the rest"
+    else:
+        rows = "The classes are separable" if extent == "complete" else "Some rows are separable from the other classes"
+    chiefly = ", chiefly" if extent == "complete" and objective.problem.rows.n_columns > 1 else ""
+    cause = f"{rows}{chiefly} by {_named(objective, away)} ({extent} separation)"
+    return Verdict.UNBOUNDED, f"{cause}: the loss keeps falling as the coefficients grow.", _advice(objective)
+
+
+def _named(objective: LinearObjective, away: Vector) -> str:
+    problem = objective.problem
+    sizes = by_column(problem, np.abs(away) * problem.flatten(problem.spread, 0.0))
+    return listed(problem, sizes >= 0.1 * sizes.max(), sizes) if sizes.max() > 1e-6 else "the intercept"
+
+
+def _advice(objective: LinearObjective) -> str:
+    loss = objective.problem.loss
+    if not loss.variance(objective.problem.totals.mean).all():
+        return "Every target that has any weight is at one end of its range, so there is nothing to fit."
+    penalty = "alpha above 0" if loss.tag in (POISSON, NEURON) else "a finite C"
+    return f"Add a penalty ({penalty}), or drop the columns named."

@@ -1,0 +1,33 @@
+"""What a model adds to its loss: an elastic net, weighted by column, and bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.core.proximal import Proximal
+from steepest.linear.problem import Problem
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """`alpha·Σ weights·(l1_ratio·|w| + ½(1 − l1_ratio)·w²)`, with `w` within `bounds`. The intercept is free."""
+
+    alpha: float
+    l1_ratio: float = 0.0
+    weights: Vector | None = None
+    bounds: tuple[Vector, Vector] | None = None
+
+    @property
+    def strengths(self) -> Vector | float:
+        return self.alpha if self.weights is None else self.alpha * self.weights
+
+    def l2(self, problem: Problem, gain: float) -> Vector:
+        return problem.flatten(gain * (1 - self.l1_ratio) * self.strengths, 0.0)
+
+    def proximal(self, problem: Problem, gain: float) -> Proximal | None:
+        if self.bounds is None and not self.alpha * self.l1_ratio:
+            return None
+        lower, upper = self.bounds or (-np.inf, np.inf)
+        l1 = problem.flatten(gain * self.l1_ratio * self.strengths, 0.0)
+        return Proximal(l1, problem.flatten(lower, -np.inf), problem.flatten(upper, np.inf))

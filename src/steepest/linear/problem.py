@@ -1,0 +1,203 @@
+"""The data of a fit and what one look at it shows. It knows no penalty and no method."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from steepest.arrays import Indices, Matrix, Vector
+from steepest.errors import InputError
+from steepest.rows.block import Block, Predictor
+from steepest.rows.losses import POISSON, Loss
+from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
+from steepest.rows.sources.base import Rows
+from steepest.rows.storage import Columns
+from steepest.rows.sums import column_sums, first_not_finite, target_sums
+
+FEWEST_ROWS_TO_SAMPLE = 12_000
+PILOT_SHARE = 1 / 48
+PILOT_BLOCK_BYTES = 2**21
+MEDIAN_ROWS = 15
+# A variance is a difference of squares, which rounding blurs by about this much of them.
+BLUR = 1e-14
+NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be non-zero"
+
+
+class Totals(NamedTuple):
+    """The sums of `target_sums`."""
+
+    weight: float
+    counted: int
+    targets: Vector
+    squares: float
+    offset: float
+
+    @property
+    def mean(self) -> Vector:
+        return self.targets / self.weight
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(max(self.squares / self.weight - self.mean[0] ** 2, 0.0))
+
+
+class Moments(NamedTuple):
+    """Each column's weighted mean and variance."""
+
+    mean: Vector
+    variance: Vector
+
+    @classmethod
+    def of(cls, first: Vector, second: Vector, weight: float, origin: Vector) -> "Moments":
+        """From weighted sums about `origin`."""
+        variance = second / weight - (first / weight) ** 2
+        if ((second < 1e-290) & (np.abs(first) > 1e-12 * weight * np.abs(origin))).any():
+            raise InputError("X has values so small that their squares underflow; rescale them")
+        return cls(origin + first / weight, np.where(variance > BLUR * second / weight, variance, 0.0))
+
+
+@dataclass(eq=False)
+class Problem:
+    """Rows and a loss. A flat `x` holds, score by score, the weights and then any intercept.
+
+    Columns are measured from `origin`, a rough median. Unlike a mean, it ignores stand-ins such as 999999, and
+    it is zero for a sparse column. `pilot` is a small sample in which rare targets are common, or all the rows.
+    """
+
+    rows: Rows
+    loss: Loss
+    fit_intercept: bool
+    names: Sequence[str] | None
+    seed: int
+    totals: Totals
+    origin: Vector
+    pilot: Rows
+
+    @classmethod
+    def survey(cls, rows: Rows, loss: Loss, fit_intercept: bool, names: Sequence[str] | None, seed: int) -> "Problem":
+        totals = Totals(*rows.total(partial(target_sums, loss=loss)))
+        if not totals.weight > 0:
+            raise InputError(NO_WEIGHT)
+        if not np.isfinite(totals.weight + totals.squares + totals.offset):
+            raise InputError("y, sample_weight or offset is so large that its sum overflows; rescale it")
+        if loss.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
+            raise InputError("y has values so small that their squares underflow; rescale them")
+        pilot = rows
+        if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
+            enough = max(200 * rows.n_columns * loss.width, 20_000)
+            wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), enough)
+            draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (seed, 0))
+            (drawn,) = rows.total(partial(draw_by_target, draw=draw, loss=loss, mean=totals.mean))
+            pilot = rows.sample_of(drawn, smallest=PILOT_BLOCK_BYTES)
+        origin = np.zeros(rows.n_columns)
+        if fit_intercept:
+            spacing = max(pilot.n_rows // MEDIAN_ROWS, 1)
+            origin = column_medians(Block.join(*pilot.total(partial(glimpse, spacing=spacing))))
+        problem = cls(rows, loss, fit_intercept, names, seed, totals, origin, pilot)
+        if not np.isfinite(origin).all():
+            problem.refuse_values()
+        return problem
+
+    def on(self, rows: Rows, pilot: Rows | None = None) -> "Problem":
+        """The same model on other rows like these."""
+        totals = Totals(*rows.total(partial(target_sums, loss=self.loss)))
+        return Problem(rows, self.loss, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return self.loss.width, self.rows.n_columns + self.fit_intercept
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or _numbered(self.rows.n_columns)
+
+    def flatten(self, weights: Matrix | Vector | float, intercept: Vector | float) -> Vector:
+        flat = np.empty(self.shape)
+        if self.fit_intercept:
+            flat[:, :-1], flat[:, -1] = weights, intercept
+        else:
+            flat[:] = weights
+        return flat.ravel()
+
+    def columns(self, members: Indices) -> Columns:
+        """Some columns, measured from the origin, and then the intercept's."""
+        return Columns.choose(members, self.origin, self.fit_intercept)
+
+    def with_intercept(self, members: Indices) -> Indices:
+        """Where those stand among one score's coefficients."""
+        return np.append(members, self.rows.n_columns) if self.fit_intercept else members
+
+    def predictor(self, x: Vector, centre: Vector) -> Predictor:
+        table = x.reshape(self.shape)
+        if self.fit_intercept:
+            return Predictor(np.ascontiguousarray(table[:, :-1]), table[:, -1], centre)
+        return Predictor(table, np.zeros(len(table)), centre)
+
+    def moved(self, x: Vector, shift: Vector) -> Vector:
+        """The same model about a centre that is `shift` further on."""
+        if not self.fit_intercept:
+            return x
+        table = x.reshape(self.shape).copy()
+        table[:, -1] += table[:, :-1] @ shift
+        return table.ravel()
+
+    def null_model(self) -> Vector:
+        """No weights, and the intercept that predicts the mean."""
+        totals = self.totals
+        if self.loss.tag == POISSON:
+            return self.flatten(0.0, self.loss.link(totals.targets / totals.offset))
+        return self.flatten(0.0, self.loss.link(totals.mean) - totals.offset / totals.weight)
+
+    @cached_property
+    def column_totals(self) -> tuple[Vector, Vector]:
+        return self.rows.total(partial(column_sums, centre=self.origin))
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(*self.column_totals, self.totals.weight, self.origin)
+
+    @cached_property
+    def spread(self) -> Vector:
+        """What standardises each column: its deviation, or its size if there is no intercept. Never zero."""
+        mean, variance = self.moments
+        squares = variance if self.fit_intercept else variance + mean**2
+        return np.sqrt(np.where(squares > 0, squares, 1.0))
+
+    @cached_property
+    def precision(self) -> Vector:
+        """Weights on squared columns under which a typical row's length is 1.
+
+        A column that never varies in the pilot is rare, and any row where it does vary is very long.
+        """
+        squares = self.pilot.total(partial(column_sums, centre=self.origin))[1] / self.totals.weight
+        varies = squares > 0
+        rare = np.where(self.origin == 0, 1e12, 1e6 / np.where(self.origin == 0, 1.0, self.origin**2))
+        return np.where(varies, 1 / np.where(varies, squares * squares.size, 1.0), rare)
+
+    def finite(self, sums: Vector) -> Vector:
+        if not np.isfinite(sums.sum()):
+            self.refuse_values()
+        return sums
+
+    def refuse_values(self) -> NoReturn:
+        check_values(self.rows, self.names)
+        raise InputError("X, y or the starting coefficients are so large that the loss overflows; rescale them")
+
+
+def check_values(rows: Rows, names: Sequence[str] | None) -> None:
+    """Raise if X holds NaN or inf. It is called only once a sum has come out so, which spares a pass."""
+    for row, column, value in rows.total(first_not_finite)[0]:
+        kind, label = ("NaN" if np.isnan(value) else "infinity", column if names is None else repr(names[column]))
+        raise InputError(f"X contains {kind} at row {row}, column {label}; fill or drop such values")
+
+
+@lru_cache(maxsize=2)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{column}" for column in range(count))

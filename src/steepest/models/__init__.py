@@ -1,1 +1,0 @@
-"""The linear objective, and thin estimators on top."""

@@ -1,0 +1,188 @@
+"""The compiled passes over a range of rows. Each adds into arrays that its caller provides."""
+
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.jit import kernel, share
+from steepest.rows.kernels.layouts import Csr, Walk, accumulate, gather, multiply, read_stored
+from steepest.rows.losses import apply_softmax, fill_terms
+
+# A row this long streams by itself.
+WIDEST_TO_FETCH = 1024
+SOFTMAX_TILE = 64
+
+
+@share
+def _straight(start: int, count: int, width: int) -> Walk:
+    """A walk on its own, which fetches the rows just ahead of it."""
+    return Walk(start, count, start * width + 1024, 4 * width if width < WIDEST_TO_FETCH else 0)
+
+
+@kernel
+def multiply_range(X: Any, start: int, centre: Vector, square: bool, w: Vector, out: Vector) -> None:
+    multiply(X, _straight(start, out.size, w.size), centre, square, w, out)
+
+
+@kernel
+def accumulate_range(X: Any, start: int, centre: Vector, square: bool, r: Vector, out: Vector) -> None:
+    accumulate(X, _straight(start, r.size, out.size), centre, square, r, out)
+
+
+@kernel
+def gather_range(
+    X: Any, start: int, members: Indices, slots: Indices, centre: Vector, factors: Vector, out: Matrix
+) -> None:
+    gather(X, start, members, slots, centre, factors, out)
+
+
+@kernel
+def sweep(
+    X: Any,
+    start: int,
+    tile: int,
+    labels: tuple[Vector, Vector, Vector],
+    tag: int,
+    centre: Vector,
+    w: Vector,
+    intercept: float,
+    gradient: Vector,
+    precision: Vector,
+    survey: Matrix,
+) -> tuple[float, float]:
+    """The summed loss and residual, and `gradient`, from one read of `X`, a cache-sized tile at a time.
+
+    `labels` holds the targets, weights and offsets; the last two may be empty. Unless `survey` is empty its
+    two rows receive each row's curvature and its squared length, with columns weighed by `precision`.
+    """
+    y, weights, offset = labels
+    z, r, h, losses = np.empty(tile), np.empty(tile), np.empty(tile), np.empty(tile)
+    width, loss, residual = w.size, 0.0, 0.0
+    pace = 2 * width if width < WIDEST_TO_FETCH else 0
+    for low in range(0, y.size, tile):
+        count, first = min(tile, y.size - low), np.uint64(low)
+        ahead = (start + low + count) * width
+        for i in range(count):
+            z[i] = intercept
+        for i in range(count if offset.size else 0):
+            z[i] += offset[first + np.uint64(i)]
+        multiply(X, Walk(start + low, count, ahead, pace), centre, False, w, z)
+        fill_terms(tag, y, weights, low, count, z, losses, r, h)
+        accumulate(X, Walk(start + low, count, ahead + count * width // 2, pace), centre, False, r, gradient)
+        tile_loss = tile_residual = 0.0
+        for i in range(count):
+            tile_loss += losses[i]
+            tile_residual += r[i]
+        loss, residual = loss + tile_loss, residual + tile_residual
+        if survey.size:
+            for i in range(count):
+                z[i] = 0.0
+            multiply(X, Walk(start + low, count, 0, 0), centre, True, precision, z)
+            for i in range(count):
+                survey[0, first + np.uint64(i)], survey[1, first + np.uint64(i)] = h[i], z[i]
+    return loss, residual
+
+
+@kernel
+def sweep_softmax(
+    X: Array, start: int, y: Vector, weights: Vector, centre: Vector, table: Matrix, precision: Vector, survey: Matrix
+) -> tuple[float, Matrix]:
+    """As `sweep`, for dense rows and many classes. `table` has a column for each class, and the intercepts last.
+
+    The gradient is the shape of its transpose.
+    """
+    size, width = table.shape
+    every, ones, tile = np.arange(size - 1), np.ones(SOFTMAX_TILE), np.ones((SOFTMAX_TILE, size))
+    shape = SOFTMAX_TILE, width
+    scores, residuals, shares = np.empty(shape), np.empty(shape), np.empty(shape)
+    losses, loss, gradient, part = np.empty(SOFTMAX_TILE), 0.0, np.zeros((width, size)), np.empty((width, size))
+    for low in range(0, y.size, SOFTMAX_TILE):
+        count = min(SOFTMAX_TILE, y.size - low)
+        gather(X, start + low, every, every, centre, ones[:count], tile)
+        np.dot(tile[:count], table, scores[:count])
+        apply_softmax(y[low : low + count], weights[low : low + count], scores, losses, residuals, shares)
+        np.dot(residuals[:count].T, tile[:count], part)
+        for k in range(width):
+            for j in range(size):
+                gradient[k, j] += part[k, j]
+        for i in range(count):
+            loss += losses[i]
+        for i in range(count if survey.size else 0):
+            weight, curvature, length = weights[low + i] if weights.size else 1.0, 0.0, 0.0
+            for k in range(width if weight else 0):
+                curvature += shares[i, k] * max(1.0 - shares[i, k] / weight, 1e-16)
+            for j in range(size - 1):
+                length += tile[i, j] * tile[i, j] * precision[j]
+            survey[0, low + i], survey[1, low + i] = curvature, length
+    return loss, gradient
+
+
+@kernel
+def multiply_sparse_many(X: Csr, start: int, weights: Matrix, out: Matrix) -> None:
+    """`out += X @ weights`."""
+    values, columns, starts = X
+    for i in range(out.shape[0]):
+        for entry in range(starts[start + i], starts[start + i + 1]):
+            value, j = values[entry], columns[entry]
+            for k in range(out.shape[1]):
+                out[i, k] += value * weights[j, k]
+
+
+@kernel
+def accumulate_sparse_many(X: Csr, start: int, centre: Vector, square: bool, r: Matrix, out: Matrix) -> None:
+    """`out += Xᵀ @ r`, with entries read as by the other sparse walks."""
+    values, columns, starts = X
+    for i in range(r.shape[0]):
+        for entry in range(starts[start + i], starts[start + i + 1]):
+            j = columns[entry]
+            value = read_stored(values[entry], centre, j, square)
+            for k in range(out.shape[1]):
+                out[j, k] += value * r[i, k]
+
+
+@kernel
+def sparse_half_gram(X: Csr, start: int, slots: Indices, centre: Vector, h: Vector, out: Matrix) -> None:
+    """Add `A` to `out`, where `A + Aᵀ = Σ h·xxᵀ` over the columns that have a slot, less `centre`.
+
+    A slot with a centre is present in every row, and is mostly non-zero anyway.
+    """
+    values, columns, starts = X
+    longest = 0
+    for i in range(h.size):
+        longest = max(longest, starts[start + i + 1] - starts[start + i])
+    where, what = np.empty(centre.size + longest, np.uint64), np.empty(centre.size + longest)
+    place, always = np.empty(centre.size, np.int64), 0
+    for slot in range(centre.size):
+        place[slot] = always if centre[slot] else -1
+        if centre[slot]:
+            where[always] = slot
+            always += 1
+    for i in range(h.size):
+        for at in range(always):
+            what[at] = -centre[where[at]]
+        count = always
+        for entry in range(np.uint64(starts[start + i]), np.uint64(starts[start + i + 1])):
+            slot = slots[columns[entry]]
+            if slot >= 0 and place[slot] >= 0:
+                what[place[slot]] += values[entry]
+            elif slot >= 0:
+                where[count], what[count] = slot, values[entry]
+                count += 1
+        for a in range(count):
+            row, factor = where[a], h[i] * what[a]
+            out[row, row] += 0.5 * factor * what[a]
+            for b in range(a):
+                out[row, where[b]] += factor * what[b]
+
+
+@kernel
+def copy_sparse_rows(X: Csr, rows: Indices, out: Csr) -> None:
+    """Fill the values and columns of `out`, whose row starts are already set."""
+    values, columns, starts = X
+    new_values, new_columns, new_starts = out
+    for i in range(rows.size):
+        source, target = np.uint64(starts[rows[i]]), np.uint64(new_starts[i])
+        for entry in range(np.uint64(new_starts[i + 1] - new_starts[i])):
+            new_values[target + entry] = values[source + entry]
+            new_columns[target + entry] = columns[source + entry]

@@ -1,0 +1,1 @@
+"""Where rows lie, and how a task reaches each block of them."""

@@ -1,0 +1,143 @@
+"""Descent in a metric, corrected by L-BFGS pairs: `method="auto"` and `method="lbfgs"`."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Indices, Vector
+from steepest.core.objective import Objective, Point
+from steepest.core.proximal import Proximal
+from steepest.solvers.line_search import search_line
+from steepest.solvers.preconditioners import Preconditioner
+
+
+class Pairs:
+    """The last steps `s` and gradient changes `y`, in the compact form of Byrd, Nocedal and Schnabel (1994).
+
+    Rows form a ring. `inverse` is the inverse of the triangle of products `s_i·y_j`, `i` no newer than `j`.
+    """
+
+    def __init__(self, memory: int, size: int) -> None:
+        self.steps = np.empty((memory, size))
+        self.changes = np.empty((memory, size))
+        self.inverse = np.zeros((memory, memory))
+        self.products = np.zeros(memory)
+        self.pushed = self.held = 0
+
+    def __len__(self) -> int:
+        return self.held
+
+    def push(self, step: Vector, change: Vector) -> None:
+        product = float(step.dot(change))
+        clear = product > 1e-10 * math.sqrt(step.dot(step)) * math.sqrt(change.dot(change)) > 0
+        if not (clear or product > 64 * EPSILON * float(np.abs(step) @ np.abs(change))):
+            return
+        slot = self.pushed % len(self.products)
+        self.pushed += 1
+        self.held = held = min(self.pushed, len(self.products))
+        self.steps[slot], self.changes[slot], self.products[slot] = step, change, product
+        inverse = self.inverse[:held, :held]
+        inverse[slot] = inverse[:, slot] = 0.0
+        inverse[:, slot] = inverse.dot(self.steps[:held].dot(change)) / -product
+        inverse[slot, slot] = 1.0 / product
+
+    def among(self, free: Indices) -> "Pairs":
+        """The pairs of some variables alone."""
+        pairs = Pairs(len(self.products), free.size)
+        for age in range(self.pushed - len(self), self.pushed):
+            slot = age % len(self.products)
+            pairs.push(self.steps[slot].take(free), self.changes[slot].take(free))
+        return pairs
+
+    def solve(self, gradient: Vector, first_guess: Callable[[Vector], Vector], rescale: bool) -> Vector:
+        """The BFGS inverse Hessian times `gradient`, built on the inverse `first_guess`."""
+        held = self.held
+        if not held:
+            return first_guess(gradient)
+        steps, changes, inverse = self.steps[:held], self.changes[:held], self.inverse[:held, :held]
+        weights = inverse.dot(steps.dot(gradient))
+        solution = first_guess(gradient - weights.dot(changes))
+        if rescale:
+            newest = (self.pushed - 1) % len(self.products)
+            solution *= self.products[newest] / changes[newest].dot(first_guess(changes[newest]))
+        solution += (self.products[:held] * weights - changes.dot(solution)).dot(inverse).dot(steps)
+        return solution
+
+
+class QuasiNewton:
+    """Steps `x ← x − η B⁻¹∇f`, where `B` is the metric at `x` corrected by the recent steps.
+
+    `trusted` gives the part of a step that the line search should try first.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        metric_at: Callable[[Point], Preconditioner],
+        memory: int,
+        first_rate: float = 1.0,
+        trusted: Callable[[Point, Vector], float] | None = None,
+    ) -> None:
+        self.objective = objective
+        self.metric_at = metric_at
+        self.memory = memory
+        self.trusted = trusted
+        self.first_rate = self.rate = first_rate
+        self.metric: Preconditioner | None = None
+        self.pairs: Pairs | None = None
+        self.previous: Point | None = None
+
+    def advance(self, point: Point, iteration: int) -> Point | None:
+        metric = self.metric_at(point)
+        # Pairs would only blur a complete metric that has just been measured.
+        if self.previous is None or (metric is not self.metric and metric.complete):
+            self.pairs = None
+        else:
+            self.pairs = self.pairs or Pairs(self.memory, point.x.size)
+            self.pairs.push(point.x - self.previous.x, point.gradient - self.previous.gradient)
+        self.previous, self.metric = point, metric
+        # A full Newton step that leaves a steep slope is on an exponential tail, where longer steps pay.
+        flatness = 0.3 if metric.complete else 0.9
+        while True:
+            step = 1.0 if self.pairs else self.first_rate
+            direction = self._direction(point, metric)
+            if self.trusted is not None:
+                step *= self.trusted(point, direction)
+            trial = search_line(self.objective, point, direction, step=step, flatness=flatness)
+            if trial is not None:
+                self.rate = trial.step
+                return trial.point
+            if not self.pairs:
+                self.previous = None
+                return None
+            self.pairs = None
+
+    def _direction(self, point: Point, metric: Preconditioner) -> Vector:
+        proximal = self.objective.proximal
+        if proximal is None:
+            if not self.pairs:
+                return -metric.solve(point.gradient)
+            return -self.pairs.solve(point.gradient, metric.solve, not metric.complete)
+        plain = metric.proximal_step(point.x, point.gradient, proximal)
+        if not self.pairs:
+            return plain
+        corrected = _correct_on_face(point, plain, metric, self.pairs, proximal)
+        return corrected if self.objective.slope(point, corrected) < 0 else plain
+
+
+def _correct_on_face(point: Point, plain: Vector, metric: Preconditioner, pairs: Pairs, proximal: Proximal) -> Vector:
+    """Let the metric's own step choose which variables rest on a kink or bound, and L-BFGS move the rest."""
+    target = proximal.clip(point.x + plain)
+    free = proximal.free(target)
+    moving, on_face, step = np.flatnonzero(free), metric.among(free), np.where(free, 0.0, plain)
+    gradient = point.gradient + proximal.l1 * np.sign(target) + metric.multiply(step)
+
+    def first_guess(short: Vector) -> Vector:
+        whole = np.zeros(free.size)
+        whole[moving] = short
+        return on_face.solve(whole)[moving]
+
+    step[moving] = -pairs.among(moving).solve(gradient[moving], first_guess, not metric.complete)
+    lower, upper = proximal.face(target)
+    return np.minimum(np.maximum(point.x + step, lower), upper) - point.x

@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import metrics
+
+from steepest.errors import InputError
+from steepest.files.choices import Choices
+from steepest.files.dataset import prepare
+from steepest.files.features import learn_plan
+from steepest.files.notation import Notation
+from steepest.files.profile import Kind, Profile
+from steepest.files.quality import measure
+from steepest.files.table import from_frame
+from tests.files.helpers import design, write
+
+ROWS = range(60)
+
+
+def table_of(**columns):
+    return from_frame(columns, list(columns), Notation())
+
+
+def plan_of(table, holdout=0.0, **choices):
+    data = prepare(table, Choices("y", **choices), None, holdout)
+    return learn_plan(data, Choices("y", **choices))[0], data
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("a", ["2024-01-31", "2024-02-01"] * 30, Kind.DATES),
+        ("a", ["31.01.2024 08:15", "1/2/24 3:04 PM"] * 30, Kind.DATES),
+        ("a", ["Jan 5, 2020", "5-Feb-20", "Mon, 3 March 2021"] * 20, Kind.DATES),
+        ("a", np.array(["2024-01-31", "2024-02-01"] * 30, "datetime64[s]"), Kind.DATES),
+        ("sale_date", [45000 + row % 7 for row in ROWS], Kind.DAY_NUMBERS),
+        ("shipped", [45000 + row % 7 for row in ROWS], Kind.NUMBERS),
+        ("shipped", [20240131, 20231201] * 30, Kind.DAY_NUMBERS),
+        ("budget", [20240131, 20500000] * 30, Kind.NUMBERS),
+        ("Zip Code", [2134, 94110] * 30, Kind.CATEGORIES),
+        ("zip", ["02134", "94110", "94110-1234"] * 20, Kind.CATEGORIES),
+        ("homes_in_zip", [2134, 94110] * 30, Kind.NUMBERS),
+        ("Invoice No.", [7 * row + 536365 for row in ROWS], Kind.IDENTIFIER),
+        ("order_number", [row % 9 for row in ROWS], Kind.NUMBERS),
+        ("dependents", ["0", "1", "2", "3+"] * 15, Kind.CATEGORIES),
+        ("a", ["jan", "feb", "may"] * 20, Kind.CATEGORIES),
+        ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.CATEGORIES),
+        ("a", ["1st", "2nd", "3rd"] * 20, Kind.CATEGORIES),
+        ("a", [f"K-{row}" for row in ROWS], Kind.IDENTIFIER),
+        ("a", [f"it came on day {row} and was fine" for row in ROWS], Kind.FREE_TEXT),
+        ("CustomerID", [7 * row + 100 for row in ROWS], Kind.IDENTIFIER),
+        ("instant", list(ROWS), Kind.ROW_NUMBER),
+        ("x", list(ROWS), Kind.NUMBERS),
+        ("week", list(ROWS), Kind.NUMBERS),
+        ("paid", [7 * row + 100 for row in ROWS], Kind.NUMBERS),
+        ("a", ["12%", "7.5%"] * 30, Kind.NUMBERS),
+        ("a", ["", "NA"] * 30, Kind.EMPTY),
+    ],
+)
+def test_kinds(name, cells, kind):
+    profile = Profile(name)
+    profile.add(table_of(**{name: cells}))
+    assert profile.kind() is kind
+
+
+def test_numbers_with_many_words_are_not_passed_over_as_identifiers():
+    cells = [f"{row}.5" + " kg" * (row % 3 == 0) for row in ROWS]
+    with pytest.raises(InputError, match=r"'0\.5 kg'"):
+        plan_of(table_of(a=cells, b=list(ROWS), y=[0, 1] * 30))
+
+
+def test_postal_codes_keep_their_zeros_unless_nearly_all_differ(tmp_path):
+    content = "zip,sku,sold\n" + "".join(f"0213{row % 3},{7 * row + 100},{row % 7}\n" for row in ROWS)
+    assert design(write(tmp_path, content))[2].features == ["zip=02131", "zip=02132"]
+
+
+def test_the_baseline_is_first_in_natural_order_and_spellings_of_a_number_agree():
+    table = table_of(a=["b10", "b2", "B3", "b2"], b=["10", "9.0", "9", "+10"], y=[1, 2, 3, 5])
+    plan, _ = plan_of(table, categorical=("b",))
+    assert plan.features == ["a=B3", "a=b10", "b=+10"]
+    assert plan.matrix(table).tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0], [0, 0, 1]]
+
+
+def test_held_out_rows_teach_no_fill_value_and_no_category():
+    values = np.where(np.arange(60) % 10 == 0, np.nan, np.arange(60.0) ** 2)
+    table = table_of(a=values, b=[f"k{row // 2}" if row % 2 else "k" for row in ROWS], y=np.arange(60.0))
+    plan, data = plan_of(table, 0.5, categorical=("b",))
+    training = data.training.rows
+    assert sorted([*training, *data.parts["holdout"].rows]) == list(ROWS)
+    assert len(training) == 30
+    assert plan.columns[0].fill == pytest.approx(np.nanmean(values[training]))
+    assert set(plan.columns[1].levels) == set(table.text("b").take(training).to_pylist())
+
+
+def test_a_holdout_leaves_every_class_in_training():
+    _, data = plan_of(table_of(x=np.arange(60.0), y=["a"] * 58 + ["b", "c"]), 0.9)
+    assert set(data.training.y) == {0, 1, 2}
+
+
+def test_weights_fill_as_repeated_rows_do():
+    plan, _ = plan_of(table_of(a=[1.0, 4.0, None], w=[2, 1, 1], y=[1, 2, 4]), weight="w")
+    assert plan.columns[0].fill == 2.0
+
+
+def test_many_categories_are_held_sparse():
+    table = table_of(a=[f"k{row % 50}" for row in range(200)], b=np.arange(200.0) / 2, y=[0, 1] * 100)
+    matrix = plan_of(table)[0].matrix(table)
+    assert sparse.issparse(matrix)
+    expected = np.column_stack([np.eye(50)[np.arange(200) % 50, 1:], np.arange(200.0) / 2])
+    np.testing.assert_array_equal(matrix.toarray(), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "model", "labels"),
+    [
+        ("1 0 1 0", "logistic", ("0", "1")),
+        ("10 9 9 10.0", "logistic", ("9", "10")),
+        ("None Mild Severe None", "logistic", ("Mild", "None", "Severe")),
+        ("1 2 3 None", "linear", ()),
+    ],
+)
+def test_the_target_chooses_the_model(tmp_path, cells, model, labels):
+    content = "x,sold\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells.split()))
+    target = design(write(tmp_path, content))[1].target
+    assert (target.model, target.labels) == (model, labels)
+
+
+def test_classes_in_another_case_need_a_choice():
+    table = table_of(x=[1, 2, 3, 5], y=["Yes", "no", "yes", "yes"])
+    with pytest.raises(InputError, match="--case merge"):
+        plan_of(table)
+    assert plan_of(table, case="merge")[1].target.labels == ("no", "yes")
+    assert len(plan_of(table, case="keep")[1].target.labels) == 3
+
+
+def test_rows_with_no_target_are_left_out_and_counted():
+    _, data = plan_of(table_of(x=[1, 2, 3, 5, 8], y=[1.5, None, 2, np.nan, 7]))
+    assert data.training.rows.tolist() == [0, 2, 4]
+    assert "Left out 2 rows" in data.notes[0]
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(InputError, match="past the limit"):
+        prepare(table_of(x=np.ones(3000), y=np.arange(3000.0) % 1500), Choices("y"), "logistic")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_quality_agrees_with_scikit_learn(weighted):
+    rng = np.random.default_rng(0)
+    scores, y = rng.normal(size=(200, 3)).round(1), rng.integers(0, 3, 200)
+    weights = rng.random(200) if weighted else None
+    options = {"sample_weight": weights}
+    chance, score = 1 / (1 + np.exp(-scores[:, 0])), scores[:, 0]
+    assert measure("logistic", scores[:, :1], y == 1, weights) == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(y == 1, chance > 0.5, **options),
+            "log_loss": metrics.log_loss(y == 1, chance, **options),
+            "auc": metrics.roc_auc_score(y == 1, chance, **options),
+        }
+    )
+    chances = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+    assert measure("logistic", scores, y, weights)["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **options))
+    assert measure("linear", scores, y, weights)["r2"] == pytest.approx(metrics.r2_score(y, score, **options))
+    deviance = metrics.mean_poisson_deviance(y, np.exp(score), **options)
+    assert measure("poisson", scores, y, weights)["mean_deviance"] == pytest.approx(deviance)

@@ -1,0 +1,167 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import steepest
+from steepest.errors import InputError
+from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric
+from steepest.files.model import Reading, SavedModel
+from steepest.files.notation import Notation
+
+VERSION_1 = Path(__file__).parent / "version_1"
+SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
+finite = st.floats(allow_nan=False, allow_infinity=False)
+
+
+def test_version_1_named_columns():
+    model = steepest.load(VERSION_1 / "logistic.json")
+    rows = {"soil": ["clay", "sand", None, "peat"], "Water": [2.0, None, 1.0, 0.0], "shade": [0, 0, 1, 0]}
+    with pytest.warns(UserWarning, match="1 row with an unseen category"):
+        chances = model.predict_proba(rows)[:, 1]
+    # The intercept, water, its flag, soil, and the offset; peat gets the mean effect of soil.
+    scores = [-1 + 0.5 * 2, -1 + 0.5 * 3 + 0.25 + 2, -1 + 0.5 - 4 + 1, -1 + (0.5 * 2 - 0.125 * 4)]
+    np.testing.assert_allclose(chances, 1 / (1 + np.exp(-np.array(scores))))
+    assert model.classes_.tolist() == ["no", "yes"]
+
+
+def test_version_1_indices_and_curve():
+    model = steepest.load(VERSION_1 / "libsvm.json")
+    assert model.predict(sparse.csr_array([[5.0, 7.0], [0.0, 0.0]])).tolist() == [1, 3]
+    predictions = steepest.load(VERSION_1 / "curve.json").predict({"t": [0, 2, None]})
+    np.testing.assert_array_equal(predictions, [8, 2, np.nan])
+
+
+@st.composite
+def columns(draw, name):
+    if draw(st.booleans()):
+        return Numeric(name, draw(st.none() | finite), draw(st.booleans()))
+    levels, flagged = draw(st.lists(st.text(), min_size=2, max_size=4, unique=True)), draw(st.booleans())
+    shares = [draw(st.floats(0, 1)) for _ in range(len(levels) - 1 + flagged)]
+    return Categorical(name, tuple(levels), tuple(shares), flagged, draw(st.booleans()))
+
+
+@st.composite
+def models(draw):
+    names = draw(st.lists(st.text(), max_size=3, unique=True))
+    plan = NamedPlan(tuple(draw(columns(name)) for name in names)) if names else IndexedPlan(1, 3)
+    kind, classes = draw(st.sampled_from(["logistic", "linear", "poisson", "neuron"])), ()
+    if kind == "logistic":
+        label = draw(st.sampled_from([st.text(), st.integers(-(2**63), 2**63), finite]))
+        classes = tuple(draw(st.lists(label, min_size=2, max_size=4, unique=True)))
+    rows = len(classes) if len(classes) > 2 else 1
+    numbers = np.array([[draw(finite) for _ in range(plan.width + 1)] for _ in range(rows)])
+    reading = Reading(Notation(draw(st.sampled_from([None, ","])), None, (draw(st.text()),)), tuple(names))
+    target, offset = draw(st.text()), draw(st.none() | st.text())
+    labels = tuple(map(str, classes))
+    return SavedModel(kind, plan, numbers[:, 1:], numbers[:, 0], classes, labels, target, offset, reading)
+
+
+@SEEDED
+@given(model=models())
+def test_a_round_trip_changes_no_bit(tmp_path_factory, model):
+    steepest.save(model, path := tmp_path_factory.getbasetemp() / "model.json")
+    loaded = steepest.load(path)
+    for name in ("model", "plan", "classes", "labels", "target", "offset", "reading"):
+        assert getattr(loaded, name) == getattr(model, name)
+    assert (loaded.coef.tobytes(), loaded.intercept.tobytes()) == (model.coef.tobytes(), model.intercept.tobytes())
+
+
+def places(value, path=()):
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return [path, *(place for key, child in children for place in places(child, (*path, key)))]
+
+
+@pytest.mark.parametrize("name", ["logistic.json", "libsvm.json", "curve.json"])
+def test_any_damaged_field_is_refused(tmp_path, name):
+    text = (VERSION_1 / name).read_text()
+    for *parents, key in places(json.loads(text))[1:]:
+        for damage in ({"a": []}, [[None]], float("nan")):
+            holder = content = json.loads(text)
+            for parent in parents:
+                holder = holder[parent]
+            holder[key] = damage
+            (tmp_path / name).write_text(json.dumps(content))
+            with pytest.raises(InputError, match=r"damaged|not a steepest model"):
+                steepest.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "newer steepest"),
+        ("]]\n}", "", "not valid JSON"),
+        ("0.5, 0.25, ", "0.5, ", "do not match"),
+    ],
+)
+def test_a_newer_or_cut_file_says_so(tmp_path, old, new, message):
+    (tmp_path / "m.json").write_text((VERSION_1 / "logistic.json").read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        steepest.load(tmp_path / "m.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "y"),
+    [
+        ("LogisticRegression", ["b", "a", "c"] * 10),
+        ("LogisticRegression", [True, False, False] * 10),
+        ("LinearRegression", [0.5, 2, -1] * 10),
+        ("PoissonRegression", [0, 2, 5] * 10),
+        ("SigmoidNeuron", [0.2, 0.4, 0.9] * 10),
+    ],
+)
+def test_a_saved_estimator_predicts_as_it_did(tmp_path, name, y):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["u", "v"])
+    frame["w"] = frame.u * frame.v > 0
+    estimator = getattr(steepest, name)().fit(frame, y)
+    steepest.save(estimator, tmp_path / "m.json")
+    loaded = steepest.load(tmp_path / "m.json")
+    np.testing.assert_array_equal(loaded.coef_, estimator.coef_)
+    array = frame.to_numpy(float)
+    for data in (frame[["v", "w", "u"]], array, frame.to_dict("list"), sparse.csr_array(array)):
+        assert loaded.predict(data).tolist() == pytest.approx(estimator.predict(frame).tolist())
+        if name == "LogisticRegression":
+            np.testing.assert_allclose(loaded.predict_proba(data), estimator.predict_proba(frame))
+    with pytest.raises(InputError, match="no column 'v'"):
+        loaded.predict(frame[["u"]])
+    with pytest.raises(InputError, match="'v' is missing"):
+        loaded.predict([[1.0, np.nan, 0.0]])
+
+
+def test_a_polars_frame_predicts_as_a_dict_does():
+    polars = pytest.importorskip("polars")
+    model, rows = (
+        steepest.load(VERSION_1 / "logistic.json"),
+        {"soil": ["sand", None], "water": [None, 1], "shade": [0, 1]},
+    )
+    frame = polars.DataFrame(rows, schema_overrides={"soil": polars.Categorical})
+    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(rows))
+
+
+def test_a_saved_curve_predicts_as_it_did(tmp_path):
+    data = {"t": [0, 1, 2, 3], "y": [8.1, 4.0, 1.9, 1.0]}
+    result = steepest.fit_curve("a * b^t", data, target="y", start={"a": 1, "b": 1})
+    steepest.save(result, tmp_path / "m.json")
+    np.testing.assert_array_equal(steepest.load(tmp_path / "m.json").predict(data), result.predict(data))
+
+
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "m.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(InputError, match="No space left"):
+        steepest.save(steepest.load(VERSION_1 / "curve.json"), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_a_fitted_model_is_saved(tmp_path):
+    with pytest.raises(InputError, match="not fitted"):
+        steepest.save(steepest.LinearRegression(), tmp_path / "m.json")
