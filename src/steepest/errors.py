@@ -3,9 +3,14 @@
 import math
 from numbers import Integral, Real
 
+from steepest.text import printable
+
 
 class InputError(ValueError):
     """Bad input. The message names the argument and the cause."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__(), keep="\n")
 
 
 def check_number(name: str, value: object, *, above_zero: bool = False, below: float = math.inf) -> float:

@@ -1,12 +1,12 @@
 """The conditions for convergence at the point where a run ended."""
 
 import math
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from steepest.core.display import Tabulated
 from steepest.core.objective import Point
 from steepest.core.rules import Rule
+from steepest.lazy import cached_property
 
 if TYPE_CHECKING:
     from steepest.core.verdict import Evidence, Verdict

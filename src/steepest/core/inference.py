@@ -9,6 +9,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.core.display import Tabulated
 from steepest.errors import check_number
+from steepest.text import printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,6 +59,6 @@ class Summary(Tabulated):
         return pd.DataFrame(self.columns(), index=list(self.names))
 
     def __repr__(self) -> str:
-        table: str = self.to_frame().to_string(float_format="{:.6g}".format)
-        note = f"Standard errors are withheld: {self.withheld}" if self.withheld else None
+        table: str = self.to_frame().rename(index=printable).to_string(float_format="{:.6g}".format)
+        note = f"Standard errors are withheld: {printable(self.withheld)}" if self.withheld else None
         return f"{table}\n{note or f'Intervals hold {self.level * 100:g}%.'}"

@@ -12,6 +12,7 @@ from steepest.core.history import History
 from steepest.core.objective import Objective
 from steepest.core.settings import Settings
 from steepest.core.verdict import Stop, Verdict
+from steepest.text import printable
 
 if TYPE_CHECKING:
     from steepest.core.driver import Run
@@ -73,7 +74,7 @@ class Result(Drawable):
 
     @property
     def message(self) -> str:
-        return f"{self.diagnosis.message} {self.diagnosis.advice}".strip()
+        return printable(f"{self.diagnosis.message} {self.diagnosis.advice}".strip(), keep="\n")
 
     @property
     def params(self) -> dict[str, float] | None:

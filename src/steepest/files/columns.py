@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from steepest.files.gaps import Gaps
 from steepest.files.names import is_number, label_key, listing, quoted
 from steepest.files.notation import Cells, to_numpy
 from steepest.files.table import Table
+from steepest.lazy import cached_property
 
 Rows = Indices | slice
 ALL_ROWS = slice(None)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from steepest.arrays import Array, Mask, Vector
 from steepest.files.names import PLAIN_NUMBER, is_number, quoted
+from steepest.lazy import cached_property
 
 Cells = Any  # A pyarrow array, chunked or not.
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from steepest.files.digest import Digest
 from steepest.files.grid import Grid
 from steepest.files.names import listing, name_key, no_such_column, quoted
 from steepest.files.notation import Cells, Notation, to_numpy
+from steepest.lazy import cached_property
 
 
 @dataclass(frozen=True)

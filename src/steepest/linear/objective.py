@@ -1,11 +1,12 @@
 """The linear objective: the one place where sums over rows become a mean loss with its penalty."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from steepest.arrays import EPSILON, Matrix, Vector
 from steepest.core.objective import Objective, Point
+from steepest.lazy import cached_property
 from steepest.linear.costs import MOST_FREE
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem

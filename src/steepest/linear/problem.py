@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.errors import InputError
+from steepest.lazy import cached_property
 from steepest.rows.block import Block, Predictor
 from steepest.rows.losses import POISSON, Loss
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.core.result import Result
+from steepest.lazy import cached_property
 from steepest.plots.ground import Ground
 from steepest.plots.heights import Heights
 from steepest.plots.plane import RUNAWAY_REACH, Plane, choose_plane, choose_view, cut_at_edge, inside, points_to_show

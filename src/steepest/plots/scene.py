@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
@@ -18,6 +17,7 @@ from steepest.files.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.fit import CurveResult
 from steepest.functions.formula.objective import FormulaObjective
+from steepest.lazy import cached_property
 from steepest.plots.ground import FunctionGround, Ground
 from steepest.plots.landscape import Landscape, survey
 from steepest.plots.plane import RUNAWAY_REACH

@@ -1,7 +1,6 @@
 """Metrics: positive stand-ins `P` for the Hessian, in which a step is `−P⁻¹∇f`."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.linalg import lapack
 
 from steepest.arrays import Indices, Mask, Matrix, Vector
 from steepest.core.proximal import Proximal
+from steepest.lazy import cached_property
 
 # On a unit diagonal, rounding in the matrix blurs eigenvalues below about 1e-14. Low ones are
 # measured again from the matrix's square root, where there is one, which resolves them down to NULL_IN_ROOT.

@@ -1,7 +1,6 @@
 """From surveys of a function to the way on for `method="auto"`, and to the evidence for a verdict."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +14,7 @@ from steepest.blackbox.optimality.survey import survey
 from steepest.blackbox.optimality.terrain import MINIMA, Finding, Terrain
 from steepest.core.objective import Point
 from steepest.core.verdict import Evidence, Stop
+from steepest.lazy import cached_property
 
 if TYPE_CHECKING:
     from steepest.blackbox.smooth import SmoothObjective

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from steepest.functions.curves.symmetry import find_twins
 from steepest.functions.formula.graph import Node
 from steepest.functions.formula.parser import Formula
 from steepest.functions.formula.program import BLOCK_ROWS, Program, blocks
+from steepest.lazy import cached_property
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """A formula as an objective, with its exact gradient and Hessian."""
 
-from functools import cached_property
-
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
@@ -18,6 +16,7 @@ from steepest.functions.formula.chunks import ChunkedSteps
 from steepest.functions.formula.graph import Node
 from steepest.functions.formula.parser import parse
 from steepest.functions.formula.program import Program, blocks
+from steepest.lazy import cached_property
 
 # Functions that level off exponentially, and the size of argument from which that may hide them.
 SATURATING, SATURATED = (op.EXP, op.EXPM1, op.SIGMOID, op.SOFTPLUS, op.TANH), 10.0

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from steepest.arrays import Array, Matrix, Vector
 from steepest.functions.formula import operations as op
 from steepest.functions.formula.graph import Node
+from steepest.lazy import cached_property
 
 # Python carries out about this many steps in the time that Numba takes to start.
 STEPS_WORTH_COMPILING = 3_000_000

@@ -1,7 +1,6 @@
 """Epochs of a stochastic rule on a model: the rows in order, handed to the compiled steps in slices."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.core.proximal import shrink
 from steepest.core.rules import PLAIN
 from steepest.core.settings import Settings
+from steepest.lazy import cached_property
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import ABSENT, Block
 from steepest.rows.kernels.epochs import Batches, Centring, Kinks, Stepping, Work, run_batches

@@ -5,7 +5,6 @@ minimum from there, out of sight, and the rule is measured against that.
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from steepest.core.driver import Run, iterate
 from steepest.core.objective import Point, Scaling
 from steepest.core.settings import Settings, make_settings
 from steepest.core.verdict import Evidence, Verdict
+from steepest.lazy import cached_property
 from steepest.linear.first_order.epoch import Epochs
 from steepest.linear.first_order.scaling import choose_centre, first_frame, scale_at
 from steepest.linear.newton.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective, describe_gap

@@ -1,12 +1,13 @@
 """A model's curvature at one point, measured on a sample or on all the rows."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.core.objective import Point
+from steepest.lazy import cached_property
 from steepest.linear.costs import Plan
 from steepest.linear.newton.approximations import approximate
 from steepest.linear.newton.preconditioners import denoised

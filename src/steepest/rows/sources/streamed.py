@@ -3,12 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from steepest.arrays import Array, Vector
+from steepest.lazy import cached_property
 from steepest.rows.block import Block
 from steepest.rows.sources.base import Rows, Sums, add
 from steepest.rows.storage import Sparse, Storage, frozen
