@@ -13,11 +13,12 @@ from steepest.core.objective import Point
 from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.errors import InputError
-from steepest.functions.callables.autodiff import JaxFunction, TorchFunction, is_jax_array, is_tensor
+from steepest.functions.callables.autodiff import JaxFunction, TorchFunction
 from steepest.functions.callables.objective import CallableObjective
 from steepest.functions.callables.users_function import UsersFunction
 from steepest.functions.formula.objective import FormulaFunction, FormulaObjective
 from steepest.functions.inputs import read_bounds, read_rows, read_start
+from steepest.validation import is_jax_array, is_tensor
 
 Function = str | Callable[..., Any]
 
@@ -49,7 +50,7 @@ class Problem:
         else:
             raise InputError(f"fun must be a formula or a callable; got {type(fun).__name__}")
         self.shape = start.shape or (1,)
-        self.bounds = read_bounds(bounds, start.size, names)
+        self.bounds = read_bounds(bounds, start.size, names, start)
         self.start = start.ravel() if self.bounds is None else self.bounds.clip(start.ravel())
         self.moved_into_bounds = self.bounds is not None and not np.array_equal(self.start, start.ravel())
 

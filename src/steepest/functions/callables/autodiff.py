@@ -9,14 +9,7 @@ import numpy as np
 from steepest.arrays import Array, Vector
 from steepest.errors import InputError
 from steepest.functions.callables.users_function import Arguments, UsersFunction
-
-
-def is_tensor(x: object) -> bool:
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
-
-
-def is_jax_array(x: object) -> bool:
-    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
+from steepest.validation import is_tensor
 
 
 def to_numpy(x: Any) -> Array:

@@ -10,7 +10,7 @@ from steepest.arrays import Vector
 from steepest.errors import InputError
 from steepest.functions.formula.parser import parse
 from steepest.functions.formula.program import Program, blocks
-from steepest.functions.inputs import as_numbers, check_finite, listed
+from steepest.validation import as_floats, check_finite, listed
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def read_columns(data: Any, names: Sequence[str]) -> list[Vector]:
 
 
 def read_column(label: str, values: Any) -> Vector:
-    column = np.ascontiguousarray(as_numbers(label, values))
+    column = np.ascontiguousarray(as_floats(label, values))
     if column.ndim != 1:
         raise InputError(f"{label} must have one number in each row; got shape {column.shape}")
     check_finite(label, column)

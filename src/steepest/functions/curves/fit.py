@@ -19,7 +19,8 @@ from steepest.functions.curves.least_squares import CurveObjective
 from steepest.functions.curves.residuals import CurveFunction, Rows
 from steepest.functions.curves.search import fit
 from steepest.functions.formula.parser import check_text, parse
-from steepest.functions.inputs import listed, read_bounds, read_start
+from steepest.functions.inputs import read_bounds, read_start
+from steepest.validation import listed
 
 MOST_PARAMETERS = 500
 REMEMBERED_CURVES = 8
