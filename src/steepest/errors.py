@@ -3,6 +3,7 @@
 import math
 from numbers import Integral, Real
 
+from steepest.options import option
 from steepest.text import printable
 
 
@@ -21,7 +22,7 @@ def check_number(name: str, value: object, *, above_zero: bool = False, below: f
             return number
     lowest = "above 0" if above_zero else "at least 0"
     highest = "finite" if below == math.inf else f"below {below:g}"
-    raise InputError(f"{name} must be a number, {lowest} and {highest}; got {value!r}")
+    raise InputError(f"{option(name)} must be a number, {lowest} and {highest}; got {value!r}")
 
 
 def check_count(name: str, value: object, *, least: int = 1) -> int:
@@ -30,4 +31,4 @@ def check_count(name: str, value: object, *, least: int = 1) -> int:
         number = value if isinstance(value, Integral) else float(value)
         if number % 1 == 0 and int(number) >= least:
             return int(number)
-    raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}")
+    raise InputError(f"{option(name)} must be a whole number, at least {least}; got {value!r}")

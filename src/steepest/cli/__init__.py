@@ -12,8 +12,9 @@ from steepest.cli.loading import tune_process
 from steepest.cli.minimize import minimize
 from steepest.cli.predict import predict
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
-from steepest.cli.wording import error_in_flags
+from steepest.cli.wording import as_flag, error_in_flags
 from steepest.errors import InputError
+from steepest.options import spelled_by
 
 
 class _Commands(click.Group):
@@ -25,7 +26,8 @@ class _Commands(click.Group):
             if hasattr(stream, "reconfigure"):
                 stream.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with spelled_by(as_flag):
+                return super().invoke(ctx)
         except InputError as error:
             complain(f"Error: {error_in_flags(str(error))}")
             ctx.exit(BAD_INPUT)

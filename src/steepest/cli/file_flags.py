@@ -76,7 +76,7 @@ def every_name(lists: tuple[str, ...]) -> tuple[str, ...]:
 
 def describe_reading(extent: "Extent", flags: Flags) -> list[str]:
     """What was read, and then anything about how that a user should know."""
-    from steepest.files.names import counted
+    from steepest.encoding.names import counted
 
     origin, size = extent.origins[0], counted(extent.columns, "column")
     if extent.span:

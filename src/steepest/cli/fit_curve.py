@@ -10,11 +10,11 @@ from steepest.cli.fit_report import Fit
 from steepest.cli.minimize import formula_arguments
 from steepest.cli.outcome import until_interrupted
 from steepest.cli.values import named_numbers
+from steepest.encoding.names import counted, listing, name_key, quoted
 from steepest.errors import InputError
 from steepest.files.choices import Choices
 from steepest.files.dataset import Part, prepare
 from steepest.files.model import Reading, SavedCurve
-from steepest.files.names import counted, listing, name_key, quoted
 from steepest.files.quality import measure
 from steepest.files.table import Table
 from steepest.functions.formula.parser import parse

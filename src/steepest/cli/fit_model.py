@@ -12,6 +12,7 @@ from steepest.cli.fit_report import Fit
 from steepest.cli.training import Trained, train_model
 from steepest.core.inference import Summary
 from steepest.core.settings import make_settings
+from steepest.encoding.names import counted, is_number, listing, quoted
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices
@@ -20,7 +21,6 @@ from steepest.files.design import lay_out, measure_shares
 from steepest.files.features import learn_plan
 from steepest.files.limits import MOST_COEFFICIENTS, check_limit
 from steepest.files.model import Label, Reading, SavedModel
-from steepest.files.names import counted, is_number, listing, quoted
 from steepest.files.readers.libsvm import LABEL
 
 

@@ -10,8 +10,8 @@ from steepest.cli.terminal import say, say_json, say_table
 from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.core.verdict import Stop, Verdict
+from steepest.encoding.names import counted
 from steepest.files.model import SavedCurve, SavedModel
-from steepest.files.names import counted
 from steepest.files.saved import save
 from steepest.plots.estimates import tabulate
 

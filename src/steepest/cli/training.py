@@ -20,11 +20,11 @@ from steepest.cli.wording import reword_summary
 from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.encoding.names import label_key, listing, name_key, quoted
 from steepest.errors import InputError, check_number
 from steepest.files.columns import Categorical, Plan
 from steepest.files.dataset import Dataset
 from steepest.files.design import Design
-from steepest.files.names import label_key, listing, name_key, quoted
 from steepest.linear.estimators.inputs import as_alpha
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.estimators.targets import loss_of_classes, weigh_classes

@@ -4,6 +4,10 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import click
+
+from steepest.options import Option
+
 if TYPE_CHECKING:
     from steepest.core.inference import Summary
     from steepest.core.result import Result
@@ -15,8 +19,6 @@ _NAMED_ALIKE = (
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _NAMED_ALIKE}
 _FLAGS |= {"random_state": "--seed", "x0": "--start"}
 _PHRASES = {
-    "a finite C": "--alpha above 0",
-    "alpha above 0": "--alpha above 0",
     "add a schedule": "add a --schedule",
     "leave method": "leave --method",
     ' at "auto"': " at auto",
@@ -30,6 +32,28 @@ _SUBJECTS = {
 }
 _WITH_VALUE = re.compile(r'\b(lr|method)="?([\w.+-]*\w)"?')
 _BARE = re.compile(r"(?<![\w-])(max_iter|lr|gtol|ftol|tol|batch_size)\b")
+
+
+# Keywords whose flag has another name, and arguments that a command takes from its file.
+_RENAMED = {"random_state": "seed", "x0": "start", "coef_init": "start", "sample_weight": "weight"}
+_FROM_THE_FILE = {"X": "the features", "y": "the target"}
+
+
+def as_flag(option: Option) -> str | None:
+    """`option` as the running command takes it, or None if it has no such flag."""
+    name, value = option
+    if name in _FROM_THE_FILE:
+        return _FROM_THE_FILE[name]
+    if name == "C":  # Advice names --alpha, which every model takes.
+        return None
+    flag = "--" + _RENAMED.get(name, name).replace("_", "-")
+    offered = {each for known in click.get_current_context().command.params for each in known.opts}
+    if flag not in offered and f"{flag}s" not in offered:  # `compare` takes --methods.
+        return None
+    flag += "s" * (flag not in offered)
+    if value is None or value is True:
+        return flag
+    return f"{flag} {value:g}" if isinstance(value, float) else f"{flag} {value}"
 
 
 def _advice_in_flags(advice: str) -> str:

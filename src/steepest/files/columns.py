@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steepest.arrays import Indices, Mask, Matrix, Vector
+from steepest.encoding.names import is_number, label_key, listing, quoted
 from steepest.errors import InputError
 from steepest.files.gaps import Gaps
-from steepest.files.names import is_number, label_key, listing, quoted
 from steepest.files.notation import Cells, to_numpy
 from steepest.files.table import Table
 from steepest.lazy import cached_property

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Array, Indices, Mask, Vector
+from steepest.encoding.names import counted, listing, quoted
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices, find_listed
 from steepest.files.columns import ALL_ROWS, Rows
 from steepest.files.limits import most_scored_rows
-from steepest.files.names import counted, listing, quoted
 from steepest.files.table import Table
 from steepest.files.target import Target, choose_target, read_complete, refuse_rows
 from steepest.rows.spill import Spill

@@ -4,12 +4,12 @@ from functools import reduce
 
 import numpy as np
 
+from steepest.encoding.names import counted, quoted
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices, find_listed
 from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
 from steepest.files.dataset import Dataset
-from steepest.files.names import counted, quoted
 from steepest.files.profile import Kind, profile_columns, refuse_extremes
 from steepest.files.tally import LabelTally, NumberTally, near_duplicates
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from steepest.files.names import counted, listing, quoted
+from steepest.encoding.names import counted, listing, quoted
 
 EXAMPLES = 3
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steepest.arrays import Array, Mask, Vector
-from steepest.files.names import PLAIN_NUMBER, is_number, quoted
+from steepest.encoding.names import PLAIN_NUMBER, is_number, quoted
 from steepest.lazy import cached_property
 
 Cells = Any  # A pyarrow array, chunked or not.

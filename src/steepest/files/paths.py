@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from steepest.encoding.names import listing, natural_order
 from steepest.errors import InputError
-from steepest.files.names import listing, natural_order
 
 STANDARD_INPUT = "-"
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from steepest.arrays import Array, Mask
+from steepest.encoding.names import quoted
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.digest import Digest
 from steepest.files.limits import MOST_CATEGORIES
-from steepest.files.names import quoted
 from steepest.files.notation import NUMBER_LOOKALIKE, matches
 from steepest.files.table import Table
 

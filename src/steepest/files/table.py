@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steepest.arrays import Indices, Mask, Vector
+from steepest.encoding.names import listing, name_key, no_such_column, quoted
 from steepest.errors import InputError
 from steepest.files import notation as cell_rules
 from steepest.files.digest import Digest
 from steepest.files.grid import Grid
-from steepest.files.names import listing, name_key, no_such_column, quoted
 from steepest.files.notation import Cells, Notation, to_numpy
 from steepest.lazy import cached_property
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.encoding.names import is_number, label_key, listing, natural_order, quoted, tidy
 from steepest.files.columns import Categorical, Numeric, Rows
 from steepest.files.limits import MOST_CATEGORIES, check_limit
-from steepest.files.names import is_number, label_key, listing, natural_order, quoted, tidy
 from steepest.files.table import Table
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from steepest.arrays import Mask, Vector
+from steepest.encoding.names import listing, quoted
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.columns import ALL_ROWS, UNSEEN, Categorical
 from steepest.files.limits import MOST_CLASSES
-from steepest.files.names import listing, quoted
 from steepest.files.profile import Kind, Profile, profile_columns, refuse_extremes
 from steepest.files.table import Table
 from steepest.files.tally import LabelTally, near_duplicates

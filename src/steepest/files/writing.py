@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from steepest.encoding.names import PLAIN_NUMBER
 from steepest.errors import InputError
-from steepest.files.names import PLAIN_NUMBER
 from steepest.files.notation import Cells, is_numeric, matches, to_numpy
 from steepest.files.output import write_atomically
 from steepest.files.paths import SPREADSHEET_SUFFIXES

@@ -6,7 +6,7 @@ from html import escape
 from steepest.core.diagnosis import Diagnosis
 from steepest.core.inference import Summary
 from steepest.core.result import Result
-from steepest.files.names import counted
+from steepest.encoding.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.fit import CurveResult
 from steepest.plots.estimates import tabulate

@@ -12,8 +12,8 @@ import numpy as np
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Objective
 from steepest.core.result import Result
+from steepest.encoding.names import counted
 from steepest.errors import InputError
-from steepest.files.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.fit import CurveResult
 from steepest.functions.formula.objective import FormulaObjective

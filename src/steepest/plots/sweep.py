@@ -15,7 +15,7 @@ from steepest.core.result import Result
 from steepest.core.rules import GD, Rule
 from steepest.core.settings import Settings, make_settings
 from steepest.core.verdict import Stop
-from steepest.files.names import counted
+from steepest.encoding.names import counted
 from steepest.plots.reruns import afresh, rerun
 from steepest.plots.scene import Scene
 from steepest.plots.series import EXTREME

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from steepest.encoding.names import PLAIN_NUMBER, counted, quoted
 from steepest.errors import InputError
 from steepest.files.limits import LONGEST_LINE
-from steepest.files.names import PLAIN_NUMBER, counted, quoted
 from steepest.files.notation import may_be_thousands
 from steepest.files.readers.header import (
     HEADER_WITHIN,

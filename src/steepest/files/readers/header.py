@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from steepest.encoding.names import counted, is_number, name_key, no_such_column, quoted, tidy
 from steepest.errors import InputError
 from steepest.files.limits import MOST_COLUMNS, check_limit
-from steepest.files.names import counted, is_number, name_key, no_such_column, quoted, tidy
 from steepest.files.readers.request import Request
 from steepest.files.table import Origin
 

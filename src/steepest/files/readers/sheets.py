@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
+from steepest.encoding.names import listing, name_key, quoted
 from steepest.errors import InputError
 from steepest.files.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS, check_limit
-from steepest.files.names import listing, name_key, quoted
 from steepest.files.notation import Cells
 from steepest.files.readers.header import HEADER_WITHIN, SAMPLE_CELLS, Row, filled, find_header, find_named_row
 from steepest.files.readers.request import Request

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from steepest.encoding.names import listing
 from steepest.errors import InputError
-from steepest.files.names import listing
 from steepest.files.notation import matches, to_numpy
 from steepest.files.paths import STANDARD_INPUT, find_files, partition_values
 from steepest.files.readers.reading import name_of, read_blocks

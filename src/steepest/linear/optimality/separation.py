@@ -13,6 +13,7 @@ from steepest.core.verdict import Verdict
 from steepest.linear.newton.curvature import Core, Curvature
 from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
+from steepest.options import is_offered, option
 from steepest.rows.hessians import count_saturated, gram_along
 from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
 
@@ -106,5 +107,6 @@ def _advice(objective: LinearObjective) -> str:
     loss = objective.problem.loss
     if not loss.variance(objective.problem.totals.mean).all():
         return "Every target that has any weight is at one end of its range, so there is nothing to fit."
-    penalty = "alpha above 0" if loss.tag in (POISSON, NEURON) else "a finite C"
+    by_alpha = loss.tag in (POISSON, NEURON) or not is_offered("C")
+    penalty = f"{option('alpha')} above 0" if by_alpha else "a finite C"
     return f"Add a penalty ({penalty}), or drop the columns named."

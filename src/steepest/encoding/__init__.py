@@ -1,0 +1,1 @@
+"""Columns to features, for frames in Python and for files alike."""
