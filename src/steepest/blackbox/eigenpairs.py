@@ -11,6 +11,7 @@ from steepest.blackbox.curvature import hessian_times, measure_diagonal
 from steepest.blackbox.scales import typical
 from steepest.core.objective import Point
 from steepest.solvers.krylov import Product, conjugate_gradients, flattest_direction
+from steepest.solvers.trust_region import scaled_eigh
 
 if TYPE_CHECKING:
     from steepest.blackbox.smooth import SmoothObjective
@@ -65,14 +66,6 @@ def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
     directions = np.zeros((unit.size, free.size))
     directions[:, free] = vectors.T / unit
     return Axes(directions, curvatures, scale)
-
-
-def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
-    """The eigenvalues and eigenvectors of `matrix` with its rows and columns divided by `scale`."""
-    scaled = matrix / scale / scale[:, None]
-    if not abs(scaled.sum()) < 1e150:
-        scaled = np.clip(np.nan_to_num(scaled), -1e150, 1e150)
-    return np.linalg.eigh(scaled)
 
 
 def product_budget(size: int) -> int:

@@ -17,18 +17,21 @@ from steepest.blackbox.scales import Scales
 from steepest.blackbox.secant_steps import SecantSteps
 from steepest.blackbox.termination import Arrival
 from steepest.blackbox.tolerance import Tolerance
-from steepest.core.driver import Run
-from steepest.core.objective import Objective, Point, Scaling, Stepper
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
 from steepest.core.proximal import Proximal
+from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence
 from steepest.solvers.krylov import ritz_values
+from steepest.solvers.methods import named_steps
+from steepest.solvers.rule_steps import FirstOrderObjective, Scaling
 from steepest.solvers.trust_region import TrustRegion, natural_scale
 
 MOST_DENSE = 100
 
 
-class SmoothObjective(Objective):
+class SmoothObjective(FirstOrderObjective):
     """A function in the user's coordinates, for one run from `start`. Subclasses supply `evaluate`.
 
     No length or level here is absolute: each comes from the variables' own sizes and from measured noise.
@@ -48,6 +51,7 @@ class SmoothObjective(Objective):
     def __init__(self, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         self.proximal = bounds
         self.settings = settings
+        self.max_evaluations = settings.max_evaluations
         self.start = start
         self.dense = start.size <= MOST_DENSE
         self.scales = Scales(start, math.inf if bounds is None else bounds.upper - bounds.lower)
@@ -226,8 +230,10 @@ class SmoothObjective(Objective):
     def arrived(self, previous: Point | None, point: Point) -> bool:
         return self.examiner.has_settled(point) or self.arrival(previous, point)
 
-    def auto_stepper(self, settings: Settings) -> Stepper:
-        return TrustRegion(self) if self.has_curvature and self.dense else SecantSteps(self)
+    def stepper(self, run: Run, first_radius: float = 1.0) -> Stepper:
+        if run.settings.rule is not None:
+            return named_steps(run)
+        return TrustRegion(self, first_radius) if self.has_curvature and self.dense else SecantSteps(self)
 
     def frame(self, point: Point) -> Scaling:
         sizes = self.sizes(point)

@@ -9,7 +9,8 @@ from steepest.cli.outcome import result_fields, say_diagnosis, say_verdict
 from steepest.cli.terminal import say, say_json, say_table
 from steepest.core.inference import Summary
 from steepest.core.result import Result
-from steepest.core.verdict import Stop, Verdict
+from steepest.core.run import Stop
+from steepest.core.verdict import Verdict
 from steepest.encoding.names import counted
 from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.saved import save

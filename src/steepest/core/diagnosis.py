@@ -1,15 +1,11 @@
 """The conditions for convergence at the point where a run ended."""
 
 import math
-from typing import TYPE_CHECKING
 
 from steepest.core.display import Tabulated
-from steepest.core.objective import Point
-from steepest.core.rules import Rule
+from steepest.core.rules import GD, Rule
+from steepest.core.verdict import Evidence, Verdict
 from steepest.lazy import cached_property
-
-if TYPE_CHECKING:
-    from steepest.core.verdict import Evidence, Verdict
 
 # An eigenvalue below this share of the largest cannot be told from zero.
 RESOLUTION = 1e-12
@@ -22,22 +18,22 @@ class Diagnosis(Tabulated):
     along the path. Eigenvalues, and the figures that follow from them, are computed on request.
     """
 
-    verdict: "Verdict"
-    message: str
-    advice: str
-
-    def __init__(self, evidence: "Evidence", shown: Point, smoothness: float, rule: Rule) -> None:
-        self.fun = shown.value
-        self.gradient_norm = math.sqrt(shown.gradient.dot(shown.gradient))
+    def __init__(
+        self, evidence: Evidence, fun: float, gradient_norm: float, smoothness: float = 0.0, rule: Rule | None = None
+    ) -> None:
+        self.conclude(evidence.verdict or Verdict.UNFINISHED, evidence.message, evidence.advice)
+        self.fun = fun
+        self.gradient_norm = gradient_norm
+        self.isolated, self.unique = evidence.isolated, evidence.unique
         self.smoothness = smoothness
         self.remaining = evidence.remaining
         self.remaining_is_bound = evidence.remaining_is_bound
         self.threshold = evidence.threshold
         self._distance = evidence.distance
-        self._rule = rule
+        self._rule = rule or GD()
         self._measure_spectrum = evidence.spectrum
 
-    def conclude(self, verdict: "Verdict", message: str, advice: str) -> None:
+    def conclude(self, verdict: Verdict, message: str, advice: str) -> None:
         self.verdict, self.message, self.advice = verdict, message, advice
 
     @cached_property
@@ -49,7 +45,7 @@ class Diagnosis(Tabulated):
 
     @property
     def success(self) -> bool:
-        return self.verdict == "minimum"
+        return self.verdict.is_success
 
     @property
     def min_eigenvalue(self) -> float:

@@ -1,22 +1,14 @@
-"""The first seam: what the descent needs from anything that it minimises."""
+"""What is minimised: something that gives a value and a gradient at a point."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from steepest.arrays import EPSILON, Matrix, Vector
 from steepest.core.proximal import Proximal
-
-if TYPE_CHECKING:
-    from steepest.core.driver import Run
-    from steepest.core.settings import Settings
-    from steepest.core.verdict import Evidence
-    from steepest.solvers.preconditioners import Preconditioner
-    from steepest.solvers.rule_steps import OptimizerState
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,29 +27,8 @@ class Point:
         )
 
 
-@dataclass(frozen=True)
-class Scaling:
-    """The coordinates `z = x / scale` in which a named rule runs at `lr="auto"`, and what was measured there.
-
-    The Hessian by `z` has about a unit diagonal and `curvature` as its largest eigenvalue. `row_curvature`
-    is the like for the loss of a single row. `reach` is the distance in `z` that the run expects to travel.
-    `harmless_noise` is the share of the value that batches may add and still let the run arrive.
-    """
-
-    scale: Vector
-    curvature: float
-    reach: float
-    row_curvature: float = 0.0
-    harmless_noise: float = 0.0
-
-
-class Stepper(Protocol):
-    """Takes the driver from one point to the next. `rate` is the rate or step multiple last used."""
-
-    rate: float
-
-    def advance(self, point: Point, iteration: int) -> Point | None:
-        """The next point, or None when no step helps."""
+class OutOfEvaluations(BaseException):
+    """Ends a run at its `max_evaluations`. Like Ctrl-C, it passes any handler of ordinary errors."""
 
 
 class Objective(ABC):
@@ -67,49 +38,17 @@ class Objective(ABC):
     proximal: Proximal | None = None
     evaluations: int = 0
     verdict_evaluations: int = 0
+    max_evaluations: float = math.inf
 
     @abstractmethod
     def evaluate(self, x: Vector) -> Point:
         """The value and gradient at `x`, not finite where the function is undefined. `x` is never changed."""
 
-    @abstractmethod
-    def arrived(self, previous: Point | None, point: Point) -> bool:
-        """Whether `point` meets the run's tolerance. `previous` is None at the start."""
-
-    @abstractmethod
-    def examine(self, run: "Run") -> "Evidence":
-        """What can be shown about the point where `run` ended."""
-
-    def metric(self, point: Point) -> "Preconditioner":
-        """The curvature for `method="auto"`. Returning the same object keeps the L-BFGS pairs."""
-        raise NotImplementedError
-
-    def frame(self, point: Point) -> Scaling:
-        """The coordinates for a named rule at `lr="auto"`."""
-        raise NotImplementedError
-
-    def rescale(self, point: Point, scale: Vector) -> Vector | None:
-        """The frame's scale for `point`, which is `scale` itself if that still suits. None if it cannot be told."""
-        return None
-
-    def auto_stepper(self, settings: "Settings") -> Stepper | None:
-        """A stepper for `method="auto"` to use in place of quasi-Newton steps in `metric`."""
-        return None
-
-    def chunked_stepper(self, run: "Run") -> Stepper | None:
-        """A stepper that may take many steps at once, and tells `run` of all but the last."""
-        return None
-
-    def escape(self, point: Point) -> Point | None:
-        """A lower point from which `method="auto"` should go on, when it has stopped short of a minimum."""
-        return None
-
-    def batches_per_epoch(self, batch_size: int) -> int:
-        raise NotImplementedError
-
-    def epoch(self, x: Vector, stride: "OptimizerState", settings: "Settings", rng: np.random.Generator) -> Vector:
-        """Where `stride`, taken once for each batch of rows, leads from `x`."""
-        raise NotImplementedError
+    def count(self) -> None:
+        """Count an evaluation that is about to be made, unless that would be one too many."""
+        if self.evaluations + self.verdict_evaluations >= self.max_evaluations:
+            raise OutOfEvaluations
+        self.evaluations += 1
 
     def values(self, positions: Matrix) -> Vector:
         """The value at each row of `positions`."""

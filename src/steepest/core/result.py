@@ -1,7 +1,7 @@
 """What a run returns."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from steepest.core.diagnosis import Diagnosis
 from steepest.core.display import Drawable
 from steepest.core.history import History
 from steepest.core.objective import Objective
+from steepest.core.run import Run, Stop
 from steepest.core.settings import Settings
-from steepest.core.verdict import Stop, Verdict
+from steepest.core.verdict import Verdict
 from steepest.text import printable
-
-if TYPE_CHECKING:
-    from steepest.core.driver import Run
 
 MOST_NAMED = 20
 
@@ -45,7 +43,7 @@ class Result(Drawable):
     settings: Settings | None = None
 
     @classmethod
-    def of(cls, run: "Run", diagnosis: Diagnosis) -> Self:
+    def of(cls, run: Run, diagnosis: Diagnosis) -> Self:
         objective, shown = run.objective, run.shown
         return cls(
             x=shown.x,
@@ -70,7 +68,7 @@ class Result(Drawable):
 
     @property
     def success(self) -> bool:
-        return self.verdict is Verdict.MINIMUM
+        return self.verdict.is_success
 
     @property
     def message(self) -> str:

@@ -1,5 +1,6 @@
 """The options of a descent, checked once and with every `auto` that needs no measurement resolved."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ class Settings:
     callback: Callable[[Any], object] | None
     seed: int
     progress: bool
+    max_evaluations: float = math.inf
 
     @property
     def textbook(self) -> bool:
@@ -51,6 +53,7 @@ def make_settings(
     batch_size: object = None,
     shuffle: bool = True,
     max_iter: object = None,
+    max_evaluations: object = None,
     tol: object = None,
     gtol: object = None,
     ftol: object = None,
@@ -91,6 +94,7 @@ def make_settings(
         callback=callback,
         seed=_resolve_seed(random_state),
         progress=bool(progress),
+        max_evaluations=math.inf if max_evaluations is None else check_count("max_evaluations", max_evaluations),
     )
 
 

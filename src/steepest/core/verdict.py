@@ -1,25 +1,13 @@
-"""Why a run stopped, and whether that is a minimum: two separate answers."""
+"""The verdicts, and the evidence that a certifier gives for one."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from steepest.core.diagnosis import Diagnosis
-from steepest.core.rules import GD, Rule
-
-if TYPE_CHECKING:
-    from steepest.core.driver import Run
-
-# A first few steps may overshoot at a rate that then does well.
-SETTLING_STEPS = 10
 
 
 class Verdict(StrEnum):
-    """Where a run ended. Only `minimum` is a success."""
+    """Where a run ended."""
 
     MINIMUM = "minimum"
     SADDLE = "saddle"
@@ -29,28 +17,21 @@ class Verdict(StrEnum):
     STALLED = "stalled"
     UNFINISHED = "unfinished"
 
-
-class Stop(StrEnum):
-    """Why the loop ended."""
-
-    ARRIVED = "tolerance"
-    GRADIENT = "gtol"
-    VALUE = "ftol"
-    ITERATIONS = "max_iter"
-    NO_STEP = "no_step"
-    NOT_FINITE = "not_finite"
-    CALLBACK = "callback"
-    INTERRUPTED = "interrupted"
+    @property
+    def is_success(self) -> bool:
+        """Whether the run did what was asked of it."""
+        return self is Verdict.MINIMUM
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What an objective can show about a point.
+    """What a certifier can show about a point.
 
     `verdict` is None when the point is nothing special, so that the course of the run must explain it.
-    `remaining` is how far the value may still fall, and `threshold` how little counts as arrived.
+    `remaining` is how far the value may still fall, and `threshold` how little counts as converged.
     `spectrum` gives the smallest and largest Hessian eigenvalue in the user's coordinates, on request.
-    `distance` is the relative move in `x` that is left, and how small a one counts as arrived.
+    `distance` is the relative move in `x` that is left, and how small a one counts as converged.
+    A minimum is `isolated` if its Hessian is positive definite, and not `unique` if a level direction was found.
     """
 
     verdict: Verdict | None = None
@@ -61,107 +42,5 @@ class Evidence:
     threshold: float = math.nan
     spectrum: Callable[[], tuple[float, float]] | None = None
     distance: tuple[float, float] | None = None
-
-
-def judge(run: "Run") -> Diagnosis:
-    """The verdict on an ended run. A run that diverged or was interrupted is moved back to its best point."""
-    rule = run.settings.rule if isinstance(run.settings.rule, Rule) else GD()
-    trouble = _trouble(run, rule) if run.settings.textbook and run.stop is not Stop.INTERRUPTED else None
-    if trouble or run.stop is Stop.INTERRUPTED:
-        run.point = run.best
-        run.shown = run.objective.present(run.best)
-    evidence = Evidence() if run.stop is Stop.INTERRUPTED else run.objective.examine(run)
-    diagnosis = Diagnosis(evidence, run.shown, run.smoothness, rule)
-    # Steps that blew up explain a run better than whatever its best point happens to lie on.
-    settled = evidence.verdict is Verdict.MINIMUM and trouble == "oscillate"
-    if trouble and not settled and evidence.verdict not in (Verdict.UNBOUNDED, Verdict.STALLED):
-        diagnosis.conclude(*_explain_divergence(run, rule, diagnosis, trouble))
-    elif evidence.verdict is None:
-        diagnosis.conclude(*_explain_stop(run, diagnosis))
-    else:
-        diagnosis.conclude(evidence.verdict, evidence.message, evidence.advice)
-    return diagnosis
-
-
-def _trouble(run: "Run", rule: Rule) -> str | None:
-    """How the steps of a run at a fixed rate went wrong, if they did."""
-    if run.stop is Stop.NOT_FINITE:
-        return "blew up" if run.point is not run.best else "blew up, or left the region where f is defined,"
-    start, value, previous = run.start.value, run.point.value, run.previous
-    if previous is None or not isinstance(run.settings.rule, Rule):
-        return None
-    fall, blur = start - run.best.value, 1e3 * run.objective.rounding(run.point)
-    if run.settings.batch_size is not None:
-        # The noise of batches lifts the loss a little at any rate.
-        lifted = (1 if run.iteration >= SETTLING_STEPS else 100) * max(abs(start), fall)
-        return "blew up" if value - start > lifted else None
-    limit, rate = rule.stable_limit(), run.settings.lr or 0.0
-    if limit is None:
-        if value <= start + blur or run.iteration < SETTLING_STEPS:
-            return None
-        losses = run.recorder.figures.columns()[1][:, 0]
-        return "oscillate" if np.median(losses[len(losses) // 2 :]) > start + fall else None
-    if value > start + blur and rate * run.smoothness > limit:
-        return "blew up"
-    if run.settings.schedule is not None:
-        return None
-    # Plain descent at a stable rate never climbs.
-    climbed = rule.name == "gd" and run.iteration >= SETTLING_STEPS and value - run.best.value > 1e-9 * fall + blur
-    step, turn = run.point.x - previous.x, run.point.gradient - previous.gradient
-    swinging = step @ step > 1e-14 * (run.point.x @ run.point.x) and run.point.gradient @ previous.gradient < 0
-    unstable = swinging and rate * (turn @ step) >= (1 - 1e-6) * limit * (step @ step)
-    return "oscillate" if climbed or (unstable and run.iteration >= SETTLING_STEPS) else None
-
-
-def _explain_divergence(run: "Run", rule: Rule, diagnosis: Diagnosis, trouble: str) -> tuple[Verdict, str, str]:
-    used, limit = run.settings.lr or 1.0, rule.stable_limit()
-    message = f"The steps {trouble} at lr={used:g}"
-    largest = max(run.smoothness_to_best, diagnosis.max_eigenvalue, -diagnosis.min_eigenvalue)
-    if limit is None or not 0 < largest < math.inf:
-        rate = _rounded_down(used / 10)
-        return Verdict.DIVERGED, f"{message}.", f'Try lr={rate:g}, or use lr="auto".'
-    # Momentum carries a point to steeper ground than it has seen, and a batch is steeper than the whole.
-    margin = 0.5 if rule.name == "gd" else 0.2
-    rate = _rounded_down(min(margin * limit / largest, used / (2 if run.settings.batch_size is None else 10)))
-    return (Verdict.DIVERGED, f"{message}; lr={rate:g} would be stable here.", f'Use lr={rate:g}, or lr="auto".')
-
-
-def _rounded_down(rate: float) -> float:
-    unit = 10.0 ** (math.floor(math.log10(max(rate, 1e-300))) - 1)
-    return float(f"{math.floor(rate / unit * (1 + 1e-12)) * unit:.2g}")
-
-
-def _explain_stop(run: "Run", diagnosis: Diagnosis) -> tuple[Verdict, str, str]:
-    if run.stop in (Stop.NO_STEP, Stop.ARRIVED, Stop.NOT_FINITE) and not run.settings.textbook:
-        return (Verdict.STALLED, "No step helps, though this is not shown to be a minimum.", "Try another start.")
-    cause, advice = {
-        Stop.CALLBACK: ("The callback stopped the run", "Let it run longer."),
-        Stop.INTERRUPTED: ("Interrupted", "Start again from this point, the best so far."),
-        Stop.GRADIENT: ("The gradient fell below gtol", "Lower gtol, or leave it out."),
-        Stop.VALUE: ("The change in the value fell below ftol", "Lower ftol, or leave it out."),
-        Stop.ITERATIONS: ("Reached max_iter", ""),
-    }.get(run.stop, ("The steps became negligible", ""))
-    message = f"{cause} after {run.iteration:,} iteration{'s' * (run.iteration != 1)}, short of a minimum."
-    return Verdict.UNFINISHED, message, advice or _advise_on_rate(run, diagnosis)
-
-
-def _advise_on_rate(run: "Run", diagnosis: Diagnosis) -> str:
-    settings = run.settings
-    if settings.rule is None:
-        return "Raise max_iter, or start again from this point."
-    if settings.lr is None or not isinstance(settings.rule, Rule):
-        return 'Raise max_iter, or leave method at "auto".'
-    otherwise = 'or leave method and lr at "auto".'
-    limit = diagnosis.max_stable_lr
-    if limit is None or settings.batch_size is not None:
-        jittering = run.point.value > run.best.value
-        return f"{'Lower lr or add a schedule' if jittering else 'Raise max_iter or lr'}, {otherwise}"
-    # The gradient shown jumps at a bound or a kink of L1, which says nothing of the rate.
-    smooth = run.smoothness and run.objective.proximal is None
-    on_path = (settings.rule.stable_limit() or 0.0) / run.smoothness if smooth else math.inf
-    if on_path < settings.lr < limit:
-        advice = f"Try lr={_rounded_down(on_path / 2):g}, {otherwise}"
-        return f"The path crossed steeper ground, where only rates below {on_path:.3g} are stable. {advice}"
-    if settings.lr > 0.95 * limit:
-        return f"The rate is at the edge of stability here. Use lr={_rounded_down(limit / 2):g}, {otherwise}"
-    return f"Rates below {limit:.3g} are stable here. Raise max_iter, {otherwise}"
+    isolated: bool = False
+    unique: bool = True

@@ -8,7 +8,8 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.core.driver import Iterate, descend, interrupted_at
+from steepest.blackbox.solve import solve
+from steepest.core.driver import Iterate, interrupted_at
 from steepest.core.objective import Point
 from steepest.core.result import Result
 from steepest.core.settings import Settings
@@ -62,7 +63,7 @@ class Problem:
             settings = replace(settings, callback=lambda state: callback(self._shaped_state(state)))
         objective = self._objective(self.start.copy() if start is None else start, settings)
         try:
-            return self._shaped(descend(objective, objective.begin(), settings))
+            return self._shaped(solve(objective, objective.begin(), settings))
         except KeyboardInterrupt as interrupt:
             result = getattr(interrupt, "result", None)
             if result is None:

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Array, Vector
-from steepest.core.driver import Run, iterate
+from steepest.core.driver import iterate
+from steepest.core.run import Run
 from steepest.core.settings import make_settings
 from steepest.errors import InputError
 from steepest.linear.newton.automatic import AutoObjective
@@ -103,7 +104,7 @@ def _held_out_losses(problem: Problem, penalty: Penalty, alphas: Vector, split: 
         problem.refuse_values()
     for alpha in alphas:
         run = Run.begin(objective, settings, objective.repenalise(replace(penalty, alpha=alpha), point))
-        iterate(run)
+        iterate(run, objective.stepper, objective.arrived)
         point = run.point
         task = partial(loss_sum, loss=problem.loss, predictor=objective.predictor(point.x))
         yield held_out.rows.total(task)[0], held_out.totals.weight

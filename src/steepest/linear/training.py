@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import Run, descend, iterate
+from steepest.core.driver import descend, iterate
 from steepest.core.objective import Point
 from steepest.core.result import Result
+from steepest.core.run import Run
 from steepest.core.settings import Settings, make_settings
 from steepest.linear.first_order.objective import RuleObjective
 from steepest.linear.first_order.overlap import OverlappedSteps
@@ -26,7 +27,7 @@ def train(
     problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None, thorough: bool = False
 ) -> Result:
     """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
-    objective: LinearObjective
+    objective: AutoObjective | RuleObjective
     if settings.rule is None:
         thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
         objective = AutoObjective(problem, penalty, gain, settings.tol or TOLERANCE, thorough)
@@ -39,7 +40,9 @@ def train(
     point = first_point(objective) if start is None else evaluate(objective.adopt(start))
     if not point.finite:
         problem.refuse_values()
-    return descend(objective, point, settings, stepper)
+    return descend(
+        objective, point, lambda run: stepper or objective.stepper(run), objective.arrived, objective, settings
+    )
 
 
 def first_point(objective: LinearObjective) -> Point:
@@ -54,7 +57,7 @@ def first_point(objective: LinearObjective) -> Point:
     if not pilot_null.finite:
         problem.refuse_values()
     run = Run.begin(pilot, _PILOT_SETTINGS, pilot_null)
-    iterate(run)
+    iterate(run, pilot.stepper, pilot.arrived)
     warm = objective.evaluate(run.point.x)
     if warm.finite and warm.value <= pilot_null.value:
         return warm
@@ -88,6 +91,3 @@ class RoughObjective(AutoObjective):
     def _close_enough(self, point: Point) -> bool:
         self.metric(point)
         return self.tracker.decrement <= self.threshold(point)
-
-    def escape(self, point: Point) -> None:
-        return None

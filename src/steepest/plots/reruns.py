@@ -8,10 +8,11 @@ import numpy as np
 
 from steepest.arrays import Array, Vector
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.core.driver import Run, iterate
+from steepest.core.driver import descend, iterate
 from steepest.core.history import History
-from steepest.core.objective import Objective, Point
+from steepest.core.objective import Point
 from steepest.core.result import Result
+from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.functions.callables.objective import CallableObjective
 from steepest.functions.curves.least_squares import CurveObjective
@@ -20,7 +21,7 @@ from steepest.functions.formula.objective import FormulaObjective
 REPLAY_SECONDS = 1.0
 
 
-def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Objective, Point]:
+def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Any, Point]:
     """An objective for another run, which leaves the `old` one untouched, and its start."""
     new: SmoothObjective
     if isinstance(old, FormulaObjective):
@@ -36,12 +37,18 @@ def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Objective, Point]:
     return new, new.begin()
 
 
+def solve_afresh(old: Any, settings: Settings, x: Vector) -> Result:
+    """Another run from `x`, with its verdict."""
+    objective, start = afresh(old, settings, x)
+    return descend(objective, start, objective.stepper, objective.arrived, objective, settings)
+
+
 def rerun(result: Result, settings: Settings) -> Run:
     """From the same start, without a verdict."""
     with np.errstate(all="ignore"):
         objective, start = afresh(result.objective, settings, result.history.path[0])
         run = Run.begin(objective, settings, start)
-        iterate(run)
+        iterate(run, objective.stepper, objective.arrived, objective.escape)
     return run
 
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.core.diagnosis import Diagnosis
-from steepest.core.driver import descend
 from steepest.core.result import Result
 from steepest.core.rules import GD, Rule
+from steepest.core.run import Stop
 from steepest.core.settings import Settings, make_settings
-from steepest.core.verdict import Stop
 from steepest.encoding.names import counted
-from steepest.plots.reruns import afresh, rerun
+from steepest.plots.reruns import rerun, solve_afresh
 from steepest.plots.scene import Scene
 from steepest.plots.series import EXTREME
 from steepest.plots.style import BLUE, INK, MUTED, RACE_COLOURS, RED, Mover, dress, legend
@@ -61,7 +60,7 @@ def _at_the_minimum(scene: Scene) -> Diagnosis:
     result = scene.result
     if not result.success:
         settings = make_settings(max_iter=REFERENCE_STEPS)
-        found = descend(*afresh(scene.objective, settings, result.x.ravel()), settings)
+        found = solve_afresh(scene.objective, settings, result.x.ravel())
         result = found if found.success else result
     return result.diagnosis
 

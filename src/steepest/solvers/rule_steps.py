@@ -1,12 +1,13 @@
 """Steps by a named rule: at the user's rate, or at one that is measured and then kept in check."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.objective import Objective, Point, Scaling
+from steepest.core.objective import Objective, Point
 from steepest.core.proximal import Proximal
 from steepest.core.rules import ADAGRAD, ADAM, Rule, RuleState, next_bias, update
 from steepest.core.settings import Settings
@@ -19,6 +20,22 @@ FIRST_LEVELLING = 64
 QUIET_EVERY, QUIET_EPOCHS = 50, 6
 GROWTH = 1.1
 MOST_GROWTH = 1000.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The coordinates `z = x / scale` in which a named rule runs at `lr="auto"`, and what was measured there.
+
+    The Hessian by `z` has about a unit diagonal and `curvature` as its largest eigenvalue. `row_curvature`
+    is the like for the loss of a single row. `reach` is the distance in `z` that the run expects to travel.
+    `harmless_noise` is the share of the value that batches may add and still let the run arrive.
+    """
+
+    scale: Vector
+    curvature: float
+    reach: float
+    row_curvature: float = 0.0
+    harmless_noise: float = 0.0
 
 
 @dataclass
@@ -62,10 +79,29 @@ class OptimizerState:
         self.state.first[:] = steady * self.gradient_scale * held
 
 
+class FirstOrderObjective(Objective):
+    """What a named rule needs beyond evaluation: a scaling of the variables, and epochs over batches of rows."""
+
+    @abstractmethod
+    def frame(self, point: Point) -> Scaling:
+        """The coordinates for a named rule at `lr="auto"`."""
+
+    def rescale(self, point: Point, scale: Vector) -> Vector | None:
+        """The frame's scale for `point`, which is `scale` itself if that still suits. None if it cannot be told."""
+        return None
+
+    def batches_per_epoch(self, batch_size: int) -> int:
+        raise NotImplementedError
+
+    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+        """Where `stride`, taken once for each batch of rows, leads from `x`."""
+        raise NotImplementedError
+
+
 class TextbookSteps:
     """The rule as printed: the user's coordinates, rate and schedule."""
 
-    def __init__(self, objective: Objective, settings: Settings, rule: Rule, size: int) -> None:
+    def __init__(self, objective: FirstOrderObjective, settings: Settings, rule: Rule, size: int) -> None:
         self.objective = objective
         self.settings = settings
         self.rng = np.random.default_rng(settings.seed)
@@ -90,7 +126,7 @@ class TextbookSteps:
 class GuidedSteps(TextbookSteps):
     """`lr="auto"`: the same rule in the objective's frame, at a rate that follows how the steps turn out."""
 
-    def __init__(self, objective: Objective, settings: Settings, rule: Rule, start: Point) -> None:
+    def __init__(self, objective: FirstOrderObjective, settings: Settings, rule: Rule, start: Point) -> None:
         super().__init__(objective, settings, rule, start.x.size)
         frame = objective.frame(start)
         self.stride = replace(
@@ -170,7 +206,7 @@ class GuidedSteps(TextbookSteps):
         return max(self.harmless_noise * abs(lowest[-1]), boldness * (lowest[len(lowest) // 2] - lowest[-1]))
 
 
-def rule_steps(objective: Objective, settings: Settings, rule: Rule, start: Point) -> TextbookSteps:
+def rule_steps(objective: FirstOrderObjective, settings: Settings, rule: Rule, start: Point) -> TextbookSteps:
     if settings.textbook:
         return TextbookSteps(objective, settings, rule, start.x.size)
     return GuidedSteps(objective, settings, rule, start)

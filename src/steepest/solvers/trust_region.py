@@ -2,21 +2,42 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.blackbox.eigenpairs import scaled_eigh
 from steepest.core.objective import Point
-
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
+from steepest.core.proximal import Proximal
 
 MOST_TRIALS = 80
 ROUNDING_IN_CURVATURE = 1e-15
 CLEAR_PIVOT = 1e-2
+
+
+class NewtonObjective(Protocol):
+    """An objective that can give its Hessian, or a stand-in, and a typical size for each variable."""
+
+    proximal: Proximal | None
+    precision: float
+
+    def evaluate(self, x: Vector) -> Point: ...
+    def curvature(self, point: Point) -> Matrix: ...
+    def sizes(self, point: Point) -> Vector: ...
+    def change(self, before: Point, after: Point) -> float: ...
+    def rounding(self, point: Point) -> float: ...
+    def refitted(self, point: Point, trial: Point) -> Point: ...
+    def free(self, point: Point) -> Mask: ...
+    def inside(self, x: Vector) -> Vector: ...
+
+
+def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
+    """The eigenvalues and eigenvectors of `matrix` with its rows and columns divided by `scale`."""
+    scaled = matrix / scale / scale[:, None]
+    if not abs(scaled.sum()) < 1e150:
+        scaled = np.clip(np.nan_to_num(scaled), -1e150, 1e150)
+    return np.linalg.eigh(scaled)
 
 
 class Quadratic:
@@ -67,7 +88,7 @@ def natural_scale(hessian: Matrix, gradient: Vector, sizes: Vector) -> Vector:
 class TrustRegion:
     """Takes the model's best step within a radius that grows while the model proves right."""
 
-    def __init__(self, objective: "SmoothObjective", first_radius: float = 1.0) -> None:
+    def __init__(self, objective: NewtonObjective, first_radius: float = 1.0) -> None:
         self.first_radius = first_radius
         self.objective = objective
         self.rate = 1.0

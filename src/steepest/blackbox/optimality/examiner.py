@@ -13,12 +13,13 @@ from steepest.blackbox.optimality.runaways import endless_direction, is_at_pole,
 from steepest.blackbox.optimality.survey import survey
 from steepest.blackbox.optimality.terrain import MINIMA, Finding, Terrain
 from steepest.core.objective import Point
-from steepest.core.verdict import Evidence, Stop
+from steepest.core.run import Stop
+from steepest.core.verdict import Evidence
 from steepest.lazy import cached_property
 
 if TYPE_CHECKING:
     from steepest.blackbox.smooth import SmoothObjective
-    from steepest.core.driver import Run
+    from steepest.core.run import Run
 
 MOST_ESCAPES, MOST_KINK_SEARCHES = 40, 8
 _AT_KINKS = Terrain.SLOPE, Terrain.SADDLE, Terrain.KINK, Terrain.POINTED_BOWL
@@ -114,7 +115,7 @@ class Examiner:
             look_around_bowl(objective, finding, loose)
 
     def evidence(self, run: "Run") -> Evidence:
-        stuck = run.stop in (Stop.NO_STEP, Stop.ARRIVED) or run.settings.max_iter == 0
+        stuck = run.stop in (Stop.NO_STEP, Stop.CONVERGED) or run.settings.max_iter == 0
         finding = self.last if self.has_settled(run.point) else None
         finding = finding or self._find(run.point, stuck=stuck)
         if stuck and finding.terrain in _AT_POLES and is_at_pole(self.objective, self.start, finding):

@@ -6,11 +6,12 @@ import numpy as np
 
 from steepest.arrays import EPSILON, Mask
 from steepest.blackbox.optimality.terrain import Finding, Terrain
-from steepest.core.verdict import Evidence, Stop, Verdict
+from steepest.core.run import Stop
+from steepest.core.verdict import Evidence, Verdict
 
 if TYPE_CHECKING:
     from steepest.blackbox.smooth import SmoothObjective
-    from steepest.core.driver import Run
+    from steepest.core.run import Run
 
 MOST_NAMES = 5
 # Shares of the variables' sizes: a blur worth a mention, and one that leaves the answer unknown.
@@ -29,7 +30,8 @@ def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuc
     remaining = np.inf if verdict is Verdict.UNBOUNDED else finding.remaining
     sizes = objective.sizes(point)
     distance = float(np.abs(finding.step / sizes).max()), objective.tolerance.accuracy
-    return Evidence(verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance)
+    kind = finding.regular, finding.terrain is not Terrain.VALLEY
+    return Evidence(verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance, *kind)
 
 
 def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bool) -> Words:

@@ -9,9 +9,9 @@ import numpy as np
 from steepest.arrays import EPSILON, Mask, Matrix, Vector
 from steepest.blackbox.eigenpairs import Axes, dense_axes
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.core.driver import Run
 from steepest.core.objective import Point
 from steepest.core.proximal import Proximal
+from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.functions.curves.residuals import CurveFunction, Rows, gram

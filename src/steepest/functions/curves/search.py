@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from steepest.core.driver import descend, interrupted_at
+from steepest.blackbox.solve import solve
+from steepest.core.driver import interrupted_at
 from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.functions.curves.guesses import promising_starts
 from steepest.functions.curves.least_squares import CurveObjective
-from steepest.solvers.trust_region import TrustRegion
 
 # A curve's error has tails and plateaus, and which one a path meets depends on how boldly it sets out.
 # These are first radii, as multiples of the parameters' sizes.
@@ -54,7 +54,7 @@ class Search:
             attempt = objective.anew(objective.rows, _shortened(settings), start)
             if not (first := attempt.begin()).finite:
                 continue
-            result = descend(attempt, first, attempt.settings)
+            result = solve(attempt, first, attempt.settings)
             result.diagnosis.message += " It was reached from another start than the one given."
             if not (result.success and result.fun < below):
                 self.spent += result.nfev
@@ -107,23 +107,21 @@ def _shortened(settings: Settings) -> Settings:
 def _runs(objective: CurveObjective) -> Iterator[Result]:
     settings = objective.settings
     if not _may_retry(settings):
-        yield descend(objective, objective.begin(), settings)
+        yield solve(objective, objective.begin(), settings)
         return
     if objective.large and (sample := fit(_sample(objective))).success:
         warm = objective.anew(objective.rows, settings, sample.x)
         warm.vouched_for = sample.x if _is_clear(sample) else None
         if (start := warm.begin()).finite:
-            yield descend(warm, start, settings)
+            yield solve(warm, start, settings)
     for radius in RADII[:1] if objective.large else RADII:
         attempt = objective.anew(objective.rows, settings)
-        yield descend(attempt, attempt.begin(), settings, TrustRegion(attempt, radius))
+        yield solve(attempt, attempt.begin(), settings, radius)
         settings = _shortened(settings)
 
 
 def _is_clear(result: Result) -> bool:
-    assert isinstance(result.objective, CurveObjective)
-    finding = result.objective.examiner.last
-    return result.success and finding is not None and finding.regular
+    return result.success and result.diagnosis.isolated
 
 
 def _sample(objective: CurveObjective) -> CurveObjective:

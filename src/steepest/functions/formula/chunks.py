@@ -8,10 +8,10 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.scales import NEGLIGIBLE_STEP
-from steepest.core.driver import Run
 from steepest.core.history import MOST_RECORDS
 from steepest.core.objective import Point
 from steepest.core.rules import Rule, RuleState
+from steepest.core.run import Run
 from steepest.core.schedules import factors
 from steepest.functions.formula.chunk_loop import take_steps
 from steepest.functions.formula.operations import LIBM

@@ -5,10 +5,11 @@ import numpy as np
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.blackbox.optimality.terrain import LOST_IN_NOISE
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.core.driver import Run
-from steepest.core.objective import Point, Stepper
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
 from steepest.core.proximal import Proximal
 from steepest.core.rules import Rule
+from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.functions.formula import operations as op
@@ -95,8 +96,8 @@ class FormulaObjective(SmoothObjective):
 
         return any(has_no_effect(parts[i], here[i]) for i in np.flatnonzero(moving & (np.abs(here) > SATURATED)))
 
-    def chunked_stepper(self, run: Run) -> Stepper | None:
+    def stepper(self, run: Run, first_radius: float = 1.0) -> Stepper:
         settings = run.settings
         if settings.textbook and isinstance(settings.rule, Rule) and settings.callback is None:
             return ChunkedSteps(self, run, settings.rule)
-        return None
+        return super().stepper(run, first_radius)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import Run, descend
+from steepest.core.driver import descend
 from steepest.core.result import Result
 from steepest.core.rules import ADAGRAD, Rule, RuleState
+from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.errors import InputError
@@ -80,7 +81,7 @@ class Stream:
         if not settings.textbook and rule.tag != ADAGRAD:
             # One piece cannot show whether the rate suits the whole stream, so it simply falls.
             stepper.base_rate /= np.sqrt(1 + self.steps / STEPS_AT_FULL_RATE)
-        result = descend(objective, point, settings, stepper)
+        result = descend(objective, point, lambda _: stepper, objective.arrived, objective, settings)
         self.state = stepper.stride.state
         self.epochs += 1
         self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)

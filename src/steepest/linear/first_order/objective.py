@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import Run, iterate
-from steepest.core.objective import Point, Scaling
+from steepest.core.driver import iterate
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
+from steepest.core.run import Run
 from steepest.core.settings import Settings, make_settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.lazy import cached_property
@@ -24,7 +26,8 @@ from steepest.linear.optimality.degeneracy import Finding
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Moments, Problem, Totals
 from steepest.rows.losses import POISSON
-from steepest.solvers.rule_steps import OptimizerState
+from steepest.solvers.methods import named_steps
+from steepest.solvers.rule_steps import FirstOrderObjective, OptimizerState, Scaling
 
 STOCHASTIC_TOLERANCE = 1e-3
 NEGLIGIBLE_EXCESS = 1e-16
@@ -40,7 +43,7 @@ class Reference(NamedTuple):
     evidence: Evidence
 
 
-class RuleObjective(LinearObjective):
+class RuleObjective(LinearObjective, FirstOrderObjective):
     """`seen` replaces the problem's own totals and moments when these rows are one part of a stream."""
 
     def __init__(
@@ -89,6 +92,12 @@ class RuleObjective(LinearObjective):
         if self._epochs is None or self._epochs.stride is not stride:
             self._epochs = Epochs(self, stride, settings)
         return self._epochs.run(x, rng)
+
+    def stepper(self, run: Run) -> Stepper:
+        return named_steps(run)
+
+    def escape(self, point: Point) -> None:
+        return None
 
     def arrived(self, previous: Point | None, point: Point) -> bool:
         if self.reference is None:
@@ -178,7 +187,7 @@ class RuleObjective(LinearObjective):
             auto = self._new_auto(self.problem)
             start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
         run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
-        iterate(run)
+        iterate(run, auto.stepper, auto.arrived, auto.escape)
         evidence = auto.examine(run)
         self.grain = auto.grain
         x = self.adopt(run.point.x, auto.centre)

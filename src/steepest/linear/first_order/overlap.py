@@ -14,7 +14,7 @@ from steepest.core.settings import Settings
 from steepest.linear.objective import LinearObjective
 from steepest.rows.sources.base import MemoryRows
 from steepest.rows.threads import map_in_order
-from steepest.solvers.rule_steps import TextbookSteps
+from steepest.solvers.rule_steps import FirstOrderObjective, TextbookSteps
 
 # A run that stops early wastes the epoch begun ahead, which costs about as much as this many losses.
 EPOCHS_BEFORE_GAMBLING = 4
@@ -31,7 +31,13 @@ class OverlappedSteps(TextbookSteps):
         shared = isinstance(rows, MemoryRows) and min(rows.threads, len(rows.blocks)) > 1
         # The user's own schedule may depend on what a callback has seen.
         foreseen = settings.textbook and isinstance(settings.schedule, BuiltIn | None)
-        if shared and foreseen and settings.batch_size and isinstance(rule, Rule):
+        if (
+            shared
+            and foreseen
+            and settings.batch_size
+            and isinstance(rule, Rule)
+            and isinstance(objective, FirstOrderObjective)
+        ):
             return cls(objective, settings, rule, objective.problem.size)
         return None
 

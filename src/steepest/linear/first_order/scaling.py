@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.objective import Scaling
 from steepest.core.rules import Rule
 from steepest.core.settings import Settings
 from steepest.linear.objective import LinearObjective
@@ -14,6 +13,7 @@ from steepest.linear.optimality.spectrum import largest_eigenvalue
 from steepest.linear.problem import Moments, Totals
 from steepest.rows.hessians import Bend, diagonal_sums, product_sums
 from steepest.rows.losses import SQUARED, Loss
+from steepest.solvers.rule_steps import Scaling
 
 # These are odd numbers so that no tidy table lands on them, where its storage would decide the outcome.
 WORTH_CENTRING = 0.2371

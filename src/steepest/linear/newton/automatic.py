@@ -6,10 +6,10 @@ from collections import deque
 from functools import partial
 
 from steepest.arrays import EPSILON, Vector
-from steepest.core.driver import AUTO_MEMORY, Run
-from steepest.core.objective import Point, Stepper
-from steepest.core.settings import Settings
-from steepest.core.verdict import Evidence, Stop, Verdict
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
+from steepest.core.run import Run, Stop
+from steepest.core.verdict import Evidence, Verdict
 from steepest.linear.costs import LARGEST_BLOCK
 from steepest.linear.newton.small_table import Planned, newton_points
 from steepest.linear.newton.tracking import Tracker
@@ -28,7 +28,7 @@ SMALL_TABLE_ROWS = 20_000
 # A decrement this far below the value leaves the coefficients right to about ten digits.
 NEGLIGIBLE_STEP = 1e-20
 MOST_RESCUES = 4
-MOST_PAIRS = 60
+FEWEST_PAIRS, MOST_PAIRS = 10, 60
 DISTRUST = 1e10
 FAR_ABOVE = 10.0
 
@@ -91,10 +91,10 @@ class AutoObjective(LinearObjective):
         self._follow(point)
         return self.tracker.curvature.metric
 
-    def auto_stepper(self, settings: Settings) -> Stepper:
+    def stepper(self, run: Run) -> Stepper:
         problem = self.problem
         # More pairs pay while they stay small beside the data.
-        memory = min(max(problem.rows.nbytes // (160 * problem.size), AUTO_MEMORY), MOST_PAIRS)
+        memory = min(max(problem.rows.nbytes // (160 * problem.size), FEWEST_PAIRS), MOST_PAIRS)
         trusted = None if problem.loss.convex else partial(neuron.trusted_step, problem)
         return Planned(self._ahead, QuasiNewton(self, self.metric, memory, trusted=trusted))
 
@@ -151,7 +151,7 @@ class AutoObjective(LinearObjective):
     def examine(self, run: Run) -> Evidence:
         point = run.point
         gap, threshold = (math.inf if self._separation else self.gap(point)), self.threshold(point)
-        ended = gap <= threshold or run.stop in (Stop.ARRIVED, Stop.NO_STEP)
+        ended = gap <= threshold or run.stop in (Stop.CONVERGED, Stop.NO_STEP)
         finding = self._separation or (self._saturation(point) if ended else None)
         proven = math.isfinite(gap) and self.problem.loss.convex and (self.provable or self.at_floor(point))
         if finding is None and gap <= threshold and not self.problem.loss.convex:

@@ -10,7 +10,8 @@ from collections import deque
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.core.objective import Point, Stepper
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
 from steepest.jit import kernel, share
 from steepest.linear.objective import LinearObjective
 from steepest.rows.losses import LOGISTIC, POISSON, apply_terms

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import Run, iterate
+from steepest.core.driver import iterate
 from steepest.core.objective import Point
+from steepest.core.run import Run
 from steepest.core.settings import make_settings
 from steepest.core.verdict import Verdict
 from steepest.linear.optimality.degeneracy import Finding
@@ -46,7 +47,7 @@ def way_down(objective: "AutoObjective", point: Point, stuck: bool) -> Point | N
     objective.restarts = afresh.restarts = False
     first = afresh.evaluate(afresh.adopt(start, afresh.centre))
     run = Run.begin(afresh, make_settings(max_iter=RESTART_STEPS), first)
-    iterate(run)
+    iterate(run, afresh.stepper, afresh.arrived, afresh.escape)
     objective.evaluations += afresh.evaluations
     return run.point if run.point.value < point.value - objective.threshold(point) else None
 
