@@ -1,15 +1,22 @@
-"""Compilation by Numba: without the GIL, cached on disk, and announced when it really happens."""
+"""Compilation by Numba: without the GIL, cached on disk, and announced on a terminal when it really happens."""
 
 import hashlib
+import os
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, serialize, sigutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
+
+from steepest.text import is_terminal
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,10 +41,8 @@ def _compile(function: Function, **options: bool) -> Function:
     digest = hashlib.sha256(b"".join(_source(name) for name in sorted(_modules_behind(function.__module__))))
     function.__qualname__ += "_" + digest.hexdigest()[:8]
     compiled = numba.njit(nogil=True, fastmath=_REORDERED, error_model="numpy", **options)(function)
-    try:  # noqa: SIM105
-        compiled.enable_caching()
-    except RuntimeError:
-        pass  # No folder is writable, so each process compiles for itself.
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = _Cache(function)
     _COMPILED.add(compiled)
     return cast(Function, compiled)
 
@@ -86,16 +91,47 @@ def _source(module: str) -> bytes:
     return Path(str(sys.modules[module].__file__)).read_bytes()
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    said = False
+class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Damaged machine code can still unpickle, and would then crash the process or compute something else."""
 
-    def on_start(self, happening: Any) -> None:
-        if not self.said and happening.data["dispatcher"] in _COMPILED:
-            self.said = True
-            print("steepest: compiling for this kind of job; later runs skip this.", file=sys.stderr)
+    def reduce(self, compiled: Any) -> tuple[bytes, int]:
+        data = serialize.dumps(super().reduce(compiled))
+        return data, zlib.crc32(data)
 
-    def on_end(self, happening: Any) -> None:
-        pass
+    def rebuild(self, context: Any, payload: tuple[bytes, int]) -> Any:
+        data, checksum = payload
+        return super().rebuild(context, pickle.loads(data)) if zlib.crc32(data) == checksum else None
 
 
-event.register("numba:compile", _Announcer())
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in which whatever cannot be read is compiled again and whatever cannot be written is not kept."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+            # Two processes that compile at once can give one file to different signatures.
+            if compiled and tuple(compiled.signature.args) == tuple(sigutils.normalize_signature(signature)[0]):
+                return compiled
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            with suppress(OSError):
+                self.flush()
+        _announce_once()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # Saving reads the index first, which may be damaged and read-only.
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _announce_once() -> None:
+    if is_terminal(sys.stderr):
+        print("steepest: compiling for this kind of job; later runs skip this.", file=sys.stderr)
+
+
+# A child that is forked while another thread compiles or loads a kernel would wait for this lock for ever.
+if hasattr(os, "register_at_fork"):
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -1,6 +1,7 @@
-"""Users' text made safe to show."""
+"""Showing text: users' own made safe, and notices only where someone is watching."""
 
 import re
+from typing import Any
 
 # C0 and C1 controls, line and paragraph separators, marks that reorder text, and surrogates, which cannot be encoded.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -9,3 +10,11 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 def printable(text: object, keep: str = "") -> str:
     r"""`text` with its control characters spelled out, as `\x1b` or `\n`, except those in `keep`."""
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], str(text))
+
+
+def is_terminal(stream: Any) -> bool:
+    """False too for a standard stream that is absent, closed, or replaced by something with only `write`."""
+    try:
+        return bool(stream.isatty())
+    except (AttributeError, ValueError):
+        return False

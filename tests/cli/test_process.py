@@ -1,11 +1,15 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import steepest
+from steepest.cli import main
 
 # Sends Ctrl-C from the descent's own history, so that the test waits for no clock.
 INTERRUPTING = """
@@ -22,11 +26,23 @@ Recorder.add = add_then_interrupt
 signal.signal(signal.SIGINT, signal.default_int_handler)
 main()
 """
+# Sends a signal when an output has been written, but has not yet taken its place.
+TERMINATING = """
+import os, signal, sys
+from steepest.cli import main
+
+number = getattr(signal, sys.argv.pop(1))
+signal.signal(number, signal.SIG_DFL)
+os.fsync = lambda file: os.kill(os.getpid(), number)
+main()
+"""
+PREDICT = "predict m.json plants.csv"
 FOREVER = "--lr 1e-6 --tol 0 --max-iter 1000000000 --json"
 
 
-def python(folder, *words):
-    return subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True, timeout=120)
+def python(folder, *words, stdout=subprocess.PIPE):
+    command = [sys.executable, *words]
+    return subprocess.run(command, cwd=folder, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=300)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +71,52 @@ def test_ctrl_c_prints_the_best_point_as_unfinished(tmp_path, plants, command):
     assert (done.returncode, answer["verdict"]) == (1, "unfinished")
     if "out" in answer:
         assert steepest.load(tmp_path / "m.json").intercept_ == [answer["intercept"]]
+
+
+@pytest.fixture
+def model(run, plants):
+    run("fit plants.csv --target grew --out m.json")
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("name", "command"), [("SIGTERM", f"{PREDICT} --out old.csv"), ("SIGHUP", "fit plants.csv --target grew --out new")]
+)
+def test_a_terminated_command_leaves_its_folder_as_it_was(tmp_path, model, name, command):
+    Path("old.csv").write_text("kept")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    done = python(tmp_path, "-c", TERMINATING, name, *command.split())
+    assert (done.returncode, done.stderr) == (-getattr(signal, name), "")
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("command", ["--help", PREDICT, f"{PREDICT} --out p.csv", f"{PREDICT} --out p.csv --json"])
+def test_output_that_cannot_be_written_gives_no_traceback_and_no_verdict(tmp_path, model, command):
+    with Path("/dev/full").open("w") as full:
+        done = python(tmp_path, "-m", "steepest", *command.split(), stdout=full)
+    assert (done.returncode, done.stderr) == (2, "Error: cannot write the output: No space left on device\n")
+    if command != "--help":
+        reader, writer = os.pipe()
+        os.close(reader)
+        done = python(tmp_path, "-m", "steepest", *command.split(), stdout=writer)
+        os.close(writer)
+        assert (done.returncode, done.stderr) == (141, "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("name", ["p.csv", "p.csv.gz", "p.parquet"])
+def test_a_full_device_is_named(run, model, name):
+    Path(name).symlink_to("/dev/full")
+    assert "No space left" in run(f"{PREDICT} --out {name}", status=2).stderr
+
+
+def test_a_pattern_reaches_us_unexpanded_on_windows(tmp_path, plants, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    plants.to_csv("plants2.csv", index=False)
+    for module in ("click.core", "steepest.cli"):
+        monkeypatch.setattr(f"{module}.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["steepest", "fit", "plants*.csv", "--target", "grew", "--json"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert json.loads(capsys.readouterr().out)["rows"] == 400

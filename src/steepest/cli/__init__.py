@@ -1,6 +1,8 @@
 """The command line: flags in, text out. Each command loads its libraries only when it runs."""
 
+import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,9 +10,9 @@ import click
 from steepest import __version__
 from steepest.cli.compare import compare
 from steepest.cli.fit import fit
-from steepest.cli.loading import tune_process
 from steepest.cli.minimize import minimize
 from steepest.cli.predict import predict
+from steepest.cli.process import guarding_output, tune_process, unwinding_on_termination
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
 from steepest.cli.wording import as_flag, error_in_flags
 from steepest.errors import InputError
@@ -20,13 +22,18 @@ from steepest.options import spelled_by
 class _Commands(click.Group):
     """Turns a user's mistake into one line and an exit status."""
 
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        if args is None:
+            # Left to find them, Click would expand patterns and variables on Windows, in quotes and formulas too.
+            args = list(map(os.path.expanduser, sys.argv[1:])) if os.name == "nt" else sys.argv[1:]
+        with unwinding_on_termination(), guarding_output():
+            return super().main(args, *more, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         tune_process()
-        for stream in (sys.stdout, sys.stderr):
-            if hasattr(stream, "reconfigure"):
-                stream.reconfigure(errors="backslashreplace")
         try:
-            with spelled_by(as_flag):
+            # Click would answer a closed pipe with status 1, which is a verdict's.
+            with guarding_output(), spelled_by(as_flag):
                 return super().invoke(ctx)
         except InputError as error:
             complain(f"Error: {error_in_flags(str(error))}")

@@ -1,20 +1,6 @@
 """Loading heavy libraries at the least cost to a command's time."""
 
-import atexit
-import gc
-import os
 import sys
-
-
-def tune_process() -> None:
-    """Call before NumPy loads."""
-    if "numpy" in sys.modules:  # Some other program owns this process.
-        return
-    # Fits use threads of their own, and an idle BLAS thread spins.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and little garbage, and nothing needs collecting on the way out.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
 
 class _NoPandas:

@@ -10,7 +10,7 @@ import click
 from steepest.cli.descent_flags import Decorator, Flags, together
 from steepest.cli.terminal import NOT_A_MINIMUM, complain, say, working
 from steepest.errors import InputError
-from steepest.files.output import check_output
+from steepest.files.paths import check_output
 from steepest.plots.kinds import DATA_KINDS, KINDS, check_report_name, picture_format
 
 if TYPE_CHECKING:

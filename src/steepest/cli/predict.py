@@ -11,8 +11,9 @@ import click
 from steepest.cli.descent_flags import Flags, json_flag
 from steepest.cli.file_flags import describe_reading, every_name, file_flags, request_from
 from steepest.cli.loading import load_arrow_alone
-from steepest.cli.terminal import complain, printable, say, say_json, working
+from steepest.cli.terminal import LAYOUT, complain, say, say_json, working
 from steepest.errors import InputError
+from steepest.text import printable
 
 if TYPE_CHECKING:
     from steepest.files.blocks import Extent, Progress
@@ -36,7 +37,7 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     load_arrow_alone()
     from steepest.files.blocks import Extent
     from steepest.files.gaps import Gaps
-    from steepest.files.output import check_output
+    from steepest.files.paths import check_output
     from steepest.files.predictions import predict_blocks
     from steepest.files.saved import load
     from steepest.files.writing import write_table
@@ -91,4 +92,4 @@ def _print_csv(blocks: Iterable[dict[str, Any]]) -> None:
 
 class _Terminal:
     def write(self, lines: Any) -> None:
-        print(printable(bytes(lines).decode()), end="")
+        print(printable(bytes(lines).decode(), LAYOUT), end="")

@@ -2,23 +2,19 @@
 
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from steepest.text import is_terminal, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 NOT_A_MINIMUM = 1
 BAD_INPUT = 2
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, line ends and tabs excepted."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+LAYOUT = "\n\t"
 
 
 def _console(stderr: bool = False) -> "Console":
@@ -26,15 +22,22 @@ def _console(stderr: bool = False) -> "Console":
 
     # Rich would break figures to fit a narrow terminal, so wrapping is left to the terminal itself.
     width = None if stderr else 10_000
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console = Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    vars(console)["on_broken_pipe"] = _pass_on_broken_pipe
+    return console
+
+
+def _pass_on_broken_pipe() -> None:
+    """Rich would exit with status 1, which is a verdict's."""
+    raise BrokenPipeError
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    _console().print(printable(text), style=style)
+    _console().print(printable(text, LAYOUT), style=style)
 
 
 def complain(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    print(printable(text, LAYOUT), file=sys.stderr)
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -51,7 +54,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def say_json(content: dict[str, Any]) -> None:
-    print(json.dumps(_finite(content), indent=2))
+    print(json.dumps(_finite(content), indent=2), flush=True)
 
 
 def _finite(value: Any) -> Any:
@@ -66,7 +69,7 @@ def _finite(value: Any) -> Any:
 @contextmanager
 def working(task: str, quiet: bool = False) -> Iterator[Callable[[int], object]]:
     """Shows `task` on a terminal, and gives something to tell how many rows are done."""
-    if quiet or not sys.stderr.isatty():
+    if quiet or not is_terminal(sys.stderr):
         yield lambda rows: None
         return
     from rich.text import Text

@@ -3,11 +3,15 @@
 import glob
 import os
 import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from steepest.encoding.names import listing, natural_order
 from steepest.errors import InputError
+from steepest.output import check_writable
 
 STANDARD_INPUT = "-"
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
@@ -67,3 +71,18 @@ def partition_values(path: str, file: str) -> dict[str, str]:
     folders = [name for name in Path(file).parent.parts if "=" in name and name not in Path(path).parts]
     pairs = (map(unquote, name.split("=", 1)) for name in folders)
     return {name: "" if value == _NO_VALUE else value for name, value in pairs}
+
+
+def check_output(path: str, inputs: Iterable[str]) -> None:
+    """Refuse a path that cannot be written or that is an input under any name, before the work starts."""
+    target = Path(path)
+    check_writable(path)
+    if target.is_file() and any(_is_same_file(target, file) for name in inputs for file in find_files(name)[0]):
+        raise InputError(f"{path} is an input, and an output never overwrites one. Choose another name.")
+
+
+def _is_same_file(target: Path, name: str) -> bool:
+    with suppress(OSError, ValueError):
+        other = os.fstat(sys.stdin.fileno()) if name == STANDARD_INPUT else Path(name).stat()
+        return os.path.samestat(target.stat(), other)
+    return False

@@ -11,7 +11,7 @@ from steepest.errors import InputError
 from steepest.files.columns import NamedPlan, Numeric
 from steepest.files.model import ESTIMATORS, SavedCurve, SavedModel
 from steepest.files.model_format import FORMAT, VERSION, decode, encode
-from steepest.files.output import write_atomically
+from steepest.output import write_atomically
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

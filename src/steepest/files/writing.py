@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from steepest.encoding.names import PLAIN_NUMBER
 from steepest.errors import InputError
 from steepest.files.notation import Cells, is_numeric, matches, to_numpy
-from steepest.files.output import write_atomically
 from steepest.files.paths import SPREADSHEET_SUFFIXES
+from steepest.output import write_atomically
 
 _FORMULA = r"(?s)\s*[=+@-].+|[\t\r].*"
 _HARMLESS = rf"\s*(?:{PLAIN_NUMBER}|[+-][0-9.,' ]+%?)\s*"

@@ -11,6 +11,7 @@ from steepest.core.rules import METHODS
 from steepest.errors import InputError
 from steepest.functions.minimize import minimize
 from steepest.functions.problem import Function
+from steepest.text import printable
 
 DEFAULT_METHODS = "auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam", "lbfgs"
 # These choose each step for themselves, so the options that tune a rule pass them by.
@@ -56,6 +57,7 @@ class Comparison(Drawable):
     def __repr__(self) -> str:
         rows, formats = self.rows(), {"loss": ".6g", "gradient": ".2g", "seconds": ".3f"}
         cells = [list(rows[0]), *([format(value, formats.get(key, "")) for key, value in row.items()] for row in rows)]
+        cells = [list(map(printable, line)) for line in cells]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         layout = "  ".join(f"{{:{'<' if place < 2 else '>'}{width}}}" for place, width in enumerate(widths))
         return "\n".join(layout.format(*line) for line in cells)

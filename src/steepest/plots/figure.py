@@ -15,8 +15,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from steepest.core.result import Result
 from steepest.errors import InputError
-from steepest.files.output import check_output, write_atomically
+from steepest.files.paths import check_output
 from steepest.functions.compare import Comparison
+from steepest.output import write_atomically
 from steepest.plots.animation import write_gif
 from steepest.plots.fits import draw_fit, draw_residuals
 from steepest.plots.kinds import DATA_KINDS, FileName, check_kind, picture_format

@@ -1,7 +1,7 @@
 """Results as fragments of HTML, for notebooks and for the report. Every piece of text is escaped here."""
 
+import html
 from collections.abc import Iterable, Sequence
-from html import escape
 
 from steepest.core.diagnosis import Diagnosis
 from steepest.core.inference import Summary
@@ -10,9 +10,14 @@ from steepest.encoding.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.fit import CurveResult
 from steepest.plots.estimates import tabulate
+from steepest.text import printable
 
 MOST_IN_A_NOTEBOOK = 30
 _RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}
+
+
+def escape(text: str) -> str:
+    return html.escape(printable(text, keep="\n"))
 
 
 def in_notebook(subject: Result | Comparison | Diagnosis | Summary) -> str:

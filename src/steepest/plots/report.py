@@ -15,8 +15,9 @@ from plotly.offline import get_plotlyjs
 
 from steepest.core.inference import Summary
 from steepest.core.result import Result
-from steepest.files.output import check_output, write_atomically
+from steepest.files.paths import check_output
 from steepest.functions.compare import Comparison
+from steepest.output import write_atomically
 from steepest.plots import markup
 from steepest.plots.charts import charts
 from steepest.plots.figure import compose

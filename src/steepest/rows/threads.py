@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -19,11 +19,6 @@ from steepest.errors import InputError
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-
-
-# glibc hands freed memory back to the system, to be faulted in again page by page, unless the process has freed a
-# larger piece before. That doubled the time of a pass that draws a sample. This piece is never touched.
-np.empty(2**25 - 2**13, np.uint8)
 
 
 def count_threads(n_jobs: object) -> int:
@@ -61,9 +56,10 @@ def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], thre
             while work_on_one():
                 pass
 
-    for _ in range(min(threads, len(items)) - 1):
-        _pool(threads - 1, os.getpid()).submit(work)
     try:
+        with suppress(RuntimeError):  # No thread can start, as at exit, so the caller does it all.
+            for _ in range(min(threads, len(items)) - 1):
+                _pool(threads - 1).submit(work)
         answers.reverse()
         while answers:
             while not answers[-1].done() and work_on_one():
@@ -74,8 +70,7 @@ def map_in_order(function: Callable[[Item], Answer], items: Sequence[Item], thre
 
 
 @cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool per process, since a forked child inherits no threads."""
+def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "steepest")
 
 
@@ -84,33 +79,56 @@ def _blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-class _BlasHold:
-    """BLAS's thread count is global, so overlapping fits share one hold and the last one lifts it."""
+class _BlasLimit:
+    """BLAS's thread count is global, so overlapping fits share one limit and the last one lifts it.
+
+    `holders` has the thread of each. A library stays in `original` until its count is back, so that lifting the
+    limit can be interrupted anywhere and done again.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
-        self.counts: list[int] = []
+        self.holders: dict[object, int] = {}
+        self.original: dict[Any, int] = {}
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.counts = [library.get_num_threads() for library in _blas_libraries()]
-                self._set([1] * len(self.counts))
-            self.holders += 1
+        holder = object()
         try:
+            self._acquire(holder)
             yield
         finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self._set(self.counts)
+            try:
+                self._release(holder)
+            except BaseException:
+                self._release(holder)
+                raise
 
-    @staticmethod
-    def _set(counts: list[int]) -> None:
-        for library, count in zip(_blas_libraries(), counts, strict=True):
-            library.set_num_threads(count)
+    def _acquire(self, holder: object) -> None:
+        with self.lock:
+            self.holders[holder] = threading.get_ident()
+            for library in _blas_libraries():
+                if (count := library.get_num_threads()) != 1:
+                    self.original.setdefault(library, count)
+                    library.set_num_threads(1)
+
+    def _release(self, holder: object) -> None:
+        with self.lock:
+            self.holders.pop(holder, None)
+            if not self.holders:
+                for library, count in self.original.items():
+                    library.set_num_threads(count)
+                self.original = {}
+
+    def forget_other_threads(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = {holder: thread for holder, thread in self.holders.items() if thread == threading.get_ident()}
+        self._release(None)
 
 
-single_threaded_blas = _BlasHold()
+single_threaded_blas = _BlasLimit()
+
+# A forked child inherits the pools, locks and limits of other threads, but not the threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=single_threaded_blas.forget_other_threads)

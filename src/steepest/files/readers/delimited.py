@@ -11,7 +11,6 @@ import pyarrow.csv
 
 from steepest.encoding.names import PLAIN_NUMBER, counted, quoted
 from steepest.errors import InputError
-from steepest.files.limits import LONGEST_LINE
 from steepest.files.notation import may_be_thousands
 from steepest.files.readers.header import (
     HEADER_WITHIN,
@@ -37,7 +36,6 @@ LONGEST_PIECES = 4
 
 
 def read_delimited(file: TextFile, first: Piece, request: Request) -> Iterator[Table]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     reader = _Reader(file, first, request)
     # pyarrow spends a while on each column of each piece, however few the rows.
     longer = min(1 + len(reader.names) // COLUMNS_IN_A_PIECE, LONGEST_PIECES)
