@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST ?= .venv/oldest
 
-.PHONY: demo test check bench
+.PHONY: demo test test-oldest check bench
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto
+
+test-oldest: $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pytest -q -n auto
 
 check: .venv/has-test .venv/has-check
 	$(BIN)/ruff check .
@@ -25,3 +29,9 @@ bench: .venv/has-test .venv/has-dask .venv/has-bench
 .venv/has-%: .venv/has-core
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@
+
+$(OLDEST)/constraints.txt: pyproject.toml scripts/oldest_versions.py
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python scripts/oldest_versions.py > $@.new
+	$(OLDEST)/bin/pip install -q -c $@.new -e ".[test,dask]"
+	mv $@.new $@
