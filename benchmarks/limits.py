@@ -16,7 +16,7 @@ import steepest
 from benchmarks import data
 from benchmarks.race import Limit, once, timed
 from steepest.rows.block import Block, Predictor
-from steepest.rows.losses import LOGISTIC, Loss
+from steepest.rows.families import LOGISTIC
 from steepest.rows.sources.base import MemoryRows
 from steepest.rows.sums import gradient_sums
 from steepest.rows.threads import count_threads, single_threaded_blas
@@ -35,7 +35,7 @@ def passes():
         shares = np.array_split(X.ravel("K"), threads)
         with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
             read = timed(lambda pool=pool, shares=shares: list(pool.map(np.dot, shares, shares)))[0]
-            sweep = timed(partial(rows.total, partial(gradient_sums, loss=Loss(LOGISTIC), predictor=predictor)))[0]
+            sweep = timed(partial(rows.total, partial(gradient_sums, family=LOGISTIC, predictor=predictor)))[0]
         limits.append(Limit(f"A pass over 500,000 × 100, {layout}", sweep / read, 1.3, "× one read"))
     return limits
 

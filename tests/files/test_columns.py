@@ -11,6 +11,7 @@ from steepest.files.notation import Notation
 from steepest.files.profile import Kind, Profile
 from steepest.files.quality import measure
 from steepest.files.table import from_frame
+from steepest.rows.families import GAUSSIAN, LOGISTIC, POISSON
 from tests.files.helpers import design, write
 
 ROWS = range(60)
@@ -121,7 +122,7 @@ def test_many_categories_are_held_sparse():
 def test_the_target_chooses_the_model(tmp_path, cells, model, labels):
     content = "x,sold\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells.split()))
     target = design(write(tmp_path, content))[1].target
-    assert (target.model, target.labels) == (model, labels)
+    assert (target.family.name, target.labels) == (model, labels)
 
 
 def test_classes_in_another_case_need_a_choice():
@@ -150,7 +151,7 @@ def test_quality_agrees_with_scikit_learn(weighted):
     weights = rng.random(200) if weighted else None
     options = {"sample_weight": weights}
     chance, score = 1 / (1 + np.exp(-scores[:, 0])), scores[:, 0]
-    assert measure("logistic", scores[:, :1], y == 1, weights) == pytest.approx(
+    assert measure(LOGISTIC, scores[:, :1], y == 1, weights) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y == 1, chance > 0.5, **options),
             "log_loss": metrics.log_loss(y == 1, chance, **options),
@@ -158,7 +159,7 @@ def test_quality_agrees_with_scikit_learn(weighted):
         }
     )
     chances = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
-    assert measure("logistic", scores, y, weights)["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **options))
-    assert measure("linear", scores, y, weights)["r2"] == pytest.approx(metrics.r2_score(y, score, **options))
+    assert measure(LOGISTIC, scores, y, weights)["log_loss"] == pytest.approx(metrics.log_loss(y, chances, **options))
+    assert measure(GAUSSIAN, scores, y, weights)["r2"] == pytest.approx(metrics.r2_score(y, score, **options))
     deviance = metrics.mean_poisson_deviance(y, np.exp(score), **options)
-    assert measure("poisson", scores, y, weights)["mean_deviance"] == pytest.approx(deviance)
+    assert measure(POISSON, scores, y, weights)["mean_deviance"] == pytest.approx(deviance)

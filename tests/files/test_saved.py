@@ -14,6 +14,7 @@ from steepest.errors import InputError
 from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric
 from steepest.files.model import Reading, SavedModel
 from steepest.files.notation import Notation
+from steepest.rows.families import family_named
 
 VERSION_1 = Path(__file__).parent / "version_1"
 SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
@@ -60,7 +61,9 @@ def models(draw):
     reading = Reading(Notation(draw(st.sampled_from([None, ","])), None, (draw(st.text()),)), tuple(names))
     target, offset = draw(st.text()), draw(st.none() | st.text())
     labels = tuple(map(str, classes))
-    return SavedModel(kind, plan, numbers[:, 1:], numbers[:, 0], classes, labels, target, offset, reading)
+    return SavedModel(
+        family_named(kind, len(classes)), plan, numbers[:, 1:], numbers[:, 0], classes, labels, target, offset, reading
+    )
 
 
 @SEEDED

@@ -9,19 +9,13 @@ import pytest
 from scipy import sparse
 
 from steepest.rows.block import Block, Predictor
+from steepest.rows.families import FAMILIES, softmax
 from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, neuron_hessian, product_sums
-from steepest.rows.losses import LOGISTIC, NEURON, POISSON, SOFTMAX, SQUARED, Loss
 from steepest.rows.storage import Columns
 from steepest.rows.sums import gradient_sums
 from tests.linear.references import row_losses, small_table
 
-LOSSES = {
-    "linear": Loss(SQUARED),
-    "logistic": Loss(LOGISTIC),
-    "poisson": Loss(POISSON),
-    "neuron": Loss(NEURON),
-    "softmax": Loss(SOFTMAX, 3),
-}
+LOSSES = FAMILIES | {"softmax": softmax(3)}
 
 
 def differences(function, x):

@@ -11,6 +11,7 @@ from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.errors import InputError
 from steepest.files.paths import is_named_as_data
+from steepest.rows.families import FAMILIES
 
 _column_flags = together(
     [
@@ -53,7 +54,7 @@ _NOT_FOR_CURVES = (
 @click.option("--target", metavar="NAME", help="The column to predict. A LIBSVM file needs none.")
 @click.option(
     "--model",
-    type=click.Choice(["logistic", "linear", "poisson", "neuron"], case_sensitive=False),
+    type=click.Choice(list(FAMILIES), case_sensitive=False),
     help="By default logistic for two values or text, otherwise linear.",
 )
 @click.option("--formula", help="Fit this curve of columns and of the parameters in --start.")

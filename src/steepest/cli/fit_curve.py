@@ -18,6 +18,7 @@ from steepest.files.model import Reading, SavedCurve
 from steepest.files.quality import measure
 from steepest.files.table import Table
 from steepest.functions.formula.parser import parse
+from steepest.rows.families import GAUSSIAN
 
 
 def fit_curve(file: str, flags: Flags) -> Fit:
@@ -47,7 +48,7 @@ def fit_curve(file: str, flags: Flags) -> Fit:
     quality = {}
     for name, part in data.parts.items():
         predictions = np.broadcast_to(result.predict(values(part)), part.y.shape)
-        quality[name] = {"rows": len(part.y), **measure("linear", predictions[:, None], part.y, part.weights)}
+        quality[name] = {"rows": len(part.y), **measure(GAUSSIAN, predictions[:, None], part.y, part.weights)}
     return Fit(
         notes=[*describe_reading(blocks.extent, flags), *data.notes],
         description=f"Curve: {target} = {formula}, with {counted(len(start), 'parameter')}.",

@@ -36,7 +36,7 @@ def fit_model(file: str, flags: Flags) -> Fit:
     # Standard errors of several classes are for differences from the first, which predict the same.
     against_first = len(labels) > 2 and trained.summary.stderr is not None
     saved = SavedModel(
-        model=data.target.model,
+        family=data.target.family,
         plan=plan,
         coef=trained.coef - against_first * trained.coef[0],
         intercept=trained.intercept - against_first * trained.intercept[0],

@@ -27,18 +27,15 @@ from steepest.files.dataset import Dataset
 from steepest.files.design import Design
 from steepest.linear.estimators.inputs import as_alpha
 from steepest.linear.estimators.sources import rows_of
-from steepest.linear.estimators.targets import loss_of_classes, weigh_classes
+from steepest.linear.estimators.targets import weigh_classes
 from steepest.linear.path import cross_validate, random_splits
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
-from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
 from steepest.rows.sources.base import Rows
 from steepest.rows.sources.streamed import ShelvedRows
 from steepest.rows.threads import count_threads, single_threaded_blas
-
-_LOSSES = {"neuron": NEURON, "linear": SQUARED, "poisson": POISSON}
 
 
 @dataclass(frozen=True)
@@ -71,16 +68,16 @@ def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, f
 
 def _problem(design: Design, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
     target, threads = data.target, count_threads(flags["n_jobs"])
-    loss = loss_of_classes(len(target.labels)) if target.classes else Loss(_LOSSES[target.model])
-    if flags["offset"] is not None and loss.width > 1:
+    family = target.family
+    if flags["offset"] is not None and family.width > 1:
         raise InputError("--offset cannot be used with more than two classes")
     rows: Rows = (
-        rows_of(*design[0], threads, loss.width)
+        rows_of(*design[0], threads, family.width)
         if len(design) == 1
         else ShelvedRows(design, threads, data.blocks.budget.working)
     )
     rows = weigh_classes(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
-    return Problem.survey(rows, loss, not flags["no_intercept"], plan.features, seed)
+    return Problem.survey(rows, family, not flags["no_intercept"], plan.features, seed)
 
 
 def _class_weight(classes: Categorical | None, text: str | None) -> str | dict[str, float] | None:
@@ -134,7 +131,7 @@ def _start(problem: Problem, plan: Plan, flags: Flags) -> Vector | None:
     """Whatever `--start` does not name starts at zero."""
     if not (start := named_numbers("--start", flags["start"])):
         return None
-    if problem.loss.width > 1:
+    if problem.family.width > 1:
         raise InputError("--start cannot be used with more than two classes")
     if not all(map(math.isfinite, start.values())):
         raise InputError("--start must hold finite numbers")

@@ -74,7 +74,7 @@ def measure_shares(model: SavedModel, data: Dataset, design: Design) -> dict[str
     """Measures by name, and the number of "rows", for "training" and perhaps "holdout"."""
     measures = {}
     for share in data.shares:
-        quality = Quality(model.model, data.blocks.budget)
+        quality = Quality(model.family, data.blocks.budget)
         for scores, part in _scores(model, data, design, share):
             quality.add(scores if part.offset is None else scores + part.offset[:, None], part.y, part.weights)
         measures[share] = {"rows": quality.rows, **quality.measures()}

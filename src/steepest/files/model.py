@@ -13,14 +13,9 @@ from steepest.files.gaps import Gaps
 from steepest.files.notation import Notation
 from steepest.files.table import Table, from_frame
 from steepest.files.target import read_complete
-from steepest.linear.links import likeliest_class, log_probabilities, mean_of, raw_scores
+from steepest.rows.families import Family
+from steepest.rows.links import likeliest_class, log_probabilities, raw_scores
 
-ESTIMATORS = {
-    "neuron": "SigmoidNeuron",
-    "logistic": "LogisticRegression",
-    "linear": "LinearRegression",
-    "poisson": "PoissonRegression",
-}
 Label = str | int | float | bool
 
 
@@ -44,7 +39,7 @@ class SavedModel:
     `classes` as the training file did. `offset` names a column that is added to the score.
     """
 
-    model: str
+    family: Family
     plan: Plan
     coef: Matrix
     intercept: Vector
@@ -53,6 +48,11 @@ class SavedModel:
     target: str | None = None
     offset: str | None = None
     reading: Reading = field(default_factory=Reading)
+
+    @property
+    def model(self) -> str:
+        """The family's name."""
+        return self.family.name
 
     @property
     def columns(self) -> list[str]:
@@ -94,7 +94,7 @@ class SavedModel:
         scores = self._scores(data, offset)
         if self.classes:
             return likeliest_class(self.classes_, scores)
-        return mean_of(self.model, scores[:, 0])
+        return self.family.link.mean(scores[:, 0])
 
     def predict_proba(self, data: Any, offset: Any = None) -> Matrix:
         if not self.classes:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
-from steepest.files.model import ESTIMATORS, Reading, SavedCurve, SavedModel
+from steepest.files.model import Reading, SavedCurve, SavedModel
 from steepest.files.notation import Notation
+from steepest.rows.families import FAMILIES, family_named
 
 FORMAT = "steepest-model"
 VERSION = 1
@@ -35,6 +36,7 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
     return {
         **common,
         "model": saved.model,
+        **saved.family.parameters,
         "offset": saved.offset,
         "classes": saved.classes,
         "labels": saved.labels,
@@ -53,19 +55,20 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
         params = _field(content, "params", dict)
         values = {name: float(_field(params, name, *_NUMBER)) for name in params}
         return SavedCurve(Curve(_field(content, "formula", str), values, target), reading)
-    _require(model in ESTIMATORS, "'model' is of an unknown kind")
+    _require(model in FAMILIES, "'model' is of an unknown kind")
     plan = _decode_plan(content)
     classes, labels = _list(content, "classes", str, bool, *_NUMBER), _list(content, "labels", str)
     _require(len(classes) == len(labels) == len(set(labels)), "'classes' and 'labels' do not match")
-    _require(len(classes) >= 2 if model == "logistic" else not classes, "'classes' does not suit the model")
+    parameters = {name: _field(content, name, *_NUMBER) for name in FAMILIES[model].parameters}
+    family = family_named(model, len(classes), **parameters)
+    _require(len(classes) >= 2 if family.classes else not classes, "'classes' does not suit the model")
     intercept = _list(content, "intercept", *_NUMBER)
     coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
-    rows = len(classes) if len(classes) > 2 else 1
-    fits = len(intercept) == len(coef) == rows and all(len(row) == plan.width for row in coef)
+    fits = len(intercept) == len(coef) == family.width and all(len(row) == plan.width for row in coef)
     _require(fits, "the coefficients do not match the columns and classes")
     offset = _field(content, "offset", str, _NOTHING)
     return SavedModel(
-        model, plan, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
+        family, plan, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
     )
 
 

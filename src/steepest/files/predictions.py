@@ -12,7 +12,7 @@ from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.notation import Cells
 from steepest.files.table import Table
 from steepest.files.target import read_complete
-from steepest.linear.links import likeliest, log_probabilities, mean_of
+from steepest.rows.links import likeliest, log_probabilities
 
 
 def predict_blocks(
@@ -38,7 +38,7 @@ def _of_model(model: SavedModel, table: Table, gaps: Gaps) -> dict[str, Cells]:
     if (offset := read_complete(table, model.offset)) is not None:
         scores += offset[:, None]
     if not model.classes:
-        return {"prediction": pa.array(mean_of(model.model, scores[:, 0]))}
+        return {"prediction": pa.array(model.family.link.mean(scores[:, 0]))}
     logs = log_probabilities(scores)
     places = likeliest(scores).astype(np.int32)
     columns = {"prediction": pa.DictionaryArray.from_arrays(places, pa.array(model.labels))}

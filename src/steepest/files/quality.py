@@ -9,15 +9,16 @@ import numpy as np
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.files.budget import Budget
 from steepest.files.ranking import Ranking
-from steepest.linear.links import likeliest, log_probabilities, mean_of
+from steepest.rows.families import Family
+from steepest.rows.links import likeliest, log_probabilities
 from steepest.rows.spill import Spill
 
 MOST_CLASSES_FOR_AUC = 100
 
 
-def measure(model: str, scores: Matrix, y: Vector, weights: Vector | None) -> dict[str, float]:
+def measure(family: Family, scores: Matrix, y: Vector, weights: Vector | None) -> dict[str, float]:
     """The measures of rows that are all at hand."""
-    quality = Quality(model, Budget())
+    quality = Quality(family, Budget())
     quality.add(scores, y, weights)
     return quality.measures()
 
@@ -25,8 +26,8 @@ def measure(model: str, scores: Matrix, y: Vector, weights: Vector | None) -> di
 class Quality:
     """Weighted measures by name. `y` holds the places of a logistic model's classes."""
 
-    def __init__(self, model: str, budget: Budget) -> None:
-        self.model, self.budget = model, budget
+    def __init__(self, family: Family, budget: Budget) -> None:
+        self.family, self.budget = family, budget
         self.rows = 0
         self.weight = self.mean = np.float64(0.0)
         self.sums: dict[str, float] = defaultdict(float)
@@ -37,7 +38,7 @@ class Quality:
     @np.errstate(all="ignore")
     def add(self, scores: Matrix, y: Vector, weights: Vector | None) -> None:
         each = np.ones(len(y)) if weights is None else weights
-        if self.model == "logistic":
+        if self.family.classes:
             terms = self._add_classes(scores, y.astype(np.intp), weights)
         else:
             terms = self._add_numbers(scores[:, 0], y, each)
@@ -58,10 +59,10 @@ class Quality:
         return {"accuracy": likeliest(scores) == y, "log_loss": -logs[np.arange(len(y)), y]}
 
     def _add_numbers(self, scores: Vector, y: Vector, weights: Vector) -> dict[str, Any]:
-        predicted = mean_of(self.model, scores)
+        predicted = self.family.link.mean(scores)
         terms = {"mse": (y - predicted) ** 2}
-        if self.model == "poisson":
-            return terms | {"deviance": 2 * (np.where(y > 0, y * (np.log(y) - scores), 0.0) - y + predicted)}
+        if not self.family.squared_error:
+            return terms | {"deviance": self.family.deviances(y, scores)}
         # Squares about the moving mean, as in Welford's method.
         before = self.mean if self.weight else y[np.argmax(weights)]
         self.mean = before + np.float64(weights @ (y - before)) / (self.weight + weights.sum() or 1.0)
@@ -71,10 +72,10 @@ class Quality:
     @np.errstate(all="ignore")
     def measures(self) -> dict[str, float]:
         means = {name: float(total / self.weight) for name, total in self.sums.items()}
-        if self.model == "logistic":
+        if self.family.classes:
             areas = [self.rankings[place].area(self.budget.working) for place in sorted(self.classes)]
             return means | {"auc": sum(areas) / len(areas) if areas else math.nan}
-        if self.model == "poisson":
+        if not self.family.squared_error:
             return {"deviance": self.sums["deviance"], "mean_deviance": means["deviance"], "mse": means["mse"]}
         variance = means["variance"]
         return {"mse": means["mse"], "r2": 1 - means["mse"] / variance if variance else math.nan}

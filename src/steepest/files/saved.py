@@ -9,7 +9,7 @@ import numpy as np
 
 from steepest.errors import InputError
 from steepest.files.columns import NamedPlan, Numeric
-from steepest.files.model import ESTIMATORS, SavedCurve, SavedModel
+from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.model_format import FORMAT, VERSION, decode, encode
 from steepest.output import write_atomically
 
@@ -58,20 +58,20 @@ def _as_saved(model: Any) -> SavedModel | SavedCurve:
     curve = getattr(model, "curve", model)
     if all(hasattr(curve, name) for name in ("formula", "params", "columns")):
         return SavedCurve(curve)
-    ours = {base.__name__ for base in type(model).__mro__ if base.__module__.startswith("steepest.")}
-    kind = next((kind for kind, name in ESTIMATORS.items() if name in ours), None)
-    if kind is None:
+    if not any(base.__module__.startswith("steepest.linear.") for base in type(model).__mro__):
         raise InputError(f"model must be a steepest estimator or curve; got {type(model).__name__}")
     if not hasattr(model, "coef_"):
         raise InputError("model is not fitted; call fit before saving it")
-    return _from_estimator(kind, model)
+    return _from_estimator(model)
 
 
-def _from_estimator(kind: str, estimator: Any) -> SavedModel:
+def _from_estimator(estimator: Any) -> SavedModel:
     coef = np.atleast_2d(estimator.coef_)
     names = getattr(estimator, "feature_names_in_", [f"x{place}" for place in range(coef.shape[1])])
     classes = tuple(getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ()))
     if not all(isinstance(label, str | int | float) for label in classes):
         raise InputError("model's classes must be text, numbers or booleans to be saved")
     plan = NamedPlan(tuple(Numeric(str(name)) for name in names))
-    return SavedModel(kind, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes)))
+    return SavedModel(
+        estimator.family_, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes))
+    )

@@ -13,16 +13,15 @@ from steepest.files.limits import MOST_CLASSES
 from steepest.files.profile import Kind, Profile, profile_columns, refuse_extremes
 from steepest.files.table import Table
 from steepest.files.tally import LabelTally, near_duplicates
-
-_RANGES = {"neuron": (0.0, 1.0, "from 0 to 1"), "poisson": (0.0, np.inf, "of at least 0")}
+from steepest.rows.families import Family, family_named
 
 
 @dataclass(frozen=True)
 class Target:
-    """The column `name` for `model`. `classes` are a logistic model's, as written and in natural order."""
+    """The column `name` for `family`. `classes` are a classifier's, as written and in natural order."""
 
     name: str
-    model: str
+    family: Family
     classes: Categorical | None = None
 
     @property
@@ -35,10 +34,8 @@ class Target:
             codes = self.classes.codes(table, self.name)
             return np.where(codes == UNSEEN, np.nan, codes)
         values = table.numbers(self.name)
-        low, high, allowed = _RANGES.get(self.model, (-np.inf, np.inf, ""))
-        refuse_rows(
-            table, self.name, (values < low) | (values > high), f"the {self.model} model needs a target {allowed}"
-        )
+        reason = f"the {self.family.name} model needs a target that is {self.family.allowed}"
+        refuse_rows(table, self.name, self.family.outside(values), reason)
         return values
 
 
@@ -70,7 +67,8 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
         if (kind := profile.kind()) is not Kind.CATEGORIES:
             raise InputError(f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes.")
     words = {word.lower() for word in profile.different_words} - {"true", "false"}
-    if model not in (None, "logistic") and words and not profile.numbers.present and not profile.lookalikes:
+    needs_numbers = model is not None and not family_named(model).classes
+    if needs_numbers and words and not profile.numbers.present and not profile.lookalikes:
         raise InputError(
             f"the target {quoted(name)} holds text ({listing(sorted(profile.different_words), 4)}), but "
             "this fit needs numbers. --model logistic reads its values as classes."
@@ -78,10 +76,11 @@ def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None
     if model is None:
         two_values = (_two_values(table.numbers(name), profile) for table in blocks)
         model = "logistic" if profile.words or all(two_values) else "linear"
-    if model == "logistic":
-        return Target(name, model, _find_classes(blocks, name, case))
+    if family_named(model).classes:
+        classes = _find_classes(blocks, name, case)
+        return Target(name, family_named(model, len(classes.levels)), classes)
     refuse_extremes(blocks, profile)
-    return Target(name, model)
+    return Target(name, family_named(model))
 
 
 def _two_values(values: Vector, profile: Profile) -> bool:

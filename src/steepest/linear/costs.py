@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 class Costs:
     def __init__(self, problem: Problem) -> None:
         rows = self.rows = problem.rows
-        self.width = problem.loss.width
+        self.width = problem.family.width
         self.filled = rows.entries / max(rows.n_rows, 1)
         per_entry = (1.2 if rows.sparse else 0.35) * (1 if self.width == 1 else 2 + 0.15 * self.width)
         self.row = 3.0 * self.width + per_entry * self.filled

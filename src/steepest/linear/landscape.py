@@ -12,7 +12,8 @@ from steepest.linear.first_order.objective import RuleObjective
 from steepest.linear.newton.automatic import TOLERANCE, AutoObjective
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import Block, Predictor
-from steepest.rows.losses import Loss, apply_loss
+from steepest.rows.families import Family
+from steepest.rows.losses import apply_loss
 from steepest.rows.sampling import Draw, draw_by_target
 from steepest.rows.storage import Columns
 from steepest.rows.threads import single_threaded_blas
@@ -31,11 +32,11 @@ class ModelGround:
         self.problem = problem = objective.problem
         self.rows = problem.rows
         self.sampled_rows: int | None = None
-        affordable = MOST_SCORES / (problem.rows.n_rows * problem.loss.width)
+        affordable = MOST_SCORES / (problem.rows.n_rows * problem.family.width)
         self.side = int(np.clip(np.sqrt(affordable), COARSEST_GRID, FINEST_GRID))
         if affordable < COARSEST_GRID**2:
             draw = Draw(affordable / COARSEST_GRID**2, (problem.seed, 1))
-            task = partial(draw_by_target, draw=draw, loss=problem.loss, mean=problem.totals.mean)
+            task = partial(draw_by_target, draw=draw, family=problem.family, mean=problem.totals.mean)
             self.rows = problem.rows.sample_of(*problem.rows.total(task))
             self.sampled_rows = self.rows.n_rows
 
@@ -55,7 +56,7 @@ class ModelGround:
         """The objective at `frame[0] + place @ frame[1:]` for each row of `places`."""
         problem, mixes = self.problem, np.column_stack([np.ones(len(places)), places])
         predictors = [problem.predictor(problem.moved(x, problem.origin), problem.origin) for x in frame]
-        task = partial(_plane_sums, loss=problem.loss, predictors=predictors)
+        task = partial(_plane_sums, family=problem.family, predictors=predictors)
         with single_threaded_blas():
             losses, tangent = self.rows.total(partial(task, mixes=mixes))
             if self.sampled_rows:
@@ -72,22 +73,22 @@ class ModelGround:
         return penalties
 
 
-def _plane_sums(block: Block, loss: Loss, predictors: list[Predictor], mixes: Matrix) -> tuple[Vector, Vector]:
+def _plane_sums(block: Block, family: Family, predictors: list[Predictor], mixes: Matrix) -> tuple[Vector, Vector]:
     """The loss at each mix of the predictors; then the loss at the first, and its slope by the others."""
     sums, tangent = np.zeros(len(mixes)), np.zeros(len(predictors))
-    step = max(SCORES_AT_ONCE // loss.width, 1)
+    step = max(SCORES_AT_ONCE // family.width, 1)
     with np.errstate(all="ignore"):
         for low in range(0, block.n_rows, step):
             part = block.part(low, min(low + step, block.n_rows))
             moves = [part.X.multiply(each.weights, each.centre, each.intercept) for each in predictors[1:]]
             layers = np.reshape([part.scores(predictors[0]), *moves], (len(predictors), -1))
-            scores, residuals, curvatures = np.empty((3, part.n_rows, loss.width))
+            scores, residuals, curvatures = np.empty((3, part.n_rows, family.width))
             losses = np.empty(part.n_rows)
             for place, mix in enumerate(mixes):
                 np.dot(mix, layers, out=scores.ravel())
-                apply_loss(loss.tag, part.y, part.weights, scores, losses, residuals, curvatures)
+                apply_loss(family.code, part.y, part.weights, scores, losses, residuals, curvatures)
                 sums[place] += losses.sum()
-            total, residuals, _ = part.terms(loss, predictors[0])
+            total, residuals, _ = part.terms(family, predictors[0])
             tangent += [total, *(layers[1:] @ residuals.ravel())]
     return sums, tangent
 

@@ -12,7 +12,6 @@ from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block, Predictor
 from steepest.rows.hessians import NEGLIGIBLE, Bend
-from steepest.rows.losses import POISSON
 from steepest.rows.sampling import Draw
 from steepest.rows.sums import gradient_sums, loss_sum
 
@@ -37,11 +36,11 @@ class LinearObjective(Objective):
         self.proximal = penalty.proximal(self.problem, self.gain)
         self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
         self.free_columns = int(np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns]))
-        loss = self.problem.loss
-        self.few_are_free = self.free_columns * loss.width <= MOST_FREE
+        family = self.problem.family
+        self.few_are_free = self.free_columns * family.width <= MOST_FREE
         # If every target is at one end of the range, even the intercept runs off.
-        self.may_separate = not loss.quadratic and bool(
-            self.free_columns or not loss.variance(self.problem.totals.mean).all()
+        self.may_separate = family.separable and bool(
+            self.free_columns or not family.information(self.problem.totals.mean).all()
         )
 
     def predictor(self, x: Vector) -> Predictor:
@@ -52,10 +51,10 @@ class LinearObjective(Objective):
 
         Where rows may be separable, one is saturated once rounding in the sum over all of them hides its slope.
         """
-        problem, totals = self.problem, self.problem.totals
-        size = min(totals.mean[0], 1.0) or 1.0 if problem.loss.tag == POISSON else 1.0
+        problem, family, totals = self.problem, self.problem.family, self.problem.totals
+        size = min(family.information(totals.mean)[0], 1.0) or 1.0 if family.link.multiplicative else 1.0
         cutoff = NEGLIGIBLE * size * totals.weight * self.may_separate
-        return Bend(problem.loss, problem.predictor(x, problem.origin), cutoff)
+        return Bend(problem.family, problem.predictor(x, problem.origin), cutoff)
 
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]
@@ -72,7 +71,7 @@ class LinearObjective(Objective):
         """One pass over the rows: the point, and any rows drawn on the way."""
         self.evaluations += 1
         problem = self.problem
-        task = partial(gradient_sums, loss=problem.loss, predictor=self.predictor(x), draw=draw)
+        task = partial(gradient_sums, family=problem.family, predictor=self.predictor(x), draw=draw)
         loss, by_weights, by_intercept, drawn = problem.rows.total(task)
         gradient = problem.flatten(by_weights, by_intercept)
         gradient *= self.per_weight
@@ -84,7 +83,7 @@ class LinearObjective(Objective):
 
     def loss_at(self, x: Vector) -> float:
         """The value without the penalty."""
-        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(x))
+        task = partial(loss_sum, family=self.problem.family, predictor=self.predictor(x))
         return self.problem.rows.total(task)[0] * self.per_weight
 
     def values(self, positions: Matrix) -> Vector:
@@ -98,7 +97,7 @@ class LinearObjective(Objective):
     @cached_property
     def null_value(self) -> float:
         """About the loss of the intercept alone, from the pilot."""
-        task = partial(loss_sum, loss=self.problem.loss, predictor=self.predictor(self.problem.null_model()))
+        task = partial(loss_sum, family=self.problem.family, predictor=self.predictor(self.problem.null_model()))
         return self.problem.pilot.total(task)[0] * self.per_weight
 
     def rounding(self, point: Point) -> float:

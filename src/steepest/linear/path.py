@@ -16,7 +16,6 @@ from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.linear.training import RoughObjective
 from steepest.rows.block import Block
-from steepest.rows.losses import LOGISTIC, SOFTMAX
 from steepest.rows.sums import loss_sum
 
 STEPS_PER_DECADE = 3
@@ -56,7 +55,7 @@ def candidate_alphas(problem: Problem, penalty: Penalty) -> Vector:
     penalised = (weights > 0) & (problem.moments.variance > 0)
     if not penalised.any():
         return np.ones(1)
-    bend = max(float(problem.loss.variance(problem.totals.mean).max()), 1e-12)
+    bend = max(float(problem.family.information(problem.totals.mean).max()), 1e-12)
     spread, weights = problem.spread[penalised], weights[penalised]
     ends = []
     if penalty.l1_ratio < 1:
@@ -106,13 +105,13 @@ def _held_out_losses(problem: Problem, penalty: Penalty, alphas: Vector, split: 
         run = Run.begin(objective, settings, objective.repenalise(replace(penalty, alpha=alpha), point))
         iterate(run, objective.stepper, objective.arrived)
         point = run.point
-        task = partial(loss_sum, loss=problem.loss, predictor=objective.predictor(point.x))
+        task = partial(loss_sum, family=problem.family, predictor=objective.predictor(point.x))
         yield held_out.rows.total(task)[0], held_out.totals.weight
 
 
 def random_splits(problem: Problem, count: int) -> list[Split]:
     """`count` folds of shuffled rows, with each class spread evenly among them."""
-    deal = partial(_dealt, count=count, seed=problem.seed, by_class=problem.loss.tag in (LOGISTIC, SOFTMAX))
+    deal = partial(_dealt, count=count, seed=problem.seed, by_class=problem.family.classes)
     return [(partial(deal, fold=fold, held=False), partial(deal, fold=fold, held=True)) for fold in range(count)]
 
 

@@ -12,7 +12,7 @@ from steepest.arrays import Indices, Matrix, Vector
 from steepest.errors import InputError
 from steepest.lazy import cached_property
 from steepest.rows.block import Block, Predictor
-from steepest.rows.losses import POISSON, Loss
+from steepest.rows.families import Family
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
 from steepest.rows.sources.base import Rows
 from steepest.rows.storage import Columns
@@ -62,14 +62,14 @@ class Moments(NamedTuple):
 
 @dataclass(eq=False)
 class Problem:
-    """Rows and a loss. A flat `x` holds, score by score, the weights and then any intercept.
+    """Rows and a family. A flat `x` holds, score by score, the weights and then any intercept.
 
     Columns are measured from `origin`, a rough median. Unlike a mean, it ignores stand-ins such as 999999, and
     it is zero for a sparse column. `pilot` is a small sample in which rare targets are common, or all the rows.
     """
 
     rows: Rows
-    loss: Loss
+    family: Family
     fit_intercept: bool
     names: Sequence[str] | None
     seed: int
@@ -78,38 +78,40 @@ class Problem:
     pilot: Rows
 
     @classmethod
-    def survey(cls, rows: Rows, loss: Loss, fit_intercept: bool, names: Sequence[str] | None, seed: int) -> "Problem":
-        totals = Totals(*rows.total(partial(target_sums, loss=loss)))
+    def survey(
+        cls, rows: Rows, family: Family, fit_intercept: bool, names: Sequence[str] | None, seed: int
+    ) -> "Problem":
+        totals = Totals(*rows.total(partial(target_sums, family=family)))
         if not totals.weight > 0:
             raise InputError(NO_WEIGHT)
         if not np.isfinite(totals.weight + totals.squares + totals.offset):
             raise InputError("y, sample_weight or offset is so large that its sum overflows; rescale it")
-        if loss.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
+        if family.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
             raise InputError("y has values so small that their squares underflow; rescale them")
         pilot = rows
         if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
-            enough = max(200 * rows.n_columns * loss.width, 20_000)
+            enough = max(200 * rows.n_columns * family.width, 20_000)
             wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), enough)
             draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (seed, 0))
-            (drawn,) = rows.total(partial(draw_by_target, draw=draw, loss=loss, mean=totals.mean))
+            (drawn,) = rows.total(partial(draw_by_target, draw=draw, family=family, mean=totals.mean))
             pilot = rows.sample_of(drawn, smallest=PILOT_BLOCK_BYTES)
         origin = np.zeros(rows.n_columns)
         if fit_intercept:
             spacing = max(pilot.n_rows // MEDIAN_ROWS, 1)
             origin = column_medians(Block.join(*pilot.total(partial(glimpse, spacing=spacing))))
-        problem = cls(rows, loss, fit_intercept, names, seed, totals, origin, pilot)
+        problem = cls(rows, family, fit_intercept, names, seed, totals, origin, pilot)
         if not np.isfinite(origin).all():
             problem.refuse_values()
         return problem
 
     def on(self, rows: Rows, pilot: Rows | None = None) -> "Problem":
         """The same model on other rows like these."""
-        totals = Totals(*rows.total(partial(target_sums, loss=self.loss)))
-        return Problem(rows, self.loss, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows)
+        totals = Totals(*rows.total(partial(target_sums, family=self.family)))
+        return Problem(rows, self.family, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return self.loss.width, self.rows.n_columns + self.fit_intercept
+        return self.family.width, self.rows.n_columns + self.fit_intercept
 
     @property
     def size(self) -> int:
@@ -152,9 +154,9 @@ class Problem:
     def null_model(self) -> Vector:
         """No weights, and the intercept that predicts the mean."""
         totals = self.totals
-        if self.loss.tag == POISSON:
-            return self.flatten(0.0, self.loss.link(totals.targets / totals.offset))
-        return self.flatten(0.0, self.loss.link(totals.mean) - totals.offset / totals.weight)
+        if self.family.link.multiplicative:
+            return self.flatten(0.0, self.family.link.score(totals.targets / totals.offset))
+        return self.flatten(0.0, self.family.link.score(totals.mean) - totals.offset / totals.weight)
 
     @cached_property
     def column_totals(self) -> tuple[Vector, Vector]:

@@ -15,7 +15,6 @@ from steepest.linear.newton.automatic import TOLERANCE, AutoObjective
 from steepest.linear.newton.curvature import Core
 from steepest.linear.objective import LinearObjective
 from steepest.linear.penalty import Penalty
-from steepest.rows.losses import NEURON, SQUARED
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,10 @@ def summarise(objective: LinearObjective, result: Result, classes: Any, wanted: 
     order = np.arange(-problem.fit_intercept, problem.rows.n_columns)
     names: Sequence[str] = ["intercept"] * problem.fit_intercept + list(problem.column_names)
     estimate = result.x.reshape(problem.shape).take(order, axis=1)
-    if problem.loss.width > 1:
+    if problem.family.width > 1:
         estimate = estimate[1:] - estimate[0]
         names = _ByClass(list(classes[1:]), names)
-    estimated_noise = problem.loss.tag in (SQUARED, NEURON)
+    estimated_noise = not problem.family.fixed_dispersion
     freedom = problem.totals.counted - problem.size if estimated_noise else None
     reason = _reason_to_withhold(objective, result, freedom) if wanted else "fit with standard_errors=True for them."
     variances = None if reason else _variances(objective, result.x)

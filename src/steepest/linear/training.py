@@ -70,10 +70,10 @@ def _pilot_objective(whole: AutoObjective) -> "RoughObjective":
     problem, rows = whole.problem.on(whole.problem.pilot), whole.problem.pilot.n_rows
     pilot = RoughObjective(problem, whole.penalty, whole.gain, 0.3 * problem.size / rows, thorough=False)
     pilot.tracker.budget = max(pilot.tracker.budget, whole.tracker.costs.sweep)
-    if not problem.loss.quadratic:
+    if not problem.family.quadratic:
         # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
         (extents,) = problem.rows.total(lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],))
-        bend = whole.gain * problem.loss.variance(whole.problem.totals.mean).mean()
+        bend = whole.gain * problem.family.information(whole.problem.totals.mean).mean()
         pilot.l2 = pilot.l2 + problem.flatten(PRIOR_ROWS * bend / rows * np.max(extents, axis=0) ** 2, 0.0)
     return pilot
 

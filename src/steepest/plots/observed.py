@@ -67,21 +67,20 @@ def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
 
 def _observe_model(scene: Scene, objective: "LinearObjective") -> Observed:
     from steepest.linear.landscape import score_rows
-    from steepest.rows.losses import LOGISTIC, SOFTMAX, apply_mean, fill_probabilities
+    from steepest.rows.losses import fill_probabilities
 
     problem, target = objective.problem, scene.target
-    loss, rows = problem.loss, score_rows(objective, scene.result.x, MOST_ROWS)
+    family, rows = problem.family, score_rows(objective, scene.result.x, MOST_ROWS)
 
     def mean(_: Vector, scores: Vector) -> Vector:
-        apply_mean(loss.tag, means := scores.copy())
-        return means
+        return scores if family.width > 1 else family.link.mean(scores)
 
     def by_column(parameters: Vector, x: Vector) -> Vector:
         return mean(parameters, parameters[0] * x + (parameters[1] if problem.fit_intercept else 0.0))
 
     chances, scores = None, rows.scores[:, 0]
-    if loss.tag in (LOGISTIC, SOFTMAX):
-        fill_probabilities(rows.scores, chances := np.empty((len(scores), max(loss.width, 2))))
+    if family.classes:
+        fill_probabilities(rows.scores, chances := np.empty((len(scores), max(family.width, 2))))
     predicted = mean(scores, scores)
     make = partial(
         Observed,
@@ -92,8 +91,8 @@ def _observe_model(scene: Scene, objective: "LinearObjective") -> Observed:
         total_rows=problem.totals.counted,
         chances=chances,
     )
-    if rows.column is not None and loss.width == 1:
+    if rows.column is not None and family.width == 1:
         return make(x=rows.column, x_name=(problem.names or ["x"])[0], curve=by_column, moves=True)
-    if loss.quadratic:
+    if family.quadratic:
         return make(x=scores, x_name=f"predicted {target}", curve=mean, moves=False)
     return make(x=scores, x_name="score, w·x + b", curve=mean, moves=False)

@@ -27,8 +27,6 @@ from steepest.plots.window import Window
 if TYPE_CHECKING:
     from steepest.linear.objective import LinearObjective
 
-# By the tag of the loss.
-_MODELS = ("Linear regression", "Logistic regression", "Poisson regression", "Sigmoid neuron", "Softmax regression")
 # The last landscape of each objective, so that a second picture or a report costs no evaluations.
 _SURVEYED: WeakKeyDictionary[Objective, tuple[object, Landscape]] = WeakKeyDictionary()
 
@@ -129,7 +127,7 @@ class Scene:
             return f"f = {result.objective.function.formula.text}"
         if self.model is not None:
             rows = self.model.problem.rows.n_rows
-            return f"{_MODELS[self.model.problem.loss.tag]} on {counted(rows, 'row')}"
+            return f"{self.model.problem.family.title} on {counted(rows, 'row')}"
         return f"Descent in {counted(result.x.size, 'variable')}"
 
     @property

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.rows.losses import Loss, apply_loss
+from steepest.rows.families import Family
+from steepest.rows.losses import apply_loss
 from steepest.rows.storage import Storage, frozen
 
 ABSENT = frozen(np.empty(0))
@@ -77,11 +78,11 @@ class Block(NamedTuple):
             scores += self.offset[:, None]
         return scores
 
-    def terms(self, loss: Loss, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
+    def terms(self, family: Family, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
         """The summed loss, and each row's weighted residuals and curvatures."""
         scores = self.scores(predictor)
         losses, residuals, curvatures = np.empty(self.n_rows), np.empty(scores.shape), np.empty(scores.shape)
-        apply_loss(loss.tag, self.y, self.weights, scores, losses, residuals, curvatures)
+        apply_loss(family.code, self.y, self.weights, scores, losses, residuals, curvatures)
         return losses.sum(), residuals, curvatures
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.rows.block import Block, Predictor
-from steepest.rows.losses import Loss
+from steepest.rows.families import Family
 from steepest.rows.storage import Columns
 from steepest.rows.sums import class_variances, probabilities
 
@@ -16,16 +16,16 @@ NEGLIGIBLE = 1e-15
 class Bend(NamedTuple):
     """Where curvature is taken. A row is saturated if its weighted residual and curvature are under `cutoff`."""
 
-    loss: Loss
+    family: Family
     at: Predictor
     cutoff: float = 0.0
 
 
 def row_curvatures(block: Block, bend: Bend) -> Matrix:
     """Each row's weighted curvature. A row that is surely wrong keeps a trace, or its slope would look null."""
-    if bend.loss.quadratic:
+    if bend.family.quadratic:
         return block.row_weights()[:, None].copy()
-    _, residuals, curvatures = block.terms(bend.loss, bend.at)
+    _, residuals, curvatures = block.terms(bend.family, bend.at)
     misses = np.abs(residuals, out=residuals)
     np.maximum(curvatures, NEGLIGIBLE * misses, out=curvatures)
     if bend.cutoff:
@@ -42,7 +42,7 @@ def count_saturated(block: Block, bend: Bend) -> tuple[int]:
 def _own_curvatures(block: Block, bend: Bend) -> Matrix:
     """Each score's curvature with the others held still."""
     curvatures = row_curvatures(block, bend)
-    return curvatures if bend.loss.width == 1 else class_variances(block, curvatures)
+    return curvatures if bend.family.width == 1 else class_variances(block, curvatures)
 
 
 def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
@@ -71,7 +71,7 @@ def sketch_sums(block: Block, bend: Bend, probes: Predictor) -> tuple[Matrix]:
 
 def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     """The Hessian over `columns` for all scores together, score by score."""
-    width, size = bend.loss.width, columns.size
+    width, size = bend.family.width, columns.size
     curvatures = row_curvatures(block, bend)
     if width == 1:
         return (block.X.gram(columns, curvatures.ravel()),)
@@ -88,7 +88,7 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
 
 def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tuple[Matrix]:
     """`basisᵀ H basis` for `joint_gram`'s `H`, precise even where `H` is all but null."""
-    width, count = bend.loss.width, basis.shape[1]
+    width, count = bend.family.width, basis.shape[1]
     curvatures, total = row_curvatures(block, bend), np.zeros((count, count))
     by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
     for rows, chunk in block.X.chunks(columns, np.ones(block.n_rows), copies=width):
@@ -118,7 +118,7 @@ def product_sums(
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
         shifts = np.tile(step.intercept, (block.n_rows, 1))
-    if bend.loss.width > 1:
+    if bend.family.width > 1:
         shifts -= _mean_move(curvatures, shifts)
     shifts *= curvatures
     cost = 0.0
@@ -129,12 +129,12 @@ def product_sums(
         # A row that has saturated since gives NaN or inf here, and no bound: its curvature must be measured again.
         relative = np.where(curvatures != 0, shifts / room, 0.0)
         # The divergence is χ²/2, over the least part of its curvature that a row keeps along the way.
-        kept = 1.0 if bend.loss.quadratic else 1.0 - float(np.abs(relative).max())
+        kept = 1.0 if bend.family.quadratic else 1.0 - float(np.abs(relative).max())
         cost = float(relative.ravel() @ shifts.ravel()) / (2 * kept) if kept >= 0.5 else np.inf
     return block.X.accumulate(shifts, step.centre), block.X.sum_rows(shifts), cost
 
 
 def neuron_hessian(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     """What Gauss-Newton leaves out of the neuron's Hessian: `Σ residual·(1 − 2p)·xxᵀ`."""
-    extra = -block.terms(bend.loss, bend.at)[1].ravel() * np.tanh(block.scores(bend.at).ravel() / 2)
+    extra = -block.terms(bend.family, bend.at)[1].ravel() * np.tanh(block.scores(bend.at).ravel() / 2)
     return (block.X.gram(columns, np.maximum(extra, 0.0)) - block.X.gram(columns, np.maximum(-extra, 0.0)),)

@@ -1,59 +1,57 @@
-"""The losses, each written once against the raw score `z`.
+"""The families' formulas compiled over ranges of rows, and softmax, whose scores are coupled."""
 
-A formula returns the loss, its derivative by `z` (the residual), and a curvature that is never negative.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core.cgutils import unpack_tuple
+from numba.extending import intrinsic
 
 from steepest.arrays import Matrix, Vector
 from steepest.jit import kernel, share
 from steepest.rows.elementary import exp, expm1, log, log1p
-
-SQUARED, LOGISTIC, POISSON, NEURON, SOFTMAX = range(5)
-
-Terms = tuple[float, float, float]
+from steepest.rows.families import SOFTMAX_TAG, Code
+from steepest.rows.formulas import FORMULAS, Formula, rebound
 
 
 @share
-def sigmoids(z: float) -> tuple[float, float, float]:
-    """`σ(z)`, `σ(−z)` and `exp(−|z|)`, each to full relative precision."""
-    small = exp(-abs(z))
-    large = 1.0 / (1.0 + small)
-    return (large if z > 0 else small * large), (small * large if z > 0 else large), small
+def _where(condition: bool, then: float, otherwise: float) -> float:
+    return then if condition else otherwise
 
 
-@share
-def squared(y: float, z: float) -> Terms:
-    """Half the squared error."""
-    return 0.5 * (z - y) * (z - y), z - y, 1.0
+_SCALAR = rebound({"exp": exp, "expm1": expm1, "log": log, "log1p": log1p, "where": _where}, share)
+sigmoids = _SCALAR["sigmoids"]
 
 
-@share
-def logistic(y: float, z: float) -> Terms:
-    """The log loss, for `y` of 0 or 1."""
-    sign = 1.0 - 2.0 * y
-    error = sign * z
-    wrong, right, small = sigmoids(error)
-    # The last term is zero, or NaN for an infinite score, which is how an infinite input is noticed.
-    return (error if error > 0 else 0.0) + log1p(small) + (z - z), sign * wrong, wrong * right
+def _loop_of(formula: Formula) -> Callable[..., None]:
+    """Each formula has a loop of its own, so that it is vectorised."""
+
+    def loop(power: float, y: Vector, first: int, count: int, z: Vector, losses: Vector, r: Vector, h: Vector) -> None:
+        for i in range(count):
+            losses[i], r[i], h[i] = formula(y[first + np.uint64(i)], z[i], power)
+
+    loop.__qualname__ = f"{formula.__name__}_loop"
+    return share(loop)
 
 
-@share
-def poisson(y: float, z: float) -> Terms:
-    """Half the deviance, `μ − y − y·log(μ/y)` with `μ = exp(z)`, kept precise for large counts."""
-    log_ratio = z - log(y if y > 0 else 1.0)
-    excess, mean = expm1(log_ratio), exp(z)
-    return (y * (excess - log_ratio) if y > 0 else mean), (y * excess if y > 0 else mean), mean
+def _switch(cases: Sequence[Callable[..., None]]) -> Any:
+    """`cases[index](*arguments)` for use in kernels, which cannot index a list of functions."""
+
+    def call(typing: Any, index: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            for place, case in enumerate(map(typing.resolve_value_type, cases)):
+                compiled = context.get_function(case, case.get_call_type(typing, arguments.types, {}))
+                with builder.if_then(builder.icmp_signed("==", values[0], values[0].type(place))):
+                    compiled(builder, unpack_tuple(builder, values[1]))
+            return context.get_dummy_value()
+
+        return types.void(index, arguments), generate
+
+    return intrinsic(call)
 
 
-@share
-def neuron(y: float, z: float) -> Terms:
-    """Half the squared error of `σ(z)`, with the Gauss-Newton curvature."""
-    on, off, _ = sigmoids(z)
-    error, slope = (1.0 - y) - off if z > 0 else on - y, on * off
-    return 0.5 * error * error, error * slope, slope * slope
+_run_loop = _switch([_loop_of(_SCALAR[formula.__name__]) for formula in FORMULAS])
 
 
 # Softmax is the log loss over classes numbered by `y`. Its curvature is `diag(p) − ppᵀ`, so `p` stands for it.
@@ -106,26 +104,14 @@ def _exp_below_top(scores: Matrix, count: int, tops: Vector, out: Matrix) -> Non
 
 @share
 def fill_terms(
-    tag: int, y: Vector, weights: Vector, start: int, count: int, z: Vector, losses: Vector, r: Vector, h: Vector
+    code: Code, y: Vector, weights: Vector, start: int, count: int, z: Vector, losses: Vector, r: Vector, h: Vector
 ) -> None:
     """The terms of `count` rows with one score each, weighted unless `weights` is empty.
 
     `y` and `weights` are read from `start`, and the other arrays from their beginning.
     """
     first = np.uint64(start)
-    # One loop per loss, so that each is vectorised on its own.
-    if tag == SQUARED:
-        for i in range(count):
-            losses[i], r[i], h[i] = squared(y[first + np.uint64(i)], z[i])
-    elif tag == LOGISTIC:
-        for i in range(count):
-            losses[i], r[i], h[i] = logistic(y[first + np.uint64(i)], z[i])
-    elif tag == POISSON:
-        for i in range(count):
-            losses[i], r[i], h[i] = poisson(y[first + np.uint64(i)], z[i])
-    else:
-        for i in range(count):
-            losses[i], r[i], h[i] = neuron(y[first + np.uint64(i)], z[i])
+    _run_loop(code[0], (code[1], y, first, count, z, losses, r, h))
     for i in range(count if weights.size else 0):
         weight = weights[first + np.uint64(i)]
         losses[i], r[i], h[i] = _weighed(losses[i], weight), _weighed(r[i], weight), _weighed(h[i], weight)
@@ -154,31 +140,18 @@ def apply_softmax(
 
 
 @kernel
-def apply_terms(tag: int, y: Vector, weights: Vector, z: Vector, losses: Vector, r: Vector, h: Vector) -> None:
-    fill_terms(tag, y, weights, 0, y.size, z, losses, r, h)
+def apply_terms(code: Code, y: Vector, weights: Vector, z: Vector, losses: Vector, r: Vector, h: Vector) -> None:
+    fill_terms(code, y, weights, 0, y.size, z, losses, r, h)
 
 
 def apply_loss(
-    tag: int, y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, curvatures: Matrix
+    code: Code, y: Vector, weights: Vector, scores: Matrix, losses: Vector, residuals: Matrix, curvatures: Matrix
 ) -> None:
     """Fill the first `y.size` rows of the last three arrays, weighted unless `weights` is empty."""
-    if tag == SOFTMAX:
+    if code[0] == SOFTMAX_TAG:
         apply_softmax(y, weights, scores, losses, residuals, curvatures)
     else:
-        apply_terms(tag, y, weights, scores.ravel(), losses, residuals.ravel(), curvatures.ravel())
-
-
-@share
-def _mean_of(tag: int, z: float) -> float:
-    """What a score predicts."""
-    return z if tag == SQUARED else exp(z) if tag == POISSON else sigmoids(z)[0]
-
-
-@kernel
-def apply_mean(tag: int, scores: Vector) -> None:
-    """Turn scores of one column into predicted means, in place."""
-    for i in range(scores.size):
-        scores[i] = _mean_of(tag, scores[i])
+        apply_terms(code, y, weights, scores.ravel(), losses, residuals.ravel(), curvatures.ravel())
 
 
 @kernel
@@ -196,44 +169,3 @@ def fill_probabilities(scores: Matrix, out: Matrix) -> None:
             total += out[i, k]
         for k in range(out.shape[1]):
             out[i, k] /= total
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A loss by its tag. `width` is the number of scores that a row has."""
-
-    tag: int
-    width: int = 1
-
-    @property
-    def convex(self) -> bool:
-        return self.tag != NEURON
-
-    @property
-    def quadratic(self) -> bool:
-        return self.tag == SQUARED
-
-    def link(self, mean: Vector) -> Vector:
-        """The scores that predict `mean`, kept finite."""
-        if self.tag == SQUARED:
-            return mean
-        logs: Vector = np.log(np.maximum(mean, 1e-300))
-        if self.tag == POISSON:
-            return logs
-        return logs - (logs.mean() if self.tag == SOFTMAX else np.log(np.maximum(1 - mean, 1e-300)))
-
-    def variance(self, mean: Vector) -> Vector:
-        """A row's curvature by each score, where the model predicts `mean`."""
-        if self.tag in (SQUARED, POISSON):
-            return np.ones(1) if self.tag == SQUARED else mean
-        return (mean * (1 - mean)) ** (2 if self.tag == NEURON else 1)
-
-    def rarity(self, y: Vector, mean: Vector) -> Vector:
-        """How much each row's target stands out, so that a sample can hold enough of the rare ones."""
-        if self.tag == SOFTMAX:
-            return (1 / np.maximum(mean, 1e-300))[y.astype(np.intp)]
-        if self.tag == SQUARED or not self.variance(mean)[0] > 0:
-            return np.ones_like(y)
-        rest = 1.0 if self.tag == POISSON else (1 - y) * (1 / (1 - mean[0]))
-        rarity: Vector = y * (1 / mean[0]) + rest
-        return rarity

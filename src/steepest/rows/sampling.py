@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.rows.block import Block
-from steepest.rows.losses import POISSON, Loss
+from steepest.rows.families import Family
 from steepest.rows.storage import Columns, Sparse
 
 MOST_REFILLS = 12
@@ -35,15 +35,19 @@ def draw_by_curvature(block: Block, draw: Draw, curvatures: Vector, lengths: Vec
     return _draw(block, draw, curvatures)
 
 
-def draw_by_target(block: Block, draw: Draw, loss: Loss, mean: Vector) -> tuple[list[Block]]:
+def draw_by_target(block: Block, draw: Draw, family: Family, mean: Vector) -> tuple[list[Block]]:
     """By weight, with rare targets about as likely as common ones."""
-    if not block.weights.size and loss.variance(mean).min() > 0.05 / loss.width and loss.tag != POISSON:
+    if (
+        not block.weights.size
+        and family.information(mean).min() > 0.05 / family.width
+        and not family.link.multiplicative
+    ):
         # No target is rare, so one row from each of many equal stretches will do, and the rest need no look.
         count = math.ceil(draw.share * block.n_rows)
         stretch = block.n_rows / max(count, 1)
         places = (np.arange(count) + _generator(block, draw).random(count)) * stretch
         return ([block.take(np.minimum(places.astype(np.intp), block.n_rows - 1), np.full(count, stretch))],)
-    importance = loss.rarity(block.y, mean)
+    importance = family.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
     importance *= _chance_per_unit(importance, draw.share * block.n_rows)

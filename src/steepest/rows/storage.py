@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.rows.families import Code
 from steepest.rows.kernels import passes as kernels
 
 CHUNK_BYTES = 2**19
@@ -171,11 +172,11 @@ class Storage(ABC):
         return total
 
     def sweep(
-        self, labels: Labels, tag: int, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
+        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
     ) -> tuple[float, float, Vector]:
         """The summed loss, the summed residual and the gradient, as `kernels.sweep` describes."""
         gradient, tile = np.zeros(self.n_columns), self._tile_rows()
-        sums = kernels.sweep(self.data, self.start, tile, labels, tag, centre, w, shift, gradient, precision, survey)
+        sums = kernels.sweep(self.data, self.start, tile, labels, code, centre, w, shift, gradient, precision, survey)
         return *sums, gradient
 
     def _tile_rows(self) -> int:

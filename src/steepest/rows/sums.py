@@ -4,8 +4,8 @@ import numpy as np
 
 from steepest.arrays import Matrix, Vector
 from steepest.rows.block import Block, Predictor
+from steepest.rows.families import Family
 from steepest.rows.kernels import passes as kernels
-from steepest.rows.losses import POISSON, SOFTMAX, Loss
 from steepest.rows.sampling import Draw, draw_by_curvature
 from steepest.rows.storage import Columns, Dense
 
@@ -13,25 +13,25 @@ MOST_SCORES = 2**22
 NO_SURVEY = np.empty((0, 0))
 
 
-def target_sums(block: Block, loss: Loss) -> tuple[float, int, Vector, float, float]:
+def target_sums(block: Block, family: Family) -> tuple[float, int, Vector, float, float]:
     """The weight, the rows that have some, and the weighted sums of the target, its square and the offset.
 
-    Softmax sums each class apart, and Poisson sums the exposure `exp(offset)`.
+    Softmax sums each class apart, and a log link sums the exposure `exp(offset)`.
     """
     y, weights, weight = block.y, block.weights, float(block.weights.sum() if block.weights.size else block.n_rows)
 
     def weighted(values: Vector) -> Vector:
         return weights * values if weights.size else values
 
-    if loss.tag == SOFTMAX:
-        targets, squares = np.bincount(y.astype(np.intp), block.row_weights(), loss.width).astype(float), 0.0
+    if family.width > 1:
+        targets, squares = np.bincount(y.astype(np.intp), block.row_weights(), family.width).astype(float), 0.0
     else:
         terms = weighted(y)
         targets, squares = terms.sum(keepdims=True), float(terms @ y)
     if block.offset.size:
-        offset = float(weighted(np.exp(block.offset) if loss.tag == POISSON else block.offset).sum())
+        offset = float(weighted(np.exp(block.offset) if family.link.multiplicative else block.offset).sum())
     else:
-        offset = weight if loss.tag == POISSON else 0.0
+        offset = weight if family.link.multiplicative else 0.0
     return weight, int(np.count_nonzero(weights)) if weights.size else block.n_rows, targets, squares, offset
 
 
@@ -41,30 +41,30 @@ def column_sums(block: Block, centre: Vector) -> tuple[Vector, Vector]:
     return block.X.accumulate(weights, centre)[0], block.X.squares(weights, centre)[0]
 
 
-def loss_sum(block: Block, loss: Loss, predictor: Predictor) -> tuple[float]:
-    return (block.terms(loss, predictor)[0],)
+def loss_sum(block: Block, family: Family, predictor: Predictor) -> tuple[float]:
+    return (block.terms(family, predictor)[0],)
 
 
 def gradient_sums(
-    block: Block, loss: Loss, predictor: Predictor, draw: Draw | None = None
+    block: Block, family: Family, predictor: Predictor, draw: Draw | None = None
 ) -> tuple[float, Matrix, Vector, list[Block]]:
     """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
     precision = None if draw is None else draw.precision
     survey = NO_SURVEY if precision is None else np.empty((2, block.n_rows))
-    sweep = _sweep_one if loss.width == 1 else _sweep_many
-    total, by_weights, by_intercept = sweep(block, loss, predictor, precision, survey)
+    sweep = _sweep_one if family.width == 1 else _sweep_many
+    total, by_weights, by_intercept = sweep(block, family, predictor, precision, survey)
     drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], survey[1])
     return total, by_weights, by_intercept, drawn
 
 
 def _sweep_one(
-    block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
+    block: Block, family: Family, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X, (weights, intercept, centre) = block.X, predictor
     unread, labels = X.unread(centre), (block.y, block.weights, block.offset)
     shift = intercept[0] if unread is None else intercept[0] - weights[0] @ unread
     stretch = centre if precision is None else precision
-    total, residual, gradient = X.sweep(labels, loss.tag, centre, weights[0], shift, stretch, survey)
+    total, residual, gradient = X.sweep(labels, family.code, centre, weights[0], shift, stretch, survey)
     if unread is not None:
         gradient -= residual * unread
         if precision is not None:
@@ -73,7 +73,7 @@ def _sweep_one(
 
 
 def _sweep_many(
-    block: Block, loss: Loss, predictor: Predictor, precision: Vector | None, survey: Matrix
+    block: Block, family: Family, predictor: Predictor, precision: Vector | None, survey: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X = block.X
     if isinstance(X, Dense):
@@ -82,17 +82,17 @@ def _sweep_many(
         stretch = centre if precision is None else precision
         total, gradient = kernels.sweep_softmax(X.data, X.start, block.y, block.weights, centre, table, stretch, survey)
         return total, gradient[:, :-1], gradient[:, -1]
-    step = max(MOST_SCORES // loss.width, 1)
-    total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(loss.width)
+    step = max(MOST_SCORES // family.width, 1)
+    total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(family.width)
     for low in range(0, block.n_rows, step):
         high = min(low + step, block.n_rows)
         part = block.part(low, high)
-        part_total, residuals, shares = part.terms(loss, predictor)
+        part_total, residuals, shares = part.terms(family, predictor)
         total += part_total
         by_weights += part.X.accumulate(residuals, predictor.centre)
         by_intercept += X.sum_rows(residuals)
         if precision is not None:
-            survey[0, low:high] = class_variances(part, shares) @ np.ones(loss.width)
+            survey[0, low:high] = class_variances(part, shares) @ np.ones(family.width)
             survey[1, low:high] = np.maximum(part.X.lengths(predictor.centre, precision), 0.0)
     return total, by_weights, by_intercept
 

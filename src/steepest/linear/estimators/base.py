@@ -1,4 +1,4 @@
-"""What the four estimators share: the road from `fit` to a trained model."""
+"""What the estimators share: the road from `fit` to a trained model."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ from steepest.linear.problem import Problem
 from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
 from steepest.rows.block import Predictor
-from steepest.rows.losses import Loss
+from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
@@ -153,28 +153,30 @@ class LinearModel(Parameters):
     ) -> Problem:
         if settings.batch_size and inputs.is_lazy(X):
             raise InputError(NO_BATCHES_ON_DASK)
-        rows, loss = self._rows(X, y, weights, offset, classes, reset)
+        rows, family = self._rows(X, y, weights, offset, classes, reset)
         if names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
         if names is not None and len(names) != rows.n_columns:
             raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
         return Problem.survey(
-            rows, loss, bool(self.fit_intercept), None if names is None else list(map(str, names)), settings.seed
+            rows, family, bool(self.fit_intercept), None if names is None else list(map(str, names)), settings.seed
         )
 
-    def _rows(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool) -> tuple[Rows, Loss]:
+    def _rows(
+        self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
+    ) -> tuple[Rows, Family]:
         X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
         rows: Rows
         if inputs.is_lazy(X):
             from steepest.linear.estimators.on_dask import cluster_rows
 
-            rows, loss = cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
+            rows, family = cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
         else:
-            rows, loss = local_rows(X, y, weights, offset, coding, threads)
-        if offset is not None and loss.width > 1:
+            rows, family = local_rows(X, y, weights, offset, coding, threads)
+        if offset is not None and family.width > 1:
             raise InputError("offset cannot be used with more than two classes")
-        return self._weighted(rows), loss
+        return self._weighted(rows), family
 
     def _keep(self, run: Callable[[], Result]) -> None:
         """Run a descent and become its model, even if it is interrupted."""
@@ -190,8 +192,8 @@ class LinearModel(Parameters):
         objective: Any = result.objective
         problem: Problem = objective.problem
         self.summary_ = summarise(objective, result, getattr(self, "classes_", None), self.standard_errors)
-        result.objective, self._names = None, problem.names
-        if problem.loss.width == 1:
+        result.objective, self._names, self.family_ = None, problem.names, problem.family
+        if problem.family.width == 1:
             result.names = (*problem.column_names, "intercept")[: problem.size]
         self.result_, self.n_iter_, self.alpha_ = result, result.nit, objective.penalty.alpha
         weights, intercept, _ = problem.predictor(result.x.copy(), problem.origin)

@@ -10,11 +10,11 @@ from sklearn.base import ClassifierMixin
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.errors import InputError
-from steepest.linear import links
 from steepest.linear.estimators import inputs, prediction
 from steepest.linear.estimators.base import LinearModel
 from steepest.linear.estimators.targets import Classes, Coding, find_classes, weigh_classes
 from steepest.linear.problem import Problem
+from steepest.rows import links
 from steepest.rows.sources.base import Rows
 
 

@@ -145,9 +145,7 @@ def wrong_shape(name: str, n_rows: int, shape: tuple[int, ...]) -> InputError:
     return InputError(f"{name} must have one value for each of X's {n_rows} rows; got shape {shape}")
 
 
-def as_numbers(
-    name: str, values: Any, low: float = -np.inf, high: float = np.inf, why: str = "", first_row: int = 0
-) -> Vector:
+def as_numbers(name: str, values: Any, low: float = -np.inf, high: float = np.inf, first_row: int = 0) -> Vector:
     """Contiguous, finite floats from `low` to `high`."""
     try:
         if np.iscomplexobj(values):
@@ -163,7 +161,7 @@ def as_numbers(
     if not np.isfinite(value):
         raise InputError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at position {position}")
     allowed = "not be negative" if (low, high) == (0, np.inf) else f"lie between {low:g} and {high:g}"
-    raise InputError(f"{name} must {allowed}{why}; got {value:g} at position {position}")
+    raise InputError(f"{name} must {allowed}; got {value:g} at position {position}")
 
 
 def as_row_numbers(name: str, values: Any, n_rows: int, low: float = -np.inf, first_row: int = 0) -> Vector | None:

@@ -15,7 +15,7 @@ from steepest.linear.estimators.prediction import predict_rows
 from steepest.linear.estimators.targets import MOST_CLASSES, ChooseCoding, Coding, find_classes
 from steepest.linear.problem import NO_WEIGHT
 from steepest.rows.block import Predictor
-from steepest.rows.losses import Loss
+from steepest.rows.families import Family
 from steepest.rows.sources.cluster import ClusterRows, Size, add_all, first_rows
 from steepest.rows.sources.partitions import Partitions
 
@@ -40,7 +40,7 @@ class _Report(NamedTuple):
 
 def cluster_rows(
     X: Any, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding, has_classes: bool, threads: int
-) -> tuple[ClusterRows, Loss]:
+) -> tuple[ClusterRows, Family]:
     """`X` comes from `inputs.as_matrix`."""
     inputs.require_target(y)
     n_columns = len(X.columns) if hasattr(X, "columns") else X.shape[1]
@@ -57,7 +57,7 @@ def cluster_rows(
         raw.only([place]).map([partial(_check, has_classes, starts[place])]).reduce(add_all)
     coding = choose_coding(partial(_all_classes, reports))
     encoded = raw.map(partial(_encode, coding, start) for start in starts).kept()
-    return ClusterRows(encoded, sizes, n_columns, threads), coding.loss
+    return ClusterRows(encoded, sizes, n_columns, threads), coding.family
 
 
 def predict_lazily(X: Any, offset: Any, predictor: Predictor, finish: Callable[[Matrix], Array]) -> Any:

@@ -99,7 +99,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
             return None
         if intercept is not None and not problem.fit_intercept:
             raise InputError("intercept_init cannot be used with fit_intercept=False")
-        width, count = problem.loss.width, problem.rows.n_columns
+        width, count = problem.family.width, problem.rows.n_columns
         weights = inputs.as_numbers("coef_init", np.zeros((width, count)) if weights is None else weights)
         intercept = inputs.as_numbers("intercept_init", 0.0 if intercept is None else intercept).ravel()
         if np.atleast_2d(weights).shape != (width, count) or intercept.size not in (1, width):

@@ -9,7 +9,8 @@ from steepest.arrays import Array, Matrix, Vector
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.problem import check_values
 from steepest.rows.block import ABSENT, Block, Predictor
-from steepest.rows.losses import apply_mean, fill_probabilities
+from steepest.rows.links import Link
+from steepest.rows.losses import fill_probabilities
 from steepest.rows.threads import single_threaded_blas
 
 
@@ -36,9 +37,8 @@ def predict_rows(
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def means(tag: int, scores: Matrix) -> Vector:
-    apply_mean(tag, scores.ravel())
-    return scores.ravel()
+def means(link: Link, scores: Matrix) -> Vector:
+    return link.mean(scores.ravel())
 
 
 def class_probabilities(scores: Matrix) -> Matrix:

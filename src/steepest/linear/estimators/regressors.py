@@ -1,39 +1,37 @@
-"""The three regressors. Each is a loss and a range of targets."""
+"""The regressors. Each is a family under a name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.linear.estimators.base import LinearModel
-from steepest.linear.estimators.inputs import as_alpha, gathered
+from steepest.linear.estimators.inputs import as_alpha, as_row_values, gathered
 from steepest.linear.estimators.prediction import means
 from steepest.linear.estimators.targets import Coding, Numbers
 from steepest.linear.problem import Problem
-from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
+from steepest.rows.families import GAUSSIAN, NEURON, POISSON, Family
+from steepest.rows.links import raw_scores
 
 
 @dataclass(repr=False, eq=False)
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     alpha: float | str = 0.0
 
-    _loss: ClassVar[Loss]
-    _targets: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    _family: ClassVar[Family]
 
     def predict(self, X: Any, offset: Any = None) -> Vector:
         """The predicted mean for each row."""
-        return self._predict(X, offset, partial(means, self._loss.tag))
+        return self._predict(X, offset, partial(means, self._family.link))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R², the share of the variance that the model explains."""
-        from sklearn.metrics import r2_score
-
-        y, predictions, sample_weight = gathered(y, self.predict(X, offset), sample_weight)
-        return float(r2_score(y, predictions, sample_weight=sample_weight))
+        """D², the share of the deviance that the model explains. For a squared error that is R²."""
+        y, scores, weights = gathered(y, self._predict(X, offset, raw_scores), sample_weight)
+        y, weights, _ = as_row_values(len(scores), y, weights, None)
+        return self.family_.explained(Numbers(self.family_, type(self).__name__).encode(y), scores, weights)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """One more epoch, on these rows. The rule's state carries over from the last call."""
@@ -41,11 +39,11 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._targets[0] == 0
+        tags.target_tags.positive_only = self._family.low == 0
         return tags
 
     def _coding(self, classes: Array | None, find: Callable[[], Array]) -> Coding:
-        return Numbers(self._loss, *self._targets, type(self).__name__)
+        return Numbers(self._family, type(self).__name__)
 
     def _alpha(self, weight: float) -> float | None:
         return as_alpha("alpha", self.alpha)
@@ -62,7 +60,7 @@ class LinearRegression(Regressor):
     (2.0, 1.0)
     """
 
-    _loss = Loss(SQUARED)
+    _family = GAUSSIAN
 
 
 class PoissonRegression(Regressor):
@@ -71,15 +69,7 @@ class PoissonRegression(Regressor):
     Minimises half the mean deviance, plus the penalty.
     """
 
-    _loss = Loss(POISSON)
-    _targets = (0.0, np.inf)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """D², the share of the deviance that the model explains, as for scikit-learn's `PoissonRegressor`."""
-        from sklearn.metrics import d2_tweedie_score
-
-        y, predictions, sample_weight = gathered(y, self.predict(X, offset), sample_weight)
-        return float(d2_tweedie_score(y, predictions, sample_weight=sample_weight, power=1))
+    _family = POISSON
 
 
 class SigmoidNeuron(Regressor):
@@ -88,5 +78,4 @@ class SigmoidNeuron(Regressor):
     Minimises the mean of `½(p − y)²`, plus the penalty. The loss is not convex, so a `minimum` is local.
     """
 
-    _loss = Loss(NEURON)
-    _targets = (0.0, 1.0)
+    _family = NEURON

@@ -8,7 +8,7 @@ from steepest.arrays import Vector
 from steepest.linear.estimators import inputs
 from steepest.linear.estimators.targets import ChooseCoding, find_classes
 from steepest.rows.block import Block
-from steepest.rows.losses import Loss
+from steepest.rows.families import Family
 from steepest.rows.sources.base import MemoryRows, Rows
 from steepest.rows.sources.streamed import BLOCK_BYTES, MappedRows
 
@@ -20,11 +20,11 @@ NO_BATCHES_ON_DASK = (
 
 def local_rows(
     X: Any, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding, threads: int
-) -> tuple[Rows, Loss]:
+) -> tuple[Rows, Family]:
     """`X` comes from `inputs.as_matrix`."""
     y, weights, offset = inputs.as_row_values(X.shape[0], y, weights, offset)
     coding = choose_coding(lambda: find_classes(y, weights))
-    return rows_of(X, coding.encode(y), weights, offset, threads, coding.loss.width), coding.loss
+    return rows_of(X, coding.encode(y), weights, offset, threads, coding.family.width), coding.family
 
 
 def rows_of(X: Any, y: Vector, weights: Vector | None, offset: Vector | None, threads: int, width: int) -> Rows:

@@ -11,7 +11,7 @@ from steepest.arrays import Array, Vector
 from steepest.errors import InputError
 from steepest.linear.estimators.inputs import as_numbers
 from steepest.rows.block import Block
-from steepest.rows.losses import LOGISTIC, SOFTMAX, Loss
+from steepest.rows.families import LOGISTIC, Family, family_named, softmax
 from steepest.rows.sources.base import Rows
 from steepest.rows.sums import target_sums
 
@@ -20,15 +20,19 @@ MOST_CLASSES = 10_000
 
 @dataclass(frozen=True)
 class Numbers:
-    """A regressor's targets, which must lie from `low` to `high`."""
+    """A regressor's targets, which must lie in its family's range. Errors name the `model`."""
 
-    loss: Loss
-    low: float
-    high: float
+    family: Family
     model: str
 
     def encode(self, y: Array, first_row: int = 0) -> Vector:
-        return as_numbers("y", y, self.low, self.high, f" for {self.model}", first_row)
+        numbers = as_numbers("y", y, first_row=first_row)
+        if self.family.low > -np.inf and (outside := self.family.outside(numbers)).any():
+            row = int(np.argmax(outside))
+            raise InputError(
+                f"y must be {self.family.allowed} for {self.model}; got {numbers[row]:g} at position {first_row + row}"
+            )
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,8 @@ class Classes:
             raise InputError(f"y has {self.labels.size:,} classes, and the limit is {MOST_CLASSES:,}")
 
     @property
-    def loss(self) -> Loss:
-        return loss_of_classes(self.labels.size)
+    def family(self) -> Family:
+        return family_named(LOGISTIC.name, self.labels.size)
 
     def encode(self, y: Array, first_row: int = 0) -> Vector:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
@@ -58,10 +62,6 @@ class Classes:
 
 
 Coding = Numbers | Classes
-
-
-def loss_of_classes(count: int) -> Loss:
-    return Loss(LOGISTIC) if count == 2 else Loss(SOFTMAX, count)
 
 
 def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) -> Array:
@@ -91,7 +91,7 @@ def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
     if class_weight is None:
         return rows
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = rows.total(partial(target_sums, loss=Loss(SOFTMAX, len(labels))))[2]
+        totals = rows.total(partial(target_sums, family=softmax(len(labels))))[2]
         factors = totals.mean() / np.where(totals > 0, totals, 1.0)
     elif isinstance(class_weight, Mapping):
         # A fold may lack a class, so a stray key is a mistake only when some class is left without a weight.

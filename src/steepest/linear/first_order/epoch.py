@@ -115,11 +115,11 @@ class Epochs:
     def _feed(self, kernel: Callable[..., None], rng: np.random.Generator, tile: int, toll: int, *others: Any) -> None:
         """Hand every row to `kernel`, which scores `tile` rows at a time and spends `toll` more on each batch."""
         problem, rows = self.problem, self.problem.rows
-        per_batch = self.size * (20 + rows.entries / rows.n_rows) * problem.loss.width + toll
+        per_batch = self.size * (20 + rows.entries / rows.n_rows) * problem.family.width + toll
         span, work = self.size * max(int(SLICE_WORK / per_batch), 1), Work.of(tile, problem.shape)
         for block in rows.pieces(rng if self.settings.shuffle else None):
             for X, batches in self._slices(block, span, *self._visits(block, rng)):
-                kernel(X, batches, problem.loss.tag, work, *others)
+                kernel(X, batches, problem.family.code, work, *others)
 
     def _visits(self, block: Block, rng: np.random.Generator) -> tuple[Indices, Vector]:
         """The rows in the order of their visits, and the weight that a visit to each row has."""

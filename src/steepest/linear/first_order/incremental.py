@@ -39,7 +39,7 @@ class Stream:
         self.origin = problem.origin
         self.epochs = self.steps = self.visited = 0
         self.gradient_scale = np.ones(problem.size)
-        self.totals = Totals(0.0, 0, np.zeros(problem.loss.width), 0.0, 0.0)
+        self.totals = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
         self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
         self.pieces: set[int] = set()
 
@@ -67,7 +67,7 @@ class Stream:
         settings = replace(settings, max_iter=1, tol=0.0)
         objective = PieceObjective(problem, penalty, gain, settings, None if settings.textbook else self._seen(problem))
         if start is None:
-            unsure = settings.textbook or not problem.loss.variance(problem.totals.mean).all()
+            unsure = settings.textbook or not problem.family.information(problem.totals.mean).all()
             start = np.zeros(problem.size) if unsure else problem.null_model()
         point = objective.evaluate(objective.adopt(start))
         stepper = rule_steps(objective, settings, rule, point)
@@ -90,8 +90,8 @@ class Stream:
     def _seen(self, problem: Problem) -> tuple[Totals, Moments]:
         """The totals get one middling row more, since the rows so far may all be of one class."""
         totals, moments = self.totals, Moments.of(*self.column_totals, self.totals.weight, self.origin)
-        if problem.loss.quadratic:
+        if problem.family.quadratic:
             return totals, moments
         row = totals.weight / totals.counted
-        targets = totals.targets + row / max(problem.loss.width, 2)
+        targets = totals.targets + row / max(problem.family.width, 2)
         return totals._replace(weight=totals.weight + row, targets=targets), moments

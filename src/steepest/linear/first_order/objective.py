@@ -25,7 +25,6 @@ from steepest.linear.optimality import neuron
 from steepest.linear.optimality.degeneracy import Finding
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Moments, Problem, Totals
-from steepest.rows.losses import POISSON
 from steepest.solvers.methods import named_steps
 from steepest.solvers.rule_steps import FirstOrderObjective, OptimizerState, Scaling
 
@@ -68,7 +67,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     def evaluate(self, x: Vector) -> Point:
         """With help, the classes' coefficients sum to zero. Only the penalty pulls them there, and far too slowly."""
-        if self.problem.loss.width > 1 and self.proximal is None and not self.settings.textbook:
+        if self.problem.family.width > 1 and self.proximal is None and not self.settings.textbook:
             table = x.reshape(self.problem.shape)
             x = (table - table.mean(axis=0)).ravel()
         return super().evaluate(x)
@@ -80,10 +79,10 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         return frame
 
     def rescale(self, point: Point, scale: Vector) -> Vector | None:
-        loss = self.problem.loss
-        if not loss.convex:
+        family = self.problem.family
+        if not family.convex:
             return None
-        return scale if loss.quadratic else scale_at(self, point.x, scale, self._first_scale)
+        return scale if family.quadratic else scale_at(self, point.x, scale, self._first_scale)
 
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-self.problem.rows.n_rows // batch_size)
@@ -118,7 +117,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         point = run.point
         # A large fit that is plainly short of the minimum needs no closer look.
         hasty = self.reference is None and not self.small and run.iteration < LONG_RUN
-        if self.stochastic and self.problem.loss.convex and not self.small:
+        if self.stochastic and self.problem.family.convex and not self.small:
             return self._examine_by_pilot(point, hasty)
         auto = self._new_auto(self.problem)
         here = auto.evaluate(auto.adopt(point.x, self.centre))
@@ -126,7 +125,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
             return Evidence()
         local = auto.estimate(here, probe=self.settings.textbook and not self.stochastic)
         # The reference run moves the curvature on, and what a standstill means must be read from here.
-        finding = None if self.problem.loss.convex else neuron.explain_standstill(auto, here)
+        finding = None if self.problem.family.convex else neuron.explain_standstill(auto, here)
         if hasty and not finding and local.remaining > 2 * self.tol * point.value:
             return replace(local, threshold=self.tol * point.value)
         reference = self.reference or self._descend_from(auto, here)
@@ -183,7 +182,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         return auto
 
     def _descend_from(self, auto: AutoObjective, start: Point) -> Reference:
-        if self.problem.loss.convex and not start.value <= self.null_value:
+        if self.problem.family.convex and not start.value <= self.null_value:
             auto = self._new_auto(self.problem)
             start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
         run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
@@ -200,8 +199,9 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     @cached_property
     def _yardstick(self) -> float:
-        """`null_value`, but for counts at most what their spread allows: an offset can make it any size."""
-        totals = self.problem.totals
-        if self.problem.loss.tag == POISSON and totals.targets[0]:
-            return min(self.null_value, self.gain * totals.squares / float(totals.targets[0]))
+        """`null_value`, but under a log link at most what their spread allows: an offset can make it any size."""
+        family, totals = self.problem.family, self.problem.totals
+        if family.link.multiplicative and totals.targets[0]:
+            per_unit = float(family.information(totals.mean)[0] / totals.mean[0])
+            return min(self.null_value, self.gain * per_unit * totals.squares / float(totals.targets[0]))
         return self.null_value

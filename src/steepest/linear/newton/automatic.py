@@ -69,9 +69,9 @@ class AutoObjective(LinearObjective):
 
     def start_from_given(self, x: Vector) -> Point:
         """As `start_at`. From far up a steep wall or a saturated slope, the first step is to the intercept alone."""
-        self.given_start, loss = True, self.problem.loss
+        self.given_start, family = True, self.problem.family
         point = self.start_at(x)
-        if loss.convex and not loss.quadratic and FAR_ABOVE * self.null_value < point.value < math.inf:
+        if family.convex and not family.quadratic and FAR_ABOVE * self.null_value < point.value < math.inf:
             null = self.start_at(self.adopt(self.problem.null_model(), self.centre))
             if null.value < point.value:
                 self._ahead.appendleft((null, math.nan))
@@ -95,7 +95,7 @@ class AutoObjective(LinearObjective):
         problem = self.problem
         # More pairs pay while they stay small beside the data.
         memory = min(max(problem.rows.nbytes // (160 * problem.size), FEWEST_PAIRS), MOST_PAIRS)
-        trusted = None if problem.loss.convex else partial(neuron.trusted_step, problem)
+        trusted = None if problem.family.convex else partial(neuron.trusted_step, problem)
         return Planned(self._ahead, QuasiNewton(self, self.metric, memory, trusted=trusted))
 
     def threshold(self, point: Point) -> float:
@@ -137,7 +137,7 @@ class AutoObjective(LinearObjective):
         if self._separation:
             return None
         stuck = not self.gap(point) <= self.threshold(point)
-        if not self.problem.loss.convex:
+        if not self.problem.family.convex:
             on_plateau = stuck or self._saturation(point) is not None
             if lower := neuron.way_down(self, point, on_plateau):
                 return lower
@@ -153,8 +153,8 @@ class AutoObjective(LinearObjective):
         gap, threshold = (math.inf if self._separation else self.gap(point)), self.threshold(point)
         ended = gap <= threshold or run.stop in (Stop.CONVERGED, Stop.NO_STEP)
         finding = self._separation or (self._saturation(point) if ended else None)
-        proven = math.isfinite(gap) and self.problem.loss.convex and (self.provable or self.at_floor(point))
-        if finding is None and gap <= threshold and not self.problem.loss.convex:
+        proven = math.isfinite(gap) and self.problem.family.convex and (self.provable or self.at_floor(point))
+        if finding is None and gap <= threshold and not self.problem.family.convex:
             finding = neuron.classify(self, point)
         if finding is None and gap <= threshold:
             note, advice = degeneracy.uniqueness(self.tracker.curvature, point)
@@ -168,10 +168,10 @@ class AutoObjective(LinearObjective):
         """What the curvature at `point` suggests, with no attempt at a bound."""
         self._follow(point)
         stale = self.tracker.measured_decrement > 1e-6 * point.value and self.tracker.curvature.point is not point
-        if stale and self.thorough and self.tracker.curvature.plan.joint and not self.problem.loss.quadratic:
+        if stale and self.thorough and self.tracker.curvature.plan.joint and not self.problem.family.quadratic:
             self.tracker.reweigh(point)
         curvature = self.tracker.curvature
-        hessian = None if self.problem.loss.convex else curvature.true_hessian
+        hessian = None if self.problem.family.convex else curvature.true_hessian
         return Evidence(
             remaining=min(self.tracker.decrement / 2, point.value), spectrum=spectrum_of(curvature, hessian, probe)
         )
@@ -238,13 +238,13 @@ class AutoObjective(LinearObjective):
         tracker = self.tracker
         while True:
             estimate = tracker.decrement * (DISTRUST if tracker.decrement > self.floor else 1.0)
-            if estimate > self.threshold(point) or self.problem.loss.quadratic or tracker.curvature.point is point:
+            if estimate > self.threshold(point) or self.problem.family.quadratic or tracker.curvature.point is point:
                 return estimate
             tracker.measure(point)  # Curvature from before the rows saturated is too stiff by any amount.
 
     def _gap_as_measured(self, point: Point) -> float:
         tracker = self.tracker
-        if not self.problem.loss.quadratic and tracker.curvature.core.doubtful:
+        if not self.problem.family.quadratic and tracker.curvature.core.doubtful:
             # Saturated rows have no curvature: a sample misses them, and an older point may have had others.
             tracker.growth = math.inf if self.may_separate else tracker.growth
             if tracker.curvature.point is not point or (self.may_separate and tracker.curvature.plan.share < 1):

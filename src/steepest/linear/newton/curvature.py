@@ -60,9 +60,9 @@ class Core:
         The gradient has no part that way, so this changes no step. With kinks that holds for the intercept only.
         """
         problem = objective.problem
-        if problem.loss.width == 1:
+        if problem.family.width == 1:
             return None
-        gauge: Vector = self.gram.diagonal().reshape(problem.loss.width, -1).mean(axis=0) / problem.loss.width
+        gauge: Vector = self.gram.diagonal().reshape(problem.family.width, -1).mean(axis=0) / problem.family.width
         if objective.proximal is not None:
             gauge[: self.columns.members.size] = 0.0
         return gauge
@@ -76,7 +76,7 @@ def _remeasure(
     task = partial(gram_along, bend=bend, columns=columns, basis=basis)
     total = problem.rows.total(task)[0] * objective.per_weight + (basis.T * l2) @ basis
     if gauge is not None:
-        shared = basis.reshape(problem.loss.width, columns.size, -1).sum(axis=0)
+        shared = basis.reshape(problem.family.width, columns.size, -1).sum(axis=0)
         total += (shared.T * gauge) @ shared
     return total
 
@@ -139,14 +139,14 @@ class Curvature:
     def _sensitivity(self) -> tuple[Vector, float, float]:
         objective, problem = self.objective, self.objective.problem
         roots, totals = np.sqrt(np.abs(self.diagonal)).reshape(problem.shape), problem.totals
-        if problem.fit_intercept and (problem.rows.sparse or problem.loss.width > 1):
+        if problem.fit_intercept and (problem.rows.sparse or problem.family.width > 1):
             roots[:, :-1] += roots[:, -1:] * np.abs(problem.origin)
         # The least is the rounding of the targets, or of the link.
-        if problem.loss.quadratic:
+        if problem.family.quadratic:
             least = math.sqrt(totals.squares * objective.per_weight)
             spread = math.sqrt(objective.gain) * totals.deviation
         else:
-            spread = math.sqrt(objective.gain * problem.loss.variance(totals.mean).sum())
+            spread = math.sqrt(objective.gain * problem.family.information(totals.mean).sum())
             # Far from the optimum the curvature can be any size, and says nothing of the rounding there.
             least = min(float(roots[:, -1].sum()), len(roots) * spread or math.inf) if problem.fit_intercept else 0.0
         return roots.ravel(), least, 1e-7 * spread + EPSILON * least
@@ -168,7 +168,7 @@ class Curvature:
 
     def _joint(self) -> BlockDiagonal:
         core, problem = self.core, self.objective.problem
-        if self.plan.share < 1 and problem.loss.width == 1 and core.index.size > FEWEST_TO_DENOISE:
+        if self.plan.share < 1 and problem.family.width == 1 and core.index.size > FEWEST_TO_DENOISE:
             noise = (1 - self.plan.share) / self.sample.n_rows
             block = denoised(core.metric, core.l2, noise, self.point.x[core.index], problem.fit_intercept)
             if block is not None:

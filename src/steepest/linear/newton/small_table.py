@@ -14,7 +14,8 @@ from steepest.core.objective import Point
 from steepest.core.protocols import Stepper
 from steepest.jit import kernel, share
 from steepest.linear.objective import LinearObjective
-from steepest.rows.losses import LOGISTIC, POISSON, apply_terms
+from steepest.rows.families import Code
+from steepest.rows.losses import apply_terms
 from steepest.rows.sources.base import MemoryRows
 from steepest.rows.storage import Labels
 
@@ -46,7 +47,8 @@ class Planned:
 def newton_points(objective: LinearObjective, x: Vector, precision: float) -> deque[tuple[Point, float]]:
     """`x` and the points beyond it, until the decrement is `precision` of the value. Empty if it does not apply."""
     problem, rows = objective.problem, objective.problem.rows
-    smooth = problem.loss.tag in (LOGISTIC, POISSON) and objective.proximal is None
+    family = problem.family
+    smooth = family.convex and not family.quadratic and family.width == 1 and objective.proximal is None
     small = rows.n_rows * max(problem.size, 16) ** 2 <= MOST_PRODUCTS and rows.n_rows > problem.size
     if not (smooth and small and isinstance(rows, MemoryRows) and (rows.whole or len(rows.blocks) == 1)):
         return deque()
@@ -54,7 +56,7 @@ def newton_points(objective: LinearObjective, x: Vector, precision: float) -> de
     design = block.X.dense(problem.columns(np.arange(rows.n_columns)))
     labels, path = (block.y, block.weights, block.offset), np.empty((MOST_STEPS, 2 + 2 * x.size))
     ends = precision, SLOWEST_WITHOUT_A_TAIL if objective.may_separate else 1.0
-    count = _descend(design, labels, problem.loss.tag, objective.per_weight, objective.l2, x.copy(), ends, path)
+    count = _descend(design, labels, family.code, objective.per_weight, objective.l2, x.copy(), ends, path)
     objective.evaluations += count
     return deque((Point(row[2 : 2 + x.size], float(row[0]), row[2 + x.size :]), float(row[1])) for row in path[:count])
 
@@ -63,7 +65,7 @@ def newton_points(objective: LinearObjective, x: Vector, precision: float) -> de
 def _descend(
     design: Matrix,
     labels: Labels,
-    tag: int,
+    code: Code,
     per_weight: float,
     l2: Vector,
     x: Vector,
@@ -82,7 +84,7 @@ def _descend(
         for trial in range(8):
             for i in range(n_rows):
                 z[i] = scores[i] + rate * moves[i]
-            apply_terms(tag, y, weights, z, losses, r, h)
+            apply_terms(code, y, weights, z, losses, r, h)
             lower = slope = bend = 0.0
             for i in range(n_rows):
                 lower, slope, bend = lower + losses[i], slope + r[i] * moves[i], bend + h[i] * moves[i] * moves[i]

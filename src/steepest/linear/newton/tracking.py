@@ -41,7 +41,7 @@ class Tracker:
         self.precision = precision
         self.budget = max(FIRST_BUDGET_SWEEPS * self.costs.sweep, SMALLEST_BUDGET)
         self.growth = 1.0
-        if objective.problem.loss.quadratic and precision < 1e-16:
+        if objective.problem.family.quadratic and precision < 1e-16:
             # One Hessian of all the rows solves least squares outright; a sample's takes a pass for each digit.
             self.budget, self.growth = 4 * self.budget, math.inf
         self.decrement = self.last_decrement = math.inf
@@ -84,7 +84,7 @@ class Tracker:
             if self._drawn is None or self._drawn[0] is not point or self._drawn[1] < 0.9 * plan.share:
                 self._sweep(point.x, plan.share)
             # Each block returns a whole Hessian, which should stay a small part of its work.
-            side = plan.columns * (objective.problem.loss.width if plan.joint else 1)
+            side = plan.columns * (objective.problem.family.width if plan.joint else 1)
             smallest = max(SMALLEST_SAMPLE_BLOCK, side * sample.nbytes // sample.n_rows)
             sample = sample.sample_of(self._drawn[2] if self._drawn else [], smallest)
             if not sample.n_rows:  # Every row is saturated, and so had no chance of being drawn.
@@ -107,7 +107,7 @@ class Tracker:
         """Settle what the next passes need to know: the size of rounding, and whether to draw a sample."""
         objective, plan = self.objective, self.curvature.plan
         objective.grain = self.curvature.grain(point.x)
-        changing = plan.joint and self.decrement > FAR * point.value and not objective.problem.loss.quadratic
+        changing = plan.joint and self.decrement > FAR * point.value and not objective.problem.family.quadratic
         self._share_wanted = plan.share if changing else 1.0
 
     def repenalise(self) -> None:
@@ -131,7 +131,7 @@ class Tracker:
     def _plan(self, columns: int) -> Plan:
         objective, problem = self.objective, self.objective.problem
         budget = max(self.budget, objective.evaluations * self.costs.sweep)
-        if objective.proximal is not None and problem.loss.width == 1:
+        if objective.proximal is not None and problem.family.width == 1:
             # Kinks spoil the pairs that make up for a partial metric, unless the columns are all but unrelated.
             budget = budget if problem.rows.sparse and objective.evaluations < PATIENCE else math.inf
         # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
@@ -182,7 +182,7 @@ class Tracker:
             return bool(pace > SLOW)
         if not curvature.core.whole and self._others_want_in(point):
             return True
-        if objective.problem.loss.quadratic and plan.share == 1:
+        if objective.problem.family.quadratic and plan.share == 1:
             return False
         to_go = self.decrement / (self.precision * plan.share * point.value or 1e-300)
         if to_go <= 1 or sweeps < price / 4:

@@ -47,7 +47,7 @@ def uniqueness(curvature: Curvature, point: Point) -> tuple[str, str]:
     null = null_directions(objective, curvature.core, point)
     if not null.size or objective.l2[: problem.rows.n_columns].all():
         return "", ""
-    if problem.loss.width > 1 and objective.proximal is not None:
+    if problem.family.width > 1 and objective.proximal is not None:
         return "It is not unique: some coefficients can move together at no cost.", ""
     involved = np.linalg.qr(null * problem.flatten(problem.spread, 0.0)[:, None])[0]
     involved = by_column(problem, np.linalg.norm(involved, axis=1)) > 1e-6

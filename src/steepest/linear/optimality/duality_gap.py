@@ -25,7 +25,7 @@ def duality_gap(curvature: Curvature, point: Point) -> float:
         step = -core.metric.solve(point.gradient)
     else:
         step = core.metric.proximal_step(x, point.gradient, proximal)
-    if objective.problem.loss.quadratic and abs(objective.slope(point, step)) < 1e-20 * point.value:
+    if objective.problem.family.quadratic and abs(objective.slope(point, step)) < 1e-20 * point.value:
         # All of so small a step can be left over, which spares two reads. Only other losses have edges to check.
         step, product, shift_cost = np.zeros(x.size), np.zeros(x.size), 0.0
     else:

@@ -14,8 +14,8 @@ from steepest.linear.newton.curvature import Core, Curvature
 from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
 from steepest.options import is_offered, option
+from steepest.rows.families import GAUSSIAN
 from steepest.rows.hessians import count_saturated, gram_along
-from steepest.rows.losses import NEURON, POISSON, SQUARED, Loss
 
 # Rows are taken as saturated well before rounding hides their slope, while the steps are still sound.
 EARLY = 1e6
@@ -51,7 +51,7 @@ def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) 
         if not loose.size:
             return None
         candidates[:0] = [part_along(problem, loose, x, intercept=1.0) for x in (point.x, point.x - earlier)]
-    for away in candidates if problem.loss.convex else ():
+    for away in candidates if problem.family.convex else ():
         if _may_follow(objective, point, away) and _runs_off(objective, point, away):
             return _unbounded(objective, away, "partial")
     if not settled or not any(_may_follow(objective, point, away) for away in candidates):
@@ -70,7 +70,7 @@ def _moving_some_score(objective: LinearObjective, core: Core, null: Matrix) -> 
     scale = problem.flatten(problem.spread, 1.0)[:, None]
     null = np.linalg.qr(null * scale)[0] / scale
     alike = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
-    alike = alike if problem.loss.width > 1 else alike._replace(loss=Loss(SQUARED))
+    alike = alike if problem.family.width > 1 else alike._replace(family=GAUSSIAN)
     task = partial(gram_along, bend=alike, columns=core.columns, basis=null[core.index])
     movement, turn = np.linalg.eigh(problem.rows.total(task)[0] / problem.totals.weight)
     moving: Matrix = null @ turn[:, movement > 1e-14]
@@ -88,8 +88,8 @@ def _runs_off(objective: LinearObjective, point: Point, away: Vector) -> bool:
 
 
 def _unbounded(objective: LinearObjective, away: Vector, extent: str) -> Finding:
-    if objective.problem.loss.tag == POISSON:
-        rows = "Rows with a count of zero are separable from the rest"
+    if objective.problem.family.link.multiplicative:
+        rows = "Rows with a target of zero are separable from the rest"
     else:
         rows = "The classes are separable" if extent == "complete" else "Some rows are separable from the other classes"
     chiefly = ", chiefly" if extent == "complete" and objective.problem.rows.n_columns > 1 else ""
@@ -104,9 +104,9 @@ def _named(objective: LinearObjective, away: Vector) -> str:
 
 
 def _advice(objective: LinearObjective) -> str:
-    loss = objective.problem.loss
-    if not loss.variance(objective.problem.totals.mean).all():
+    family = objective.problem.family
+    if not family.information(objective.problem.totals.mean).all():
         return "Every target that has any weight is at one end of its range, so there is nothing to fit."
-    by_alpha = loss.tag in (POISSON, NEURON) or not is_offered("C")
+    by_alpha = not family.classes or not is_offered("C")
     penalty = f"{option('alpha')} above 0" if by_alpha else "a finite C"
     return f"Add a penalty ({penalty}), or drop the columns named."

@@ -17,9 +17,10 @@ from steepest.core import rules
 from steepest.core.proximal import shrink
 from steepest.core.rules import Constants, next_bias, update
 from steepest.jit import by_layout, lean_kernel, share
+from steepest.rows.families import SOFTMAX_TAG, Code
 from steepest.rows.kernels.layouts import Csr
 from steepest.rows.kernels.shuffling import fetch_row
-from steepest.rows.losses import SOFTMAX, apply_softmax, fill_terms
+from steepest.rows.losses import apply_softmax, fill_terms
 
 share(update)
 share(next_bias)
@@ -101,13 +102,13 @@ def look_ahead(X: Any, batches: Batches, at: int, half: int) -> None:
 
 
 @share
-def fill_residuals(tag: int, batches: Batches, low: int, high: int, work: Work) -> None:
+def fill_residuals(code: Code, batches: Batches, low: int, high: int, work: Work) -> None:
     """Turn the scores of these rows into their residuals."""
     y, weights = batches.y, batches.weights
-    if tag == SOFTMAX:
+    if code[0] == SOFTMAX_TAG:
         apply_softmax(y[low:high], weights[low:high], work.scores, work.losses, work.residuals, work.curvatures)
     else:
-        fill_terms(tag, y, weights, low, high - low, work.z, work.losses, work.r, work.h)
+        fill_terms(code, y, weights, low, high - low, work.z, work.losses, work.r, work.h)
 
 
 # For the rows from `low` to `high` of the order, `score_rows` adds each one's product with `x` to its scores, and
@@ -225,7 +226,7 @@ def _step(rule: Stepping, kinks: Kinks | None, x: Matrix, gradient: Matrix) -> N
 
 @lean_kernel
 def run_batches(
-    X: Any, batches: Batches, tag: int, work: Work, x: Matrix, centring: Centring, rule: Stepping, kinks: Kinks | None
+    X: Any, batches: Batches, code: Code, work: Work, x: Matrix, centring: Centring, rule: Stepping, kinks: Kinks | None
 ) -> None:
     """A step of any rule for each batch."""
     order, _, _, offset, size, gain, last_gain, _ = batches
@@ -245,7 +246,7 @@ def run_batches(
                 for at in range(low, high):
                     scores[at - low, k] = shift[k] + (offset[at] if offset.size else 0.0)
             score_rows(X, batches, low, high, x, scores)
-            fill_residuals(tag, batches, low, high, work)
+            fill_residuals(code, batches, low, high, work)
             for k in range(width):
                 for i in range(high - low):
                     residuals[i, k] *= gain if stop - start == size else last_gain

@@ -6,6 +6,7 @@ import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.jit import kernel, share
+from steepest.rows.families import Code
 from steepest.rows.kernels.layouts import Csr, Walk, accumulate, gather, multiply, read_stored
 from steepest.rows.losses import apply_softmax, fill_terms
 
@@ -43,7 +44,7 @@ def sweep(
     start: int,
     tile: int,
     labels: tuple[Vector, Vector, Vector],
-    tag: int,
+    code: Code,
     centre: Vector,
     w: Vector,
     intercept: float,
@@ -68,7 +69,7 @@ def sweep(
         for i in range(count if offset.size else 0):
             z[i] += offset[first + np.uint64(i)]
         multiply(X, Walk(start + low, count, ahead, pace), centre, False, w, z)
-        fill_terms(tag, y, weights, low, count, z, losses, r, h)
+        fill_terms(code, y, weights, low, count, z, losses, r, h)
         accumulate(X, Walk(start + low, count, ahead + count * width // 2, pace), centre, False, r, gradient)
         tile_loss = tile_residual = 0.0
         for i in range(count):

@@ -10,6 +10,7 @@ import numpy as np
 from steepest.arrays import Array, Matrix, Vector
 from steepest.core.proximal import shrink
 from steepest.jit import lean_kernel, share
+from steepest.rows.families import Code
 from steepest.rows.kernels.epochs import Batches, Work, fill_residuals, look_ahead
 from steepest.rows.kernels.layouts import ONE, TWO, Csr
 
@@ -18,7 +19,7 @@ SMALLEST_MULTIPLIER = 1e-100
 
 @lean_kernel
 def run_dense_sgd(
-    X: Array, batches: Batches, tag: int, work: Work, x: Matrix, centre: Vector, rates: Vector, decays: Vector
+    X: Array, batches: Batches, code: Code, work: Work, x: Matrix, centre: Vector, rates: Vector, decays: Vector
 ) -> None:
     """A step for each row. Every score has the same `rates`, and loses `decays` of itself to the penalty."""
     order, offset, n_columns = batches.order, batches.offset, X.shape[1]
@@ -31,7 +32,7 @@ def run_dense_sgd(
                 score += (X[i, j] - centre[j]) * x[k, j]
             intercept = x[k, n_columns] if x.shape[1] > n_columns else 0.0
             work.scores[0, k] = score + intercept + (offset[at] if offset.size else 0.0)
-        fill_residuals(tag, batches, at, at + 1, work)
+        fill_residuals(code, batches, at, at + 1, work)
         look_ahead(X, batches, at, 1)
         for k in range(x.shape[0]):
             residual = work.residuals[0, k] * batches.gain
@@ -76,7 +77,7 @@ def _value(x: Matrix, k: int, j: int, group: int, multipliers: Vector, owed: Vec
 def run_sparse_sgd(
     X: Csr,
     batches: Batches,
-    tag: int,
+    code: Code,
     work: Work,
     x: Matrix,
     groups: Groups,
@@ -101,7 +102,7 @@ def run_sparse_sgd(
                 look_ahead(X, batches, at, 0)
                 score = shift + _sparse_score(X, order[at], x, k, by_column, multipliers, owed)
                 work.scores[at - start, k] = score + (offset[at] if offset.size else 0.0)
-        fill_residuals(tag, batches, start, stop, work)
+        fill_residuals(code, batches, start, stop, work)
         _penalise(x, groups, owed, gain if stop - start == size else last_gain)
         for k in range(x.shape[0]):
             total = 0.0
