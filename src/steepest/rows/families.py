@@ -209,3 +209,14 @@ NEURON = register(
         squared_error=True,
     )
 )
+
+GAMMA = register(
+    Family(
+        name="gamma",
+        title="Gamma regression",
+        formula=formulas.gamma,
+        link=LOG,
+        expected_curvature=lambda mean, _: np.ones_like(mean),
+        low=0.0,
+    )
+)

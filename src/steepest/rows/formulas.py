@@ -64,6 +64,14 @@ def neuron(y: Any, z: Any, power: float) -> Terms:
     return 0.5 * error * error, error * slope, slope * slope
 
 
+@formula
+def gamma(y: Any, z: Any, power: float) -> Terms:
+    """`y/μ − 1 − log(y/μ)` with `μ = exp(z)`."""
+    log_ratio = log(y) - z
+    excess = expm1(log_ratio)
+    return excess - log_ratio, -excess, exp(log_ratio)
+
+
 def rebound(primitives: Mapping[str, Any], wrap: Callable[[Any], Any]) -> dict[str, Any]:
     """This module's functions by name, calling other `primitives` and each passed through `wrap`, a compiler."""
     namespace = globals() | dict(primitives)

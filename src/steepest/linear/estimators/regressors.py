@@ -13,7 +13,7 @@ from steepest.linear.estimators.inputs import as_alpha, as_row_values, gathered
 from steepest.linear.estimators.prediction import means
 from steepest.linear.estimators.targets import Coding, Numbers
 from steepest.linear.problem import Problem
-from steepest.rows.families import GAUSSIAN, NEURON, POISSON, Family
+from steepest.rows.families import GAMMA, GAUSSIAN, NEURON, POISSON, Family
 from steepest.rows.links import raw_scores
 
 
@@ -70,6 +70,15 @@ class PoissonRegression(Regressor):
     """
 
     _family = POISSON
+
+
+class GammaRegression(Regressor):
+    """Positive amounts with mean `exp(w·x + b + offset)`, whose spread is in proportion to it.
+
+    Minimises half the mean deviance, plus the penalty.
+    """
+
+    _family = GAMMA
 
 
 class SigmoidNeuron(Regressor):
