@@ -17,7 +17,14 @@ _HOMES = {
     "functions.minimize": ("minimize", "diagnose"),
     "functions.scipy_method": ("scipy_method",),
     "linear.estimators.classifier": ("LogisticRegression",),
-    "linear.estimators.regressors": ("LinearRegression", "PoissonRegression", "GammaRegression", "SigmoidNeuron"),
+    "linear.estimators.regressors": (
+        "LinearRegression",
+        "PoissonRegression",
+        "BinomialRegression",
+        "TweedieRegression",
+        "GammaRegression",
+        "SigmoidNeuron",
+    ),
     "files.saved": ("load", "save"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
@@ -58,7 +65,9 @@ if TYPE_CHECKING:
     from steepest.functions.minimize import minimize as minimize
     from steepest.functions.scipy_method import scipy_method as scipy_method
     from steepest.linear.estimators.classifier import LogisticRegression as LogisticRegression
+    from steepest.linear.estimators.regressors import BinomialRegression as BinomialRegression
     from steepest.linear.estimators.regressors import GammaRegression as GammaRegression
     from steepest.linear.estimators.regressors import LinearRegression as LinearRegression
     from steepest.linear.estimators.regressors import PoissonRegression as PoissonRegression
     from steepest.linear.estimators.regressors import SigmoidNeuron as SigmoidNeuron
+    from steepest.linear.estimators.regressors import TweedieRegression as TweedieRegression

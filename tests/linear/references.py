@@ -22,6 +22,13 @@ def row_losses(kind, y, scores):
         return np.logaddexp(0, (1 - 2 * y) * scores)
     if kind == "poisson":
         return special.xlogy(y, y) - y - y * scores + np.exp(scores)
+    if kind == "gamma":
+        return y * np.exp(-scores) - 1 - np.log(y) + scores
+    if kind == "tweedie":
+        return 2 * (y * np.exp(-scores / 2) + np.exp(scores / 2) - 2 * np.sqrt(y))
+    if kind == "binomial":
+        entropy = special.entr(y) + special.entr(1 - y)
+        return y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores) - entropy
     return 0.5 * (special.expit(scores) - y) ** 2
 
 
@@ -77,6 +84,13 @@ def draw_targets(kind, scores, rng):
         return scores + rng.normal(size=len(scores))
     if kind == "poisson":
         return rng.poisson(np.exp(np.clip(scores / 2, -20, 10))).astype(float)
+    if kind == "gamma":
+        return rng.gamma(3.0, np.exp(scores / 2) / 3)
+    if kind == "tweedie":
+        root = np.exp(scores / 4)
+        return rng.gamma(rng.poisson(2 * root), root / 2)
+    if kind == "binomial":
+        return rng.binomial(5, special.expit(scores)) / 5
     return (rng.random(len(scores)) < special.expit(scores)).astype(float)
 
 

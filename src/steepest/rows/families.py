@@ -6,6 +6,7 @@ Nothing here imports Numba, so that a saved model predicts, and the command line
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from steepest.arrays import Mask, Vector
 from steepest.errors import InputError
 from steepest.lazy import cached_property
+from steepest.options import option
 from steepest.rows import formulas
 from steepest.rows.links import IDENTITY, LOG, LOGIT, MULTINOMIAL_LOGIT, Link
 
@@ -219,4 +221,30 @@ GAMMA = register(
         expected_curvature=lambda mean, _: np.ones_like(mean),
         low=0.0,
     )
+)
+
+
+def tweedie(power: Any) -> Family:
+    """The compound Poisson-gamma family, whose variance is `mean**power`. At 1 and 2 it is those two themselves."""
+    if isinstance(power, bool) or not isinstance(power, Real) or not 1 <= float(power) <= 2:
+        raise InputError(
+            f"{option('power')} must be from 1 (Poisson) to 2 (gamma), where the loss is convex; got {power!r}"
+        )
+    between = Family(
+        name="tweedie",
+        title="Tweedie regression",
+        formula=formulas.tweedie,
+        link=LOG,
+        expected_curvature=lambda mean, power: mean ** (2 - power),
+        low=0.0,
+        separable=True,
+    )
+    member = {1.0: replace(POISSON, fixed_dispersion=False), 2.0: GAMMA}.get(float(power), between)
+    return replace(member, name=between.name, title=between.title, power=float(power), choose=tweedie)
+
+
+TWEEDIE = register(tweedie(1.5))
+
+BINOMIAL = register(
+    replace(LOGISTIC, name="binomial", title="Binomial regression", formula=formulas.binomial, classes=False)
 )

@@ -72,6 +72,27 @@ def gamma(y: Any, z: Any, power: float) -> Terms:
     return excess - log_ratio, -excess, exp(log_ratio)
 
 
+@formula
+def tweedie(y: Any, z: Any, power: float) -> Terms:
+    """For a variance of `μ**power` with `μ = exp(z)`, and a power strictly between 1 and 2."""
+    up, down, log_y = 2.0 - power, power - 1.0, log(where(y > 0, y, 1.0))
+    scale, above, below = exp(up * log_y), up * (z - log_y), down * (log_y - z)
+    return (
+        where(y > 0, scale * (expm1(above) / up + expm1(below) / down), exp(above) / up),
+        where(y > 0, scale * (expm1(above) - expm1(below)), exp(above)),
+        scale * (up * exp(above) + where(y > 0, down * exp(below), 0.0)),
+    )
+
+
+@formula
+def binomial(y: Any, z: Any, power: float) -> Terms:
+    """For a share `y`. It is the Poisson loss of the successes plus that of the failures, which never cancel."""
+    on, off, small = sigmoids(z)
+    log_on, log_off = where(z > 0, 0.0, z) - log1p(small), where(z > 0, -z, 0.0) - log1p(small)
+    loss = poisson(y, log_on, power)[0] + poisson(1.0 - y, log_off, power)[0]
+    return loss + (z - z), (1.0 - y) * on - y * off, on * off
+
+
 def rebound(primitives: Mapping[str, Any], wrap: Callable[[Any], Any]) -> dict[str, Any]:
     """This module's functions by name, calling other `primitives` and each passed through `wrap`, a compiler."""
     namespace = globals() | dict(primitives)

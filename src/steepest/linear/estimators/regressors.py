@@ -1,9 +1,9 @@
 """The regressors. Each is a family under a name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
@@ -13,7 +13,7 @@ from steepest.linear.estimators.inputs import as_alpha, as_row_values, gathered
 from steepest.linear.estimators.prediction import means
 from steepest.linear.estimators.targets import Coding, Numbers
 from steepest.linear.problem import Problem
-from steepest.rows.families import GAMMA, GAUSSIAN, NEURON, POISSON, Family
+from steepest.rows.families import BINOMIAL, GAMMA, GAUSSIAN, NEURON, POISSON, Family, tweedie
 from steepest.rows.links import raw_scores
 
 
@@ -21,11 +21,14 @@ from steepest.rows.links import raw_scores
 class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     alpha: float | str = 0.0
 
-    _family: ClassVar[Family]
+    @property
+    def _family(self) -> Family:
+        raise NotImplementedError
 
     def predict(self, X: Any, offset: Any = None) -> Vector:
         """The predicted mean for each row."""
-        return self._predict(X, offset, partial(means, self._family.link))
+        self._check_fitted()
+        return self._predict(X, offset, partial(means, self.family_.link))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D², the share of the deviance that the model explains. For a squared error that is R²."""
@@ -79,6 +82,29 @@ class GammaRegression(Regressor):
     """
 
     _family = GAMMA
+
+
+@dataclass(repr=False, eq=False)
+class TweedieRegression(Regressor):
+    """Amounts that may be zero, with mean `exp(w·x + b + offset)` and a variance in proportion to `mean**power`.
+
+    Minimises half the mean deviance, plus the penalty.
+    """
+
+    power: float = field(default=1.5, kw_only=True)
+
+    @property
+    def _family(self) -> Family:
+        return tweedie(self.power)
+
+
+class BinomialRegression(Regressor):
+    """Shares of successes with mean `1 / (1 + exp(−(w·x + b)))`. `sample_weight` is each row's number of trials.
+
+    Minimises half the mean deviance, plus the penalty.
+    """
+
+    _family = BINOMIAL
 
 
 class SigmoidNeuron(Regressor):
