@@ -1,0 +1,85 @@
+"""Products with the rows in twice the working precision, after Ogita, Rump and Oishi (2005).
+
+Nearly collinear columns take large coefficients that cancel, and plain sums then lose the digits that matter. Here
+each sum is carried as a pair `high + low`. A pass costs about ten times as much.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Indices, Matrix, Vector
+from steepest.jit import kernel, share_unfused
+from steepest.rows.storage import Columns, Sparse, Storage
+
+SPLITTER = 2.0**27 + 1
+
+Entries = tuple[Vector, Indices, Indices]
+"""The values, columns and row starts of some rows."""
+
+
+def add_product(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """The pair `high + low`, plus `a·b`. Dekker's product and Knuth's sum each give their own rounding error."""
+    a_high, b_high = SPLITTER * a - (SPLITTER * a - a), SPLITTER * b - (SPLITTER * b - b)
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    product_error = a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low)
+    total = high + product
+    added = total - high
+    return total, low + (((high - (total - added)) + (product - added)) + product_error)
+
+
+share_unfused(add_product, add_product)
+
+
+def multiply(X: Storage, weights: Matrix, centre: Vector, intercept: Vector) -> tuple[Matrix, Matrix]:
+    """`(X − centre) @ weights.T + intercept`, as a pair."""
+    by_column = np.array(weights.T, order="C")
+    high, low = (np.tile(part, (X.n_rows, 1)) for part in shifted(intercept, weights, -centre))
+    for rows, entries in _pieces(X):
+        _add_products(entries, by_column, high[rows], low[rows], False)
+    return high, low
+
+
+def accumulate(X: Storage, factors: Matrix, centre: Vector) -> tuple[Matrix, Vector]:
+    """`factors.T @ (X − centre)` and the sums of `factors`, each rounded once."""
+    factors = np.array(factors, order="C")
+    high, low = np.zeros((2, X.n_columns, factors.shape[1]))
+    for rows, entries in _pieces(X):
+        _add_products(entries, factors[rows], high, low, True)
+    sums = shifted(np.zeros(factors.shape[1]), factors.T, np.ones(X.n_rows))
+    for part in sums:
+        high, low = add_product(high, low, -centre[:, None], part)
+    return (high + low).T, sums[0] + sums[1]
+
+
+def shifted(start: Vector, weights: Matrix, shift: Vector) -> tuple[Vector, Vector]:
+    """`start + weights @ shift`, as a pair."""
+    high, low = np.array([start], np.float64), np.zeros((1, start.size))
+    row = np.array(shift, np.float64), np.arange(shift.size), np.array([0, shift.size])
+    _add_products(row, np.array(weights.T, order="C"), high, low, False)
+    return high[0], low[0]
+
+
+def _pieces(X: Storage) -> Iterator[tuple[slice, Entries]]:
+    """Every kind of storage in one form, so that one kernel is compiled."""
+    if isinstance(X, Sparse):
+        values, columns, starts = X.take(np.arange(X.n_rows)).data
+        yield slice(None), (values.astype(np.float64), columns.astype(np.intp), starts.astype(np.intp))
+        return
+    every, columns = np.arange(X.n_columns), np.arange(0)
+    for rows, chunk in X.chunks(Columns.plain(every, every.size), np.ones(X.n_rows)):
+        columns = columns if columns.size else np.tile(every, len(chunk))
+        yield rows, (np.asarray(chunk).ravel(), columns, np.arange(len(chunk) + 1) * every.size)
+
+
+@kernel
+def _add_products(entries: Entries, table: Matrix, high: Matrix, low: Matrix, transposed: bool) -> None:
+    """Add the rows, or their transpose, times `table` to the pair `high + low`."""
+    values, columns, starts = entries
+    for i in range(starts.size - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            value = values[entry]
+            to, source = (columns[entry], i) if transposed else (i, columns[entry])
+            for k in range(table.shape[1] if value else 0):
+                high[to, k], low[to, k] = add_product(high[to, k], low[to, k], value, table[source, k])
