@@ -32,3 +32,8 @@ def check_count(name: str, value: object, *, least: int = 1) -> int:
         if number % 1 == 0 and int(number) >= least:
             return int(number)
     raise InputError(f"{option(name)} must be a whole number, at least {least}; got {value!r}")
+
+
+def check_limit(what: str, count: int, limit: int, advice: str = "") -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {advice}".strip())

@@ -14,8 +14,8 @@ import pytest
 from sklearn import datasets, linear_model, metrics
 
 import steepest
+from steepest.encoding.columns import Encoding
 from steepest.files import budget
-from steepest.files.columns import NamedPlan
 from steepest.files.readers import parquet, stream, text_file
 
 ROWS = 4000
@@ -100,7 +100,7 @@ def test_plain_numbers_are_fitted_where_they_lie(ask, rows, in_blocks, monkeypat
     (frame.to_csv if name == "t.csv" else frame.to_parquet)(name, index=False)
     columns = frame[features.split(",")].astype(float)
     expected = linear_model.LinearRegression().fit(columns, rows.buds, frame.share.astype(float))
-    monkeypatch.delattr(NamedPlan, "matrix")
+    monkeypatch.delattr(Encoding, "matrix")
     command = f"fit {name} --target buds --features {features} --weight share"
     whole = ask(command)
     in_blocks()

@@ -3,7 +3,7 @@ import numpy as np
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices
 from steepest.files.dataset import prepare
-from steepest.files.features import learn_plan
+from steepest.files.features import choose_kinds, learn_encoding
 from steepest.files.readers.request import Request
 
 CLEAN = """\
@@ -26,13 +26,13 @@ def read_table(path, request):
     return Blocks.read(path, request).joined()
 
 
-def design(path, target="sold", choices=None, model=None, **request):
-    """The matrix, the dataset, the plan and the notes that a file gives."""
+def design(path, target="sold", choices=None, family=None, **request):
+    """The matrix, the dataset, the encoding and the notes that a file gives."""
     table = read_table(path, Request(wanted=(target,), as_written=(target,), **request))
     choices = Choices(target, **(choices or {}))
-    data = prepare(table, choices, model)
-    plan, notes = learn_plan(data, choices)
-    return plan.matrix(table, data.training.rows), data, plan, notes
+    data = prepare(table, choices, family)
+    encoding, notes = learn_encoding(data, choose_kinds(data.blocks, choices), choices, True)
+    return encoding.matrix(table, data.training.rows), data, encoding, notes
 
 
 def assert_clean(path, **options):

@@ -3,12 +3,14 @@ import pytest
 from scipy import sparse
 from sklearn import metrics
 
+from steepest.encoding.tabular import Kind
 from steepest.errors import InputError
+from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices
 from steepest.files.dataset import prepare
-from steepest.files.features import learn_plan
+from steepest.files.features import choose_kinds, learn_encoding
 from steepest.files.notation import Notation
-from steepest.files.profile import Kind, Profile
+from steepest.files.profile import Unused, profile_columns
 from steepest.files.quality import measure
 from steepest.files.table import from_frame
 from steepest.rows.families import GAUSSIAN, LOGISTIC, POISSON
@@ -21,90 +23,90 @@ def table_of(**columns):
     return from_frame(columns, list(columns), Notation())
 
 
-def plan_of(table, holdout=0.0, **choices):
-    data = prepare(table, Choices("y", **choices), None, holdout)
-    return learn_plan(data, Choices("y", **choices))[0], data
+def encoding_of(table, holdout=0.0, **choices):
+    data = prepare(table, chosen := Choices("y", **choices), None, holdout)
+    return learn_encoding(data, choose_kinds(data.blocks, chosen), chosen, True)[0], data
 
 
 @pytest.mark.parametrize(
     ("name", "cells", "kind"),
     [
-        ("a", ["2024-01-31", "2024-02-01"] * 30, Kind.DATES),
-        ("a", ["31.01.2024 08:15", "1/2/24 3:04 PM"] * 30, Kind.DATES),
-        ("a", ["Jan 5, 2020", "5-Feb-20", "Mon, 3 March 2021"] * 20, Kind.DATES),
-        ("a", np.array(["2024-01-31", "2024-02-01"] * 30, "datetime64[s]"), Kind.DATES),
-        ("sale_date", [45000 + row % 7 for row in ROWS], Kind.DAY_NUMBERS),
-        ("shipped", [45000 + row % 7 for row in ROWS], Kind.NUMBERS),
-        ("shipped", [20240131, 20231201] * 30, Kind.DAY_NUMBERS),
-        ("budget", [20240131, 20500000] * 30, Kind.NUMBERS),
-        ("Zip Code", [2134, 94110] * 30, Kind.CATEGORIES),
-        ("zip", ["02134", "94110", "94110-1234"] * 20, Kind.CATEGORIES),
-        ("homes_in_zip", [2134, 94110] * 30, Kind.NUMBERS),
-        ("Invoice No.", [7 * row + 536365 for row in ROWS], Kind.IDENTIFIER),
-        ("order_number", [row % 9 for row in ROWS], Kind.NUMBERS),
-        ("dependents", ["0", "1", "2", "3+"] * 15, Kind.CATEGORIES),
-        ("a", ["jan", "feb", "may"] * 20, Kind.CATEGORIES),
-        ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.CATEGORIES),
-        ("a", ["1st", "2nd", "3rd"] * 20, Kind.CATEGORIES),
-        ("a", [f"K-{row}" for row in ROWS], Kind.IDENTIFIER),
-        ("a", [f"it came on day {row} and was fine" for row in ROWS], Kind.FREE_TEXT),
-        ("CustomerID", [7 * row + 100 for row in ROWS], Kind.IDENTIFIER),
-        ("instant", list(ROWS), Kind.ROW_NUMBER),
-        ("x", list(ROWS), Kind.NUMBERS),
-        ("week", list(ROWS), Kind.NUMBERS),
-        ("paid", [7 * row + 100 for row in ROWS], Kind.NUMBERS),
+        ("a", ["2024-01-31", "2024-02-01"] * 30, Unused.DATES),
+        ("a", ["31.01.2024 08:15", "1/2/24 3:04 PM"] * 30, Unused.DATES),
+        ("a", ["Jan 5, 2020", "5-Feb-20", "Mon, 3 March 2021"] * 20, Unused.DATES),
+        ("a", np.array(["2024-01-31", "2024-02-01"] * 30, "datetime64[s]"), Unused.DATES),
+        ("a", np.array([1, 2] * 30, "timedelta64[s]"), Kind.DATES),
+        ("sale_date", [45000 + row % 7 for row in ROWS], Kind.NUMBERS),
+        ("shipped", [20240131, 20231201] * 30, Kind.NUMBERS),
+        ("Zip Code", [2134, 94110] * 30, Kind.NUMBERS),
+        ("dependents", ["0", "1", "2", "3+"] * 15, Kind.TEXT),
+        ("a", ["jan", "feb", "may"] * 20, Kind.TEXT),
+        ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.TEXT),
+        ("a", ["1st", "2nd", "3rd"] * 20, Kind.TEXT),
+        ("a", ["36 months", "60 months"] * 30, Kind.TEXT),
+        ("a", ["No.1", "No.2", "v1.2.3"] * 20, Kind.TEXT),
+        ("a", [f"pair {row // 2}" for row in ROWS], Kind.TEXT),
+        ("a", [f"we had case {row % 20} and it went well" for row in ROWS], Kind.TEXT),
+        ("a", [f"K-{row}" for row in ROWS], Unused.RARE_TEXT),
+        ("a", [f"it came on day {row % 55} and was fine" for row in ROWS], Unused.RARE_TEXT),
+        *((name, list(ROWS), Unused.IDENTIFIER) for name in ("CustomerID", "loan_id", "unnamed 1", "rownames")),
+        *((name, list(ROWS), Kind.NUMBERS) for name in ("trial", "humID", "village", "paid", "c1")),
+        ("store_id", [row // 2 for row in ROWS], Kind.NUMBERS),
+        ("id", [row / 2 for row in ROWS], Kind.NUMBERS),
         ("a", ["12%", "7.5%"] * 30, Kind.NUMBERS),
-        ("a", ["", "NA"] * 30, Kind.EMPTY),
+        ("a", ["", "NA"] * 30, Unused.EMPTY),
     ],
 )
 def test_kinds(name, cells, kind):
-    profile = Profile(name)
-    profile.add(table_of(**{name: cells}))
+    (profile,) = profile_columns(Blocks.of(table_of(**{name: cells})), [name])
     assert profile.kind() is kind
 
 
-def test_numbers_with_many_words_are_not_passed_over_as_identifiers():
-    cells = [f"{row}.5" + " kg" * (row % 3 == 0) for row in ROWS]
-    with pytest.raises(InputError, match=r"'0\.5 kg'"):
-        plan_of(table_of(a=cells, b=list(ROWS), y=[0, 1] * 30))
+@pytest.mark.parametrize("form", ["{}.5 kg", "{}.33 p", "{} kg", "{}mg/m3", "USD {}.50", "~{}", "{},5 °C", "1,{:03} m"])
+@pytest.mark.parametrize("every", [1, 3])
+def test_numbers_with_units_are_refused_however_many_there_are(form, every):
+    table = table_of(a=[f"{row}.5" if row % every else form.format(row) for row in ROWS], b=list(ROWS), y=[0, 1] * 30)
+    with pytest.raises(InputError, match=r"should hold numbers.*--categorical"):
+        encoding_of(table)
+    assert encoding_of(table, categorical=("a",))[0].width == 60
 
 
-def test_postal_codes_keep_their_zeros_unless_nearly_all_differ(tmp_path):
-    content = "zip,sku,sold\n" + "".join(f"0213{row % 3},{7 * row + 100},{row % 7}\n" for row in ROWS)
-    assert design(write(tmp_path, content))[2].features == ["zip=02131", "zip=02132"]
+def test_a_few_doses_with_units_are_not_categories():
+    with pytest.raises(InputError, match=r"'0\.5 mg'"):
+        encoding_of(table_of(a=["0.5 mg", "1.0 mg", "2.5 mg"] * 20, y=[0, 1] * 30))
 
 
 def test_the_baseline_is_first_in_natural_order_and_spellings_of_a_number_agree():
     table = table_of(a=["b10", "b2", "B3", "b2"], b=["10", "9.0", "9", "+10"], y=[1, 2, 3, 5])
-    plan, _ = plan_of(table, categorical=("b",))
-    assert plan.features == ["a=B3", "a=b10", "b=+10"]
-    assert plan.matrix(table).tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0], [0, 0, 1]]
+    encoding, _ = encoding_of(table, categorical=("b",))
+    assert encoding.features == ["a=B3", "a=b10", "b=+10"]
+    assert encoding.matrix(table).tolist() == [[0, 1, 1], [0, 0, 0], [1, 0, 0], [0, 0, 1]]
 
 
 def test_held_out_rows_teach_no_fill_value_and_no_category():
     values = np.where(np.arange(60) % 10 == 0, np.nan, np.arange(60.0) ** 2)
     table = table_of(a=values, b=[f"k{row // 2}" if row % 2 else "k" for row in ROWS], y=np.arange(60.0))
-    plan, data = plan_of(table, 0.5, categorical=("b",))
+    encoding, data = encoding_of(table, 0.5, categorical=("b",))
     training = data.training.rows
     assert sorted([*training, *data.parts["holdout"].rows]) == list(ROWS)
     assert len(training) == 30
-    assert plan.columns[0].fill == pytest.approx(np.nanmean(values[training]))
-    assert set(plan.columns[1].levels) == set(table.text("b").take(training).to_pylist())
+    assert encoding.columns[0].fill == pytest.approx(np.nanmean(values[training]))
+    assert set(encoding.columns[1].levels) == set(table.text("b").take(training).to_pylist())
 
 
 def test_a_holdout_leaves_every_class_in_training():
-    _, data = plan_of(table_of(x=np.arange(60.0), y=["a"] * 58 + ["b", "c"]), 0.9)
+    _, data = encoding_of(table_of(x=np.arange(60.0), y=["a"] * 58 + ["b", "c"]), 0.9)
     assert set(data.training.y) == {0, 1, 2}
 
 
 def test_weights_fill_as_repeated_rows_do():
-    plan, _ = plan_of(table_of(a=[1.0, 4.0, None], w=[2, 1, 1], y=[1, 2, 4]), weight="w")
-    assert plan.columns[0].fill == 2.0
+    encoding, _ = encoding_of(table_of(a=[1.0, 4.0, None], w=[2, 1, 1], y=[1, 2, 4]), weight="w")
+    assert encoding.columns[0].fill == 2.0
 
 
 def test_many_categories_are_held_sparse():
     table = table_of(a=[f"k{row % 50}" for row in range(200)], b=np.arange(200.0) / 2, y=[0, 1] * 100)
-    matrix = plan_of(table)[0].matrix(table)
+    matrix = encoding_of(table)[0].matrix(table)
     assert sparse.issparse(matrix)
     expected = np.column_stack([np.eye(50)[np.arange(200) % 50, 1:], np.arange(200.0) / 2])
     np.testing.assert_array_equal(matrix.toarray(), expected)
@@ -128,20 +130,20 @@ def test_the_target_chooses_the_model(tmp_path, cells, model, labels):
 def test_classes_in_another_case_need_a_choice():
     table = table_of(x=[1, 2, 3, 5], y=["Yes", "no", "yes", "yes"])
     with pytest.raises(InputError, match="--case merge"):
-        plan_of(table)
-    assert plan_of(table, case="merge")[1].target.labels == ("no", "yes")
-    assert len(plan_of(table, case="keep")[1].target.labels) == 3
+        encoding_of(table)
+    assert encoding_of(table, case="merge")[1].target.labels == ("no", "yes")
+    assert len(encoding_of(table, case="keep")[1].target.labels) == 3
 
 
 def test_rows_with_no_target_are_left_out_and_counted():
-    _, data = plan_of(table_of(x=[1, 2, 3, 5, 8], y=[1.5, None, 2, np.nan, 7]))
+    _, data = encoding_of(table_of(x=[1, 2, 3, 5, 8], y=[1.5, None, 2, np.nan, 7]))
     assert data.training.rows.tolist() == [0, 2, 4]
     assert "Left out 2 rows" in data.notes[0]
 
 
 def test_too_many_classes_are_refused():
     with pytest.raises(InputError, match="past the limit"):
-        prepare(table_of(x=np.ones(3000), y=np.arange(3000.0) % 1500), Choices("y"), "logistic")
+        prepare(table_of(x=np.ones(10_001), y=np.arange(10_001)), Choices("y"), LOGISTIC)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import steepest
+from steepest.encoding.columns import Categorical, Encoding, Numeric
 from steepest.errors import InputError
-from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric
+from steepest.files.indexed import IndexedEncoding
 from steepest.files.model import Reading, SavedModel
 from steepest.files.notation import Notation
 from steepest.rows.families import family_named
@@ -51,18 +52,26 @@ def columns(draw, name):
 @st.composite
 def models(draw):
     names = draw(st.lists(st.text(), max_size=3, unique=True))
-    plan = NamedPlan(tuple(draw(columns(name)) for name in names)) if names else IndexedPlan(1, 3)
+    encoding = Encoding(tuple(draw(columns(name)) for name in names)) if names else IndexedEncoding(1, 3)
     kind, classes = draw(st.sampled_from(["logistic", "linear", "poisson", "neuron"])), ()
     if kind == "logistic":
         label = draw(st.sampled_from([st.text(), st.integers(-(2**63), 2**63), finite]))
         classes = tuple(draw(st.lists(label, min_size=2, max_size=4, unique=True)))
     rows = len(classes) if len(classes) > 2 else 1
-    numbers = np.array([[draw(finite) for _ in range(plan.width + 1)] for _ in range(rows)])
+    numbers = np.array([[draw(finite) for _ in range(encoding.width + 1)] for _ in range(rows)])
     reading = Reading(Notation(draw(st.sampled_from([None, ","])), None, (draw(st.text()),)), tuple(names))
     target, offset = draw(st.text()), draw(st.none() | st.text())
     labels = tuple(map(str, classes))
     return SavedModel(
-        family_named(kind, len(classes)), plan, numbers[:, 1:], numbers[:, 0], classes, labels, target, offset, reading
+        family_named(kind, len(classes)),
+        encoding,
+        numbers[:, 1:],
+        numbers[:, 0],
+        classes,
+        labels,
+        target,
+        offset,
+        reading,
     )
 
 
@@ -71,7 +80,7 @@ def models(draw):
 def test_a_round_trip_changes_no_bit(tmp_path_factory, model):
     steepest.save(model, path := tmp_path_factory.getbasetemp() / "model.json")
     loaded = steepest.load(path)
-    for name in ("model", "plan", "classes", "labels", "target", "offset", "reading"):
+    for name in ("model", "encoding", "classes", "labels", "target", "offset", "reading"):
         assert getattr(loaded, name) == getattr(model, name)
     assert (loaded.coef.tobytes(), loaded.intercept.tobytes()) == (model.coef.tobytes(), model.intercept.tobytes())
 
@@ -85,20 +94,20 @@ def places(value, path=()):
 def test_any_damaged_field_is_refused(tmp_path, name):
     text = (VERSION_1 / name).read_text()
     for *parents, key in places(json.loads(text))[1:]:
-        for damage in ({"a": []}, [[None]], float("nan")):
+        for damage in ({"a": []}, [[None]], float("nan"), 10**400):
             holder = content = json.loads(text)
             for parent in parents:
                 holder = holder[parent]
             holder[key] = damage
             (tmp_path / name).write_text(json.dumps(content))
-            with pytest.raises(InputError, match=r"damaged|not a steepest model"):
+            with pytest.raises(InputError, match=r"damaged|not a steepest model|newer"):
                 steepest.load(tmp_path / name)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer steepest"),
+        ('"version": 1', '"version": 3', "newer steepest"),
         ("]]\n}", "", "not valid JSON"),
         ("0.5, 0.25, ", "0.5, ", "do not match"),
     ],

@@ -18,6 +18,7 @@ _column_flags = together(
         click.option("--features", multiple=True, metavar="A,B,...", help="Use only these columns."),
         click.option("--drop", multiple=True, metavar="A,B,...", help="Leave these columns out."),
         click.option("--categorical", multiple=True, metavar="A,B,...", help="Read these columns as categories."),
+        click.option("--numeric", multiple=True, metavar="A,B,...", help="Read these as numbers, and dates as days."),
         click.option(
             "--case", type=click.Choice(["merge", "keep"]), help="Whether Yes and yes are one category or two."
         ),

@@ -11,6 +11,7 @@ from steepest.cli.minimize import formula_arguments
 from steepest.cli.outcome import until_interrupted
 from steepest.cli.values import named_numbers
 from steepest.encoding.names import counted, listing, name_key, quoted
+from steepest.encoding.tabular import Kind
 from steepest.errors import InputError
 from steepest.files.choices import Choices
 from steepest.files.dataset import Part, prepare
@@ -33,7 +34,8 @@ def fit_curve(file: str, flags: Flags) -> Fit:
     blocks = read_file(file, flags, wanted=(*choices.roles, *variables))
     table = blocks.joined()
     columns = _find_columns(table, variables)
-    data = prepare(table, choices, "linear", flags["holdout"], flags["random_state"] or 0, tuple(columns.values()))
+    required = dict.fromkeys(columns.values(), Kind.NUMBERS)
+    data = prepare(table, choices, GAUSSIAN, flags["holdout"], flags["random_state"] or 0, required)
     target, training = data.target.name, data.training
     if target in columns.values():
         raise InputError(f"--formula uses the target, {quoted(target)}; it should hold only the right-hand side")

@@ -13,31 +13,33 @@ from steepest.cli.training import Trained, train_model
 from steepest.core.inference import Summary
 from steepest.core.settings import make_settings
 from steepest.encoding.names import counted, is_number, listing, quoted
-from steepest.errors import InputError
+from steepest.errors import InputError, check_limit
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices
 from steepest.files.dataset import prepare
 from steepest.files.design import lay_out, measure_shares
-from steepest.files.features import learn_plan
-from steepest.files.limits import MOST_COEFFICIENTS, check_limit
+from steepest.files.features import choose_kinds, learn_encoding
+from steepest.files.limits import MOST_COEFFICIENTS
 from steepest.files.model import Label, Reading, SavedModel
 from steepest.files.readers.libsvm import LABEL
+from steepest.rows.families import family_named
 
 
 def fit_model(file: str, flags: Flags) -> Fit:
     settings = make_settings(**descent_arguments(flags))
     blocks, choices = _read(file, flags)
-    data = prepare(blocks, choices, flags["model"], flags["holdout"], settings.seed)
-    plan, column_notes = learn_plan(data, choices)
+    kinds, family = choose_kinds(blocks, choices), flags["model"] and family_named(flags["model"])
+    data = prepare(blocks, choices, family, flags["holdout"], settings.seed)
+    encoding, column_notes = learn_encoding(data, kinds, choices, True)
     labels = data.target.labels
-    check_limit("coefficients", plan.width * max(len(labels), 1), MOST_COEFFICIENTS)
-    design = lay_out(data, plan)
-    trained = train_model(design, data, plan, settings, flags)
+    check_limit("coefficients", encoding.width * max(len(labels), 1), MOST_COEFFICIENTS)
+    design = lay_out(data, encoding)
+    trained = train_model(design, data, encoding, settings, flags)
     # Standard errors of several classes are for differences from the first, which predict the same.
     against_first = len(labels) > 2 and trained.summary.stderr is not None
     saved = SavedModel(
         family=data.target.family,
-        plan=plan,
+        encoding=encoding,
         coef=trained.coef - against_first * trained.coef[0],
         intercept=trained.intercept - against_first * trained.intercept[0],
         classes=_typed(labels),
@@ -58,7 +60,7 @@ def fit_model(file: str, flags: Flags) -> Fit:
 
 
 def _read(file: str, flags: Flags) -> tuple[Blocks, Choices]:
-    named = {name: flags[name] for name in ("weight", "offset", "features", "drop", "categorical", "case")}
+    named = {name: flags[name] for name in ("weight", "offset", "features", "drop", "categorical", "numeric", "case")}
     choices = Choices(flags["target"] or LABEL, **named)
     wanted = tuple(choices.roles) if flags["target"] else ()
     blocks = read_file(file, flags, wanted=wanted, as_written=(choices.target, *every_name(choices.categorical)))
@@ -83,7 +85,7 @@ def _with_every_class(summary: Summary, saved: SavedModel, has_intercept: bool) 
     """Without standard errors, the table shows each class's own coefficients, as they are saved."""
     if len(saved.labels) <= 2 or summary.stderr is not None:
         return summary
-    names = [*["intercept"] * has_intercept, *saved.plan.features]
+    names = [*["intercept"] * has_intercept, *saved.encoding.features]
     estimate = np.column_stack([saved.intercept, saved.coef])[:, -len(names) :].ravel()
     return replace(summary, names=[f"{label}: {name}" for label in saved.labels for name in names], estimate=estimate)
 
@@ -101,7 +103,7 @@ def _describe(saved: SavedModel, trained: Trained, flags: Flags) -> str:
         chosen = ", chosen by cross-validation" if "cv" in (flags["alpha"], flags["inverse_alpha"]) else ""
         penalty = f"alpha={alpha:.6g}{inverse}{chosen}, l1_ratio={trained.penalty.l1_ratio:g}"
         penalty += "; --alpha 0 turns it off"
-    features = counted(saved.plan.width, "feature")
+    features = counted(saved.encoding.width, "feature")
     return f"Model: {saved.model}, for {target}, from {features}.\nPenalty: {penalty}."
 
 
@@ -112,13 +114,13 @@ def _json_fields(saved: SavedModel, trained: Trained) -> dict[str, Any]:
         return values[0] if len(values) == 1 else dict(zip(saved.labels, values, strict=True))
 
     def by_feature(matrix: Any) -> dict[str, Any]:
-        return dict(zip(saved.plan.features, map(by_class, matrix.T.tolist()), strict=True))
+        return dict(zip(saved.encoding.features, map(by_class, matrix.T.tolist()), strict=True))
 
     summary, errors = trained.summary, None
     if summary.stderr is not None:
         errors = summary.stderr.reshape(max(len(saved.coef) - 1, 1), -1)
         errors = np.pad(errors, ((len(saved.coef) - len(errors), 0), (0, 0)))
-    has_intercept = errors is not None and errors.shape[1] > saved.plan.width
+    has_intercept = errors is not None and errors.shape[1] > saved.encoding.width
     return {
         "model": saved.model,
         "classes": list(saved.labels) or None,
@@ -127,5 +129,5 @@ def _json_fields(saved: SavedModel, trained: Trained) -> dict[str, Any]:
         "intercept": by_class(saved.intercept.tolist()),
         "coefficients": by_feature(saved.coef),
         "intercept_stderr": by_class(errors[:, 0].tolist()) if errors is not None and has_intercept else None,
-        "stderr": None if errors is None else by_feature(errors[:, -saved.plan.width :]),
+        "stderr": None if errors is None else by_feature(errors[:, -saved.encoding.width :]),
     }

@@ -35,8 +35,8 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     order. The output has a column named prediction and, for a classifier, a probability for each class.
     """
     load_arrow_alone()
+    from steepest.encoding.gaps import Gaps
     from steepest.files.blocks import Extent
-    from steepest.files.gaps import Gaps
     from steepest.files.paths import check_output
     from steepest.files.predictions import predict_blocks
     from steepest.files.saved import load

@@ -20,11 +20,12 @@ from steepest.cli.wording import reword_summary
 from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.encoding.columns import Categorical
 from steepest.encoding.names import label_key, listing, name_key, quoted
 from steepest.errors import InputError, check_number
-from steepest.files.columns import Categorical, Plan
 from steepest.files.dataset import Dataset
 from steepest.files.design import Design
+from steepest.files.indexed import AnyEncoding
 from steepest.linear.estimators.inputs import as_alpha
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.estimators.targets import weigh_classes
@@ -50,10 +51,10 @@ class Trained:
     summary: Summary
 
 
-def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, flags: Flags) -> Trained:
+def train_model(design: Design, data: Dataset, encoding: AnyEncoding, settings: Settings, flags: Flags) -> Trained:
     with np.errstate(all="ignore"), single_threaded_blas():
-        problem = _problem(design, data, plan, settings.seed, flags)
-        start, penalty = _start(problem, plan, flags), _penalty(plan, flags)
+        problem = _problem(design, data, encoding, settings.seed, flags)
+        start, penalty = _start(problem, encoding, flags), _penalty(encoding, flags)
         alpha = _alpha(data, problem.totals.weight, flags)
         if alpha is None:
             alpha = _cross_validated(problem, penalty, flags["cv"])
@@ -66,7 +67,7 @@ def train_model(design: Design, data: Dataset, plan: Plan, settings: Settings, f
     return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
 
 
-def _problem(design: Design, data: Dataset, plan: Plan, seed: int, flags: Flags) -> Problem:
+def _problem(design: Design, data: Dataset, encoding: AnyEncoding, seed: int, flags: Flags) -> Problem:
     target, threads = data.target, count_threads(flags["n_jobs"])
     family = target.family
     if flags["offset"] is not None and family.width > 1:
@@ -77,7 +78,7 @@ def _problem(design: Design, data: Dataset, plan: Plan, seed: int, flags: Flags)
         else ShelvedRows(design, threads, data.blocks.budget.working)
     )
     rows = weigh_classes(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
-    return Problem.survey(rows, family, not flags["no_intercept"], plan.features, seed)
+    return Problem.survey(rows, family, not flags["no_intercept"], encoding.features, seed)
 
 
 def _class_weight(classes: Categorical | None, text: str | None) -> str | dict[str, float] | None:
@@ -115,19 +116,19 @@ def _cross_validated(problem: Problem, penalty: Penalty, folds: int) -> float:
         ) from None
 
 
-def _penalty(plan: Plan, flags: Flags) -> Penalty:
+def _penalty(encoding: AnyEncoding, flags: Flags) -> Penalty:
     """All of the penalty but its strength."""
     penalty = Penalty(0.0, check_number("--l1-ratio", flags["l1_ratio"]))
     if given := named_numbers("--penalty-weights", flags["penalty_weights"]):
         factors = {name: check_number("--penalty-weights", factor) for name, factor in given.items()}
-        penalty = replace(penalty, weights=_by_feature("--penalty-weights", factors, plan, 1.0))
+        penalty = replace(penalty, weights=_by_feature("--penalty-weights", factors, encoding, 1.0))
     if flags["bounds"]:
-        lower, upper = _by_feature("--bounds", named_bounds(flags["bounds"]), plan, (-math.inf, math.inf)).T
+        lower, upper = _by_feature("--bounds", named_bounds(flags["bounds"]), encoding, (-math.inf, math.inf)).T
         penalty = replace(penalty, bounds=(lower, upper))
     return penalty
 
 
-def _start(problem: Problem, plan: Plan, flags: Flags) -> Vector | None:
+def _start(problem: Problem, encoding: AnyEncoding, flags: Flags) -> Vector | None:
     """Whatever `--start` does not name starts at zero."""
     if not (start := named_numbers("--start", flags["start"])):
         return None
@@ -136,19 +137,21 @@ def _start(problem: Problem, plan: Plan, flags: Flags) -> Vector | None:
     if not all(map(math.isfinite, start.values())):
         raise InputError("--start must hold finite numbers")
     intercept = start.pop("intercept", 0.0) if problem.fit_intercept else 0.0
-    return problem.flatten(_by_feature("--start", start, plan, 0.0), intercept)
+    return problem.flatten(_by_feature("--start", start, encoding, 0.0), intercept)
 
 
-def _by_feature(flag: str, given: Mapping[str, Any], plan: Plan, default: Any) -> Array:
+def _by_feature(flag: str, given: Mapping[str, Any], encoding: AnyEncoding, default: Any) -> Array:
     """A value for each feature. The name of a column of categories stands for all its features."""
-    exact = {feature: [place] for place, feature in enumerate(plan.features)}
-    for column in plan.columns:
+    exact = {feature: [place] for place, feature in enumerate(encoding.features)}
+    for column in encoding.columns:
         exact.setdefault(column.name, [exact[feature][0] for feature in column.features])
     loose = {name_key(name): places for name, places in exact.items()}
-    values = np.full((plan.width, *np.shape(default)), default)
+    values = np.full((encoding.width, *np.shape(default)), default)
     for name, value in given.items():
         places = exact.get(name) or loose.get(name_key(name))
         if places is None:
-            raise InputError(f"{flag}: the model has no feature {quoted(name)}. It has {listing(plan.features, 30)}.")
+            raise InputError(
+                f"{flag}: the model has no feature {quoted(name)}. It has {listing(encoding.features, 30)}."
+            )
         values[places] = value
     return values

@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Context, Decimal
 from functools import lru_cache
@@ -66,3 +67,11 @@ def no_such_column(source: str, wanted: Sequence[str], names: Sequence[str]) -> 
     close = difflib.get_close_matches(name_key(wanted[0]), by_key, n=1)
     guess = f" Did you mean {quoted(by_key[close[0]])}?" if close else ""
     return f"{source} has no column {listing(wanted)}.{guess} Its columns are {listing(names, 30)}."
+
+
+def near_duplicates(name: str, levels: Iterable[str]) -> str | None:
+    """A sentence on levels that differ only in letter case or a final period, if there are any."""
+    keys = {level: label_key(level, merge_case=True) for level in levels}
+    counts = Counter(keys.values())
+    alike = sorted((level for level, key in keys.items() if counts[key] > 1), key=keys.__getitem__)
+    return f"{quoted(name)} has {listing(alike, 4)}, alike but for letter case or a final period." if alike else None

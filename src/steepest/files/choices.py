@@ -1,14 +1,14 @@
 """The columns that the user named."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from steepest.files.table import Table
 
 
 @dataclass(frozen=True)
 class Choices:
-    """`case` is "merge", "keep" or None for categories in another case."""
+    """`case` is "merge", "keep" or None for categories in another case. `baselines` has levels by column."""
 
     target: str
     weight: str | None = None
@@ -16,11 +16,19 @@ class Choices:
     features: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
     case: str | None = None
+    missing: str = "fill"
+    min_frequency: int | str = "auto"
+    positive: str | None = None
+    baselines: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def roles(self) -> list[str]:
         return [name for name in (self.target, self.weight, self.offset) if name is not None]
+
+    def first_levels(self, table: Table) -> dict[str, tuple[str]]:
+        return {name: (level,) for name, level in zip(table.find(self.baselines), self.baselines.values(), strict=True)}
 
 
 def find_listed(table: Table, lists: Sequence[str]) -> list[str]:

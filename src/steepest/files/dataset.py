@@ -1,6 +1,6 @@
 """A table made ready to fit: its target, weights and offset, and the rows to train on or to hold out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,13 +9,14 @@ import numpy as np
 
 from steepest.arrays import Array, Indices, Mask, Vector
 from steepest.encoding.names import counted, listing, quoted
+from steepest.encoding.tabular import ALL_ROWS, Kind, Selection
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
-from steepest.files.choices import Choices, find_listed
-from steepest.files.columns import ALL_ROWS, Rows
+from steepest.files.choices import Choices
 from steepest.files.limits import most_scored_rows
 from steepest.files.table import Table
 from steepest.files.target import Target, choose_target, read_complete, refuse_rows
+from steepest.rows.families import Family
 from steepest.rows.spill import Spill
 
 
@@ -23,7 +24,7 @@ from steepest.rows.spill import Spill
 class Part:
     """Some of a table's rows, with their targets, weights and offsets."""
 
-    rows: Rows
+    rows: Selection
     y: Vector
     weights: Vector | None
     offset: Vector | None
@@ -73,6 +74,7 @@ class Dataset:
 class _LeftOut:
     """The rows that miss a value in one column."""
 
+    kind: Kind
     count: int = 0
     first: str = ""
     spellings: dict[str, Any] = field(default_factory=dict)
@@ -93,20 +95,18 @@ class _LeftOut:
 def prepare(
     source: Blocks | Table,
     choices: Choices,
-    model: str | None,
+    family: Family | None,
     holdout: float = 0.0,
     seed: int = 0,
-    required: tuple[str, ...] = (),
+    required: Mapping[str, Kind] | None = None,
 ) -> Dataset:
-    """Rows with no target, or with no number in a `required` column, are left out and reported."""
+    """Rows with no target, or with no value in a `required` column, are left out and reported."""
     blocks = source if isinstance(source, Blocks) else Blocks.of(source)
     roles = blocks.head.find(choices.roles)
     if len(set(roles)) < len(roles):
         raise InputError("--target, --weight and --offset must name different columns")
-    if model is None and roles[0] in find_listed(blocks.head, choices.categorical):
-        model = "logistic"
-    target = choose_target(blocks, roles[0], model, choices.case)
-    left_out = {name: _LeftOut() for name in (target.name, *required)}
+    target = choose_target(blocks, choices, family)
+    left_out = {name: _LeftOut(kind) for name, kind in ({target.name: Kind.NUMBERS} | dict(required or {})).items()}
     usable: Spill[Part] = Spill(blocks.budget.vectors)
     for table in blocks:
         part = _usable_part(table, target, choices, left_out)
@@ -119,7 +119,7 @@ def prepare(
         shares = _hold_out(usable, target, holdout, seed, blocks.budget.vectors)
         held = sum(len(part.y) for part in shares["holdout"])
         notes.append(f"Held out {counted(held, 'row')}, chosen at random with seed {seed}.")
-    if choices.weight is not None:
+    if choices.weight is not None or required:
         _refuse_weightless(target, shares["training"])
     return Dataset(blocks, target, shares, notes)
 
@@ -127,7 +127,7 @@ def prepare(
 def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[str, _LeftOut]) -> Part:
     y, usable = target.values(table), np.ones(len(table), bool)
     for name, rows in left_out.items():
-        if (missing := np.isnan(y if name == target.name else table.numbers(name)) & usable).any():
+        if (missing := (np.isnan(y) if name == target.name else table.gaps(name, rows.kind)) & usable).any():
             usable &= ~missing
             rows.add(table, name, missing)
     weights, offset = (read_complete(table, name, usable) for name in (choices.weight, choices.offset))
@@ -150,7 +150,8 @@ def _refuse_weightless(target: Target, parts: Spill[Part]) -> None:
     if not totals.any():
         raise InputError("--weight is zero in every training row")
     if not totals.all():
-        raise InputError(f"--weight is zero in every row of class {quoted(target.labels[np.argmin(totals)])}")
+        label = quoted(target.labels[np.argmin(totals)])
+        raise InputError(f"every row of class {label} misses a value or has a --weight of zero")
 
 
 def _hold_out(usable: Spill[Part], target: Target, fraction: float, seed: int, room: float) -> dict[str, Spill[Part]]:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from steepest.arrays import Matrix, Vector
-from steepest.files.columns import Plan
+from steepest.encoding.gaps import Gaps
 from steepest.files.dataset import Dataset, Part
-from steepest.files.gaps import Gaps
+from steepest.files.indexed import AnyEncoding
 from steepest.files.limits import most_scored_rows
 from steepest.files.model import SavedModel
 from steepest.files.quality import Quality
@@ -27,8 +27,8 @@ class Features(NamedTuple):
 class _InPlace:
     """Features that are the blocks' own columns, where they lie."""
 
-    def __init__(self, data: Dataset, plan: Plan) -> None:
-        self.blocks, self.parts, self.names = data.blocks, data.shares["training"], tuple(plan.features)
+    def __init__(self, data: Dataset, encoding: AnyEncoding) -> None:
+        self.blocks, self.parts, self.names = data.blocks, data.shares["training"], tuple(encoding.features)
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -47,23 +47,25 @@ class _InPlace:
 Design = Spill[Features] | _InPlace
 
 
-def _lies_in_place(data: Dataset, plan: Plan) -> bool:
+def _lies_in_place(data: Dataset, encoding: AnyEncoding) -> bool:
     """Whether every row is used, and every feature is a column of its block's grid as it stands."""
     most_rows = most_scored_rows(len(data.target.labels))
     every_row = all(isinstance(part.rows, slice) and len(part.y) <= most_rows for part in data.shares["training"])
-    if not (every_row and plan.names and plan.names == plan.features):
+    if not (every_row and encoding.names and encoding.names == encoding.features):
         return False
-    types = {None if features.X is None else features.X.dtype.name for features in _InPlace(data, plan)}
-    return len(types) == 1 and None not in types
+    types = {None if features.X is None else features.X.dtype.name for features in _InPlace(data, encoding)}
+    if len(types) > 1 or None in types:
+        return False
+    return all(table.is_complete(name) for table in data.blocks for name in encoding.names)
 
 
-def lay_out(data: Dataset, plan: Plan) -> Design:
+def lay_out(data: Dataset, encoding: AnyEncoding) -> Design:
     """If the features must be made, the table is used up, unless held-out rows are still to be scored."""
-    if _lies_in_place(data, plan):
-        return _InPlace(data, plan)
+    if _lies_in_place(data, encoding):
+        return _InPlace(data, encoding)
     design: Spill[Features] = Spill(data.blocks.budget.matrix)
     for table, part in data.walk(last_time="holdout" not in data.shares):
-        X, part = plan.matrix(table, part.rows), part.copy()
+        X, part = encoding.matrix(table, part.rows, part.weights), part.copy()
         nbytes = 12 * X.nnz + X.indptr.nbytes if hasattr(X, "nnz") else X.nbytes
         design.append(Features(X, part.y, part.weights, part.offset), nbytes + part.nbytes)
     pa.default_memory_pool().release_unused()

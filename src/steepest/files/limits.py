@@ -1,10 +1,6 @@
 """Sizes past which a file is refused before anything is allocated for it."""
 
-from steepest.errors import InputError
-
 MOST_COLUMNS = 100_000
-MOST_CATEGORIES = 1_000_000
-MOST_CLASSES = 1_000
 HIGHEST_INDEX = 100_000_000
 MOST_COEFFICIENTS = 50_000_000
 LONGEST_LINE = 2**26
@@ -16,8 +12,3 @@ MOST_SCORES = 2**20
 def most_scored_rows(classes: int) -> int:
     """The rows to take at once where each needs a score for every class."""
     return MOST_SCORES // max(classes, 1)
-
-
-def check_limit(what: str, count: int, limit: int, advice: str = "") -> None:
-    if count > limit:
-        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {advice}".strip())

@@ -7,9 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
+from steepest.encoding.columns import Categorical, Numeric
+from steepest.encoding.frame import has_names
+from steepest.encoding.gaps import Gaps
+from steepest.encoding.names import listing
+from steepest.encoding.tabular import ALL_ROWS, Selection
 from steepest.errors import InputError
-from steepest.files.columns import ALL_ROWS, Categorical, IndexedPlan, Numeric, Plan, Rows
-from steepest.files.gaps import Gaps
+from steepest.files.indexed import AnyEncoding, IndexedEncoding
 from steepest.files.notation import Notation
 from steepest.files.table import Table, from_frame
 from steepest.files.target import read_complete
@@ -40,7 +44,7 @@ class SavedModel:
     """
 
     family: Family
-    plan: Plan
+    encoding: AnyEncoding
     coef: Matrix
     intercept: Vector
     classes: tuple[Label, ...] = ()
@@ -57,17 +61,17 @@ class SavedModel:
     @property
     def columns(self) -> list[str]:
         """The columns that a prediction needs."""
-        return [*self.plan.names, *([self.offset] if self.offset else [])]
+        return [*self.encoding.names, *([self.offset] if self.offset else [])]
 
     @property
     def text_columns(self) -> list[str]:
         """The columns that hold categories."""
-        return [column.name for column in self.plan.columns if isinstance(column, Categorical)]
+        return [column.name for column in self.encoding.columns if isinstance(column, Categorical)]
 
     @property
     def feature_names(self) -> list[str]:
         """A name for each coefficient."""
-        return self.plan.features
+        return self.encoding.features
 
     @property
     def coef_(self) -> Array:
@@ -85,7 +89,7 @@ class SavedModel:
 
     @property
     def n_features_in_(self) -> int:
-        return self.plan.span if isinstance(self.plan, IndexedPlan) else len(self.plan.names)
+        return self.encoding.span if isinstance(self.encoding, IndexedEncoding) else len(self.encoding.names)
 
     def decision_function(self, data: Any, offset: Any = None) -> Array:
         return raw_scores(self._scores(data, offset))
@@ -101,22 +105,26 @@ class SavedModel:
             raise InputError(f"a {self.model} model has no class probabilities; use predict")
         return np.exp(log_probabilities(self._scores(data, offset)))
 
-    def score_table(self, table: Table, gaps: Gaps, rows: Rows = ALL_ROWS) -> Matrix:
+    def score_table(self, table: Table, gaps: Gaps, rows: Selection = ALL_ROWS) -> Matrix:
         """Scores without the offset. `gaps` counts missing values and unseen categories."""
-        return self.plan.scores(table, self.coef, gaps, rows) + self.intercept
+        if table.sparse is not None and self.encoding.names:
+            raise InputError(f"{table.title} is a LIBSVM file, but the model needs {listing(self.encoding.names)}")
+        return self.encoding.scores(table, self.coef, gaps, rows) + self.intercept
 
     def _scores(self, data: Any, offset: Any) -> Matrix:
-        by_name = hasattr(data, "columns") or (isinstance(data, dict) and not hasattr(data, "tocsr"))
+        by_name = has_names(data)
         data = data if by_name else self._check_array(data)
         if not by_name and self._takes_as_is(data):
-            data = self.plan.narrow(data) if isinstance(self.plan, IndexedPlan) else data
+            data = self.encoding.narrow(data) if isinstance(self.encoding, IndexedEncoding) else data
             scores = data @ self.coef.T + self.intercept
-        elif isinstance(self.plan, IndexedPlan):
+        elif isinstance(self.encoding, IndexedEncoding):
             raise InputError("a model from a LIBSVM file predicts from a finite array or a sparse matrix")
         else:
             if not by_name:
-                data = dict(zip(self.plan.names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True))
-            table = from_frame(data, self.columns if offset is None else self.plan.names, self.reading.notation)
+                data = dict(
+                    zip(self.encoding.names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True)
+                )
+            table = from_frame(data, self.columns if offset is None else self.encoding.names, self.reading.notation)
             scores = self.score_table(table, gaps := Gaps())
             offset = read_complete(table, self.offset) if offset is None else offset
             for note in gaps.unseen_notes():
@@ -133,7 +141,7 @@ class SavedModel:
         return data
 
     def _takes_as_is(self, data: Any) -> bool:
-        plain = all(isinstance(column, Numeric) and not column.flagged for column in self.plan.columns)
+        plain = all(isinstance(column, Numeric) and not column.flagged for column in self.encoding.columns)
         if data.dtype.kind not in "biuf" or not plain:
             return False
         return bool(np.isfinite(data.data if hasattr(data, "tocsr") else data).all())
@@ -149,7 +157,7 @@ class SavedModel:
         return values[:, None] if values.ndim == 1 else values
 
     def __repr__(self) -> str:
-        return f"SavedModel({self.model!r}, target={self.target!r}, features={self.plan.width})"
+        return f"SavedModel({self.model!r}, target={self.target!r}, features={self.encoding.width})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,22 @@
 """A saved model to and from plain JSON values. Every released version must stay readable."""
 
-import math
+import sys
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from steepest.files.columns import Categorical, IndexedPlan, NamedPlan, Numeric, Plan
+from steepest.encoding.columns import Categorical, Encoding, Numeric
+from steepest.files.indexed import AnyEncoding, IndexedEncoding
 from steepest.files.model import Reading, SavedCurve, SavedModel
 from steepest.files.notation import Notation
 from steepest.rows.families import FAMILIES, family_named
 
 FORMAT = "steepest-model"
-VERSION = 1
+VERSION = 2
+# What version 2 added to each kind of column, with the values that version 1 implies.
+_NEW_IN_COLUMNS = {"numeric": {"dates": False}, "categorical": {"pooled": False, "required": False, "exact": False}}
 _NUMBER = (int, float)
 _NOTHING = type(None)
 
@@ -27,12 +30,12 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
     common = {"format": FORMAT, "version": VERSION, "target": saved.target, "reading": reading}
     if isinstance(saved, SavedCurve):
         return {**common, "model": "curve", "formula": saved.formula, "params": saved.params}
-    plan: dict[str, Any]
-    if isinstance(saved.plan, IndexedPlan):
-        plan = {"indices": asdict(saved.plan)}
+    encoding: dict[str, Any]
+    if isinstance(saved.encoding, IndexedEncoding):
+        encoding = {"indices": asdict(saved.encoding)}
     else:
         kinds = {Numeric: "numeric", Categorical: "categorical"}
-        plan = {"columns": [{"kind": kinds[type(each)], **asdict(each)} for each in saved.plan.columns]}
+        encoding = {"columns": [{"kind": kinds[type(each)], **asdict(each)} for each in saved.encoding.columns]}
     return {
         **common,
         "model": saved.model,
@@ -40,13 +43,21 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
         "offset": saved.offset,
         "classes": saved.classes,
         "labels": saved.labels,
-        **plan,
+        **encoding,
         "intercept": saved.intercept.tolist(),
         "coefficients": saved.coef.tolist(),
     }
 
 
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    if "columns" not in content:
+        return content
+    columns = _list(content, "columns", dict)
+    return content | {"columns": [each | _NEW_IN_COLUMNS.get(_field(each, "kind", str), {}) for each in columns]}
+
+
 def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
+    content = _from_version_1(content) if content["version"] == 1 else content
     model, target = _field(content, "model", str), _field(content, "target", str, _NOTHING)
     reading = _decode_reading(_field(content, "reading", dict))
     if model == "curve":
@@ -56,7 +67,7 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
         values = {name: float(_field(params, name, *_NUMBER)) for name in params}
         return SavedCurve(Curve(_field(content, "formula", str), values, target), reading)
     _require(model in FAMILIES, "'model' is of an unknown kind")
-    plan = _decode_plan(content)
+    encoding = _decode_encoding(content)
     classes, labels = _list(content, "classes", str, bool, *_NUMBER), _list(content, "labels", str)
     _require(len(classes) == len(labels) == len(set(labels)), "'classes' and 'labels' do not match")
     parameters = {name: _field(content, name, *_NUMBER) for name in FAMILIES[model].parameters}
@@ -64,11 +75,11 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
     _require(len(classes) >= 2 if family.classes else not classes, "'classes' does not suit the model")
     intercept = _list(content, "intercept", *_NUMBER)
     coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
-    fits = len(intercept) == len(coef) == family.width and all(len(row) == plan.width for row in coef)
+    fits = len(intercept) == len(coef) == family.width and all(len(row) == encoding.width for row in coef)
     _require(fits, "the coefficients do not match the columns and classes")
     offset = _field(content, "offset", str, _NOTHING)
     return SavedModel(
-        family, plan, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
+        family, encoding, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
     )
 
 
@@ -79,29 +90,29 @@ def _decode_reading(reading: dict[str, Any]) -> Reading:
     return Reading(notation, _list(reading, "names", str))
 
 
-def _decode_plan(content: dict[str, Any]) -> Plan:
+def _decode_encoding(content: dict[str, Any]) -> AnyEncoding:
     if "indices" in content:
         indices = _field(content, "indices", dict)
         base, span, used = (_field(indices, "base", int), _field(indices, "span", int), _list(indices, "used", int))
         in_order = all(before < after for before, after in pairwise((base - 1, *used, base + span)))
         _require(base in (0, 1) and 0 < span < 2**31 and in_order, "'indices' is out of range")
-        return IndexedPlan(base, span, used)
-    plan = NamedPlan(tuple(map(_decode_column, _list(content, "columns", dict))))
-    _require(0 < len(plan.names) == len(set(plan.names)), "'columns' is empty or names a column twice")
-    return plan
+        return IndexedEncoding(base, span, used)
+    encoding = Encoding(tuple(map(_decode_column, _list(content, "columns", dict))))
+    _require(0 < len(encoding.names) == len(set(encoding.names)), "'columns' is empty or names a column twice")
+    return encoding
 
 
 def _decode_column(column: dict[str, Any]) -> Numeric | Categorical:
     kind, name, flagged = (_field(column, "kind", str), _field(column, "name", str), _field(column, "flagged", bool))
     if kind == "numeric":
-        return Numeric(name, _field(column, "fill", *_NUMBER, _NOTHING), flagged)
+        return Numeric(name, _field(column, "fill", *_NUMBER, _NOTHING), flagged, _field(column, "dates", bool))
     _require(kind == "categorical", "a column is of an unknown kind")
     levels, shares = _list(column, "levels", str), _list(column, "shares", *_NUMBER)
-    _require(
-        0 < len(shares) == len(set(levels)) - 1 + flagged == len(levels) - 1 + flagged,
-        "'levels' and 'shares' do not match",
-    )
-    return Categorical(name, levels, shares, flagged, _field(column, "merge_case", bool))
+    switches = {key: _field(column, key, bool) for key in ("merge_case", "pooled", "required", "exact")}
+    decoded = Categorical(name, levels, shares, flagged, **switches)
+    fits = 0 < len(levels) == len(set(levels)) and 0 < len(shares) == len(decoded.features)
+    _require(fits, "'levels' and 'shares' do not match")
+    return decoded
 
 
 def _require(condition: bool, otherwise: str) -> None:
@@ -110,7 +121,8 @@ def _require(condition: bool, otherwise: str) -> None:
 
 
 def _is_of(value: object, kinds: tuple[type, ...]) -> bool:
-    return type(value) in kinds and not (isinstance(value, _NUMBER) and not abs(value) < math.inf)
+    """A number must be one that float64 can hold."""
+    return type(value) in kinds and (not isinstance(value, _NUMBER) or abs(value) <= sys.float_info.max)
 
 
 def _field(record: dict[str, Any], key: str, *kinds: type) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from steepest.encoding.gaps import Gaps
 from steepest.files.choices import find_listed
-from steepest.files.gaps import Gaps
 from steepest.files.limits import most_scored_rows
 from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.notation import Cells

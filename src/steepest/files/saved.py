@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from steepest.encoding.columns import Encoding, Numeric
 from steepest.errors import InputError
-from steepest.files.columns import NamedPlan, Numeric
 from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.model_format import FORMAT, VERSION, decode, encode
 from steepest.output import write_atomically
@@ -71,7 +71,7 @@ def _from_estimator(estimator: Any) -> SavedModel:
     classes = tuple(getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ()))
     if not all(isinstance(label, str | int | float) for label in classes):
         raise InputError("model's classes must be text, numbers or booleans to be saved")
-    plan = NamedPlan(tuple(Numeric(str(name)) for name in names))
+    encoding = Encoding(tuple(Numeric(str(name)) for name in names))
     return SavedModel(
-        estimator.family_, plan, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes))
+        estimator.family_, encoding, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes))
     )

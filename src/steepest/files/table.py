@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steepest.arrays import Indices, Mask, Vector
-from steepest.encoding.names import listing, name_key, no_such_column, quoted
+from steepest.encoding.frame import named_columns
+from steepest.encoding.names import name_key, quoted
+from steepest.encoding.tabular import Labels, Tabular
 from steepest.errors import InputError
 from steepest.files import notation as cell_rules
 from steepest.files.digest import Digest
 from steepest.files.grid import Grid
 from steepest.files.notation import Cells, Notation, to_numpy
-from steepest.lazy import cached_property
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Distinct(NamedTuple):
     codes: Indices
 
 
-class Table:
+class Table(Tabular):
     """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index.
 
     A table that was joined from several files has each block's first row in `starts`. The columns that are
@@ -62,7 +63,7 @@ class Table:
     grid = Grid()
 
     def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
-        self.origin = origin
+        self.origin, self.title = origin, origin.name
         self.columns = dict(columns)
         self.lines = lines
         self.sparse = sparse
@@ -134,31 +135,13 @@ class Table:
             if cells.type == pa.string() or cell_rules.is_numeric(cells):
                 self.digest(name)
 
-    @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.columns:
-            found.setdefault(name_key(name), []).append(name)
-        return found
-
     def lookup(self, name: str) -> str | None:
-        """The column that `name` means: in any case and spacing, or by position in a file with no header."""
-        if name in self.columns:
-            return name
-        found = self._by_key.get(name_key(name), [])
-        if len(found) > 1:
-            raise InputError(f"{quoted(name)} could mean {listing(found)} in {self.origin.name}")
-        if not found and self.origin.headerless:
+        """A file with no header names its columns by position too."""
+        found = super().lookup(name)
+        if found is None and self.origin.headerless:
             names = list(self.columns)
             return {"last": names[-1], **{str(place): each for place, each in enumerate(names, 1)}}.get(name)
-        return found[0] if found else None
-
-    def find(self, names: Iterable[str]) -> list[str]:
-        """The columns that `names` mean, or an error that lists those that are not there."""
-        found = [(name, self.lookup(name)) for name in names]
-        if absent := [name for name, column in found if column is None]:
-            raise InputError(no_such_column(self.origin.name, absent, list(self.columns)))
-        return [column for _, column in found if column is not None]
+        return found
 
     def text(self, name: str) -> Cells:
         """A column as it was written, with an empty text where it holds nothing."""
@@ -177,11 +160,16 @@ class Table:
             self._distinct[name] = Distinct(text, to_numpy(encoded.indices))
         return self._distinct[name]
 
-    def labels(self, name: str) -> tuple[Cells, Indices]:
-        """A column's different cells, null for a missing one, and which of them each row holds."""
+    def labels(self, name: str) -> Labels:
         text, codes = self.distinct(name)
-        missing = cell_rules.is_missing(text, self.origin.notation, among_numbers=False)
-        return pc.if_else(missing, None, text), codes
+        missing, doubtful = (cell_rules.is_missing(text, self.origin.notation, among) for among in (False, True))
+        return Labels(text.to_pylist(), codes, missing, doubtful)
+
+    def holds_times(self, name: str) -> bool:
+        return bool(pa.types.is_temporal(self.columns[name].type))
+
+    def total(self, name: str) -> float:
+        return self.digest(name).total
 
     def try_numbers(self, name: str) -> Numbers:
         if cell_rules.is_numeric(self.columns[name]):  # Converting again is cheaper than keeping a copy.
@@ -233,11 +221,11 @@ class Table:
 
 
 def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:
-    """The `wanted` columns of a pandas or Polars frame or of a dict of sequences."""
-    keys = {str(key): key for key in getattr(data, "columns", data)}
+    """The `wanted` columns of a frame, a dict or a list of records, to be read as a file's would be."""
+    given = named_columns(data)
     origin = Origin("the data", notation=replace(notation, decimal=None, thousands=None))
-    found = Table(origin, dict.fromkeys(keys), np.arange(0)).find(wanted) or list(keys)[:1]
-    columns = {name: _as_cells(name, data[keys[name]]) for name in found}
+    found = Table(origin, given, np.arange(0)).find(wanted) or list(given)[:1]
+    columns = {name: _as_cells(name, given[name]) for name in found}
     lengths = {len(cells) for cells in columns.values()}
     if len(lengths) != 1:
         raise InputError(f"the data's columns must have one length; got {sorted(lengths)}")
@@ -247,7 +235,6 @@ def from_frame(data: Any, wanted: Sequence[str], notation: Notation) -> Table:
 def _as_cells(name: str, values: Any) -> Cells:
     if np.ndim(values) > 1:
         raise InputError(f"column {quoted(name)} must be one sequence; got shape {np.shape(values)}")
-    values = values if np.ndim(values) else [values]
     try:
         return pa.array(values.to_arrow() if hasattr(values, "to_arrow") else values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):

@@ -1,24 +1,25 @@
 """The column to predict, and the model that it calls for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steepest.arrays import Mask, Vector
-from steepest.encoding.names import listing, quoted
+from steepest.encoding.columns import UNSEEN, Categorical
+from steepest.encoding.names import label_key, listing, near_duplicates, quoted
+from steepest.encoding.tabular import ALL_ROWS
+from steepest.encoding.tally import MOST_CLASSES, LabelTally
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
-from steepest.files.columns import ALL_ROWS, UNSEEN, Categorical
-from steepest.files.limits import MOST_CLASSES
-from steepest.files.profile import Kind, Profile, profile_columns, refuse_extremes
+from steepest.files.choices import Choices, find_listed
+from steepest.files.profile import Profile, Unused, profile_columns, refuse_extremes
 from steepest.files.table import Table
-from steepest.files.tally import LabelTally, near_duplicates
-from steepest.rows.families import Family, family_named
+from steepest.rows.families import GAUSSIAN, LOGISTIC, Family, family_named
 
 
 @dataclass(frozen=True)
 class Target:
-    """The column `name` for `family`. `classes` are a classifier's, as written and in natural order."""
+    """The column `name` for `family`. `classes` are a classifier's, as written."""
 
     name: str
     family: Family
@@ -31,8 +32,9 @@ class Target:
     def values(self, table: Table) -> Vector:
         """Each row's number or the place of its class, and NaN where it is missing."""
         if self.classes:
-            codes = self.classes.codes(table, self.name)
-            return np.where(codes == UNSEEN, np.nan, codes)
+            labels = table.labels(self.name)
+            codes, _ = self.classes.match(labels)
+            return np.where(codes == UNSEEN, np.nan, codes)[labels.codes]
         values = table.numbers(self.name)
         reason = f"the {self.family.name} model needs a target that is {self.family.allowed}"
         refuse_rows(table, self.name, self.family.outside(values), reason)
@@ -56,45 +58,80 @@ def read_complete(table: Table, name: str | None, needed: Mask | bool = True) ->
     return values
 
 
-def choose_target(blocks: Blocks, name: str, model: str | None, case: str | None) -> Target:
-    """Unless `model` says, two values or text make a logistic model, and other numbers a linear one."""
+def choose_target(blocks: Blocks, choices: Choices, family: Family | None) -> Target:
+    """Unless `family` says, two values or text make a logistic model, and other numbers a linear one."""
+    (name,) = blocks.head.find([choices.target])
     (profile,) = profile_columns(blocks, [name])
+    declared = name in find_listed(blocks.head, choices.categorical)
     if not profile.present:
         raise InputError(f"the target {quoted(name)} has no values in {blocks.extent.name}")
-    if model is None and profile.words:
-        if profile.mostly_numbers:
-            raise profile.stray_word("--model logistic reads its values as classes.")
-        if (kind := profile.kind()) is not Kind.CATEGORIES:
-            raise InputError(f"the target {quoted(name)} looks like {kind.value}. Pass --model logistic for classes.")
+    if family is None:
+        family = LOGISTIC if declared or _holds_classes(blocks, profile) else GAUSSIAN
+    if family.classes:
+        if not declared:
+            _refuse_shares(blocks, profile)
+        classes = _find_classes(blocks, name, choices)
+        return Target(name, family_named(family.name, len(classes.levels)), classes)
     words = {word.lower() for word in profile.different_words} - {"true", "false"}
-    needs_numbers = model is not None and not family_named(model).classes
-    if needs_numbers and words and not profile.numbers.present and not profile.lookalikes:
+    if words and not (profile.numbers.present or profile.mostly_numbers):
         raise InputError(
             f"the target {quoted(name)} holds text ({listing(sorted(profile.different_words), 4)}), but "
             "this fit needs numbers. --model logistic reads its values as classes."
         )
-    if model is None:
-        two_values = (_two_values(table.numbers(name), profile) for table in blocks)
-        model = "logistic" if profile.words or all(two_values) else "linear"
-    if family_named(model).classes:
-        classes = _find_classes(blocks, name, case)
-        return Target(name, family_named(model, len(classes.levels)), classes)
+    if choices.positive is not None or name in choices.first_levels(blocks.head):
+        raise InputError(f"--positive and a target's --baseline name a class, but a {family.name} model has none")
     refuse_extremes(blocks, profile)
-    return Target(name, family_named(model))
+    return Target(name, family)
 
 
-def _two_values(values: Vector, profile: Profile) -> bool:
-    between = (values > profile.numbers.lowest) & (values < profile.numbers.highest)
-    return not between.any()
+def _holds_classes(blocks: Blocks, profile: Profile) -> bool:
+    if not profile.words:
+        return _has_two_values(blocks, profile)
+    if not profile.holds_dates and profile.mostly_numbers:
+        raise profile.stray_word("--model logistic reads its values as classes.")
+    if isinstance(kind := profile.kind(), Unused):
+        raise InputError(f"the target {quoted(profile.name)} holds {kind.reason}. Pass --model logistic for classes.")
+    return True
 
 
-def _find_classes(blocks: Blocks, name: str, case: str | None) -> Categorical:
-    tally = LabelTally(name, case == "merge", MOST_CLASSES, "That is too many classes.")
+def _has_two_values(blocks: Blocks, profile: Profile) -> bool:
+    columns = (table.numbers(profile.name) for table in blocks)
+    return not any(((values > profile.numbers.lowest) & (values < profile.numbers.highest)).any() for values in columns)
+
+
+def _refuse_shares(blocks: Blocks, profile: Profile) -> None:
+    numbers = profile.numbers
+    if not profile.words and numbers.lowest >= 0 and numbers.highest <= 1 and not _has_two_values(blocks, profile):
+        raise InputError(
+            f"the target {quoted(profile.name)} holds shares from 0 to 1. Fit them with --model binomial, and "
+            f"--weight for the numbers of trials; or pass --categorical {quoted(profile.name)} if each is a class."
+        )
+
+
+def _find_classes(blocks: Blocks, name: str, choices: Choices) -> Categorical:
+    merge_case = choices.case == "merge"
+    tally = LabelTally(name, merge_case, limit=MOST_CLASSES)
     for table in blocks:
         tally.add(table, ALL_ROWS, None)
-    labels = tuple(tally.levels())
+    tally.settle()
+    labels = tally.levels()
     if len(labels) < 2:
         raise InputError(f"the target {quoted(name)} has one value, {listing(labels)}; a model needs two or more")
-    if case is None and (alike := near_duplicates(name, labels)):
+    if choices.case is None and (alike := near_duplicates(name, labels)):
         raise InputError(f"the target {alike} Pass --case merge if they are one class, or --case keep if not.")
-    return Categorical(name, labels, (), merge_case=case == "merge")
+    classes = Categorical(name, tuple(labels), (), merge_case=merge_case)
+    for baseline in choices.first_levels(blocks.head).get(name, ()):
+        labels.sort(key=find_level("--baseline", classes, baseline).__ne__)
+    if choices.positive is not None:
+        if len(labels) > 2:
+            raise InputError(f"--positive needs two classes, not {len(labels):,}; --baseline chooses the first of many")
+        labels.sort(key=find_level("--positive", classes, choices.positive).__eq__)
+    return replace(classes, levels=tuple(labels))
+
+
+def find_level(flag: str, column: Categorical, label: str) -> str:
+    """The level that a user's `label` means, as the file spells it."""
+    for level in column.levels:
+        if label_key(level, column.merge_case) == label_key(label, column.merge_case):
+            return level
+    raise InputError(f"{flag}: {quoted(label)} is not among {listing(column.levels)}")

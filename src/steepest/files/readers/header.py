@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from steepest.encoding.names import counted, is_number, name_key, no_such_column, quoted, tidy
-from steepest.errors import InputError
-from steepest.files.limits import MOST_COLUMNS, check_limit
+from steepest.errors import InputError, check_limit
+from steepest.files.limits import MOST_COLUMNS
 from steepest.files.readers.request import Request
 from steepest.files.table import Origin
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from steepest.arrays import Indices, Vector
 from steepest.encoding.names import PLAIN_NUMBER, quoted
-from steepest.errors import InputError
-from steepest.files.limits import HIGHEST_INDEX, check_limit
+from steepest.errors import InputError, check_limit
+from steepest.files.limits import HIGHEST_INDEX
 from steepest.files.notation import Cells, matches, to_numpy
 from steepest.files.readers.request import Request
 from steepest.files.readers.text_file import Piece, TextFile

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from steepest.errors import InputError
-from steepest.files.limits import MOST_COLUMNS, check_limit
+from steepest.errors import InputError, check_limit
+from steepest.files.limits import MOST_COLUMNS
 from steepest.files.readers.header import name_columns
 from steepest.files.readers.request import Request
 from steepest.files.table import Origin, Table

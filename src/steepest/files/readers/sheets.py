@@ -12,8 +12,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from steepest.encoding.names import listing, name_key, quoted
-from steepest.errors import InputError
-from steepest.files.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS, check_limit
+from steepest.errors import InputError, check_limit
+from steepest.files.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS
 from steepest.files.notation import Cells
 from steepest.files.readers.header import HEADER_WITHIN, SAMPLE_CELLS, Row, filled, find_header, find_named_row
 from steepest.files.readers.request import Request

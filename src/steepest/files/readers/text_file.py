@@ -7,8 +7,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices
-from steepest.errors import InputError
-from steepest.files.limits import LONGEST_LINE, check_limit
+from steepest.errors import InputError, check_limit
+from steepest.files.limits import LONGEST_LINE
 
 FORMATS = "CSV, TSV, Parquet, xlsx or LIBSVM"
 PIECE_BYTES = 2**23

@@ -1,0 +1,171 @@
+"""Columns as Python holds them: a pandas, Polars or Arrow frame, a dict of columns, or a list of records.
+
+The columns' own types decide everything. No text is read as a number or as a missing value.
+"""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from steepest.arrays import Indices, Vector
+from steepest.encoding.names import quoted
+from steepest.encoding.tabular import Kind, Labels, Tabular
+from steepest.errors import InputError
+from steepest.validation import as_floats
+
+# What pandas infers of a column of objects. Anything else is read as numbers, or refused.
+_INFERRED = {
+    "string": Kind.TEXT,
+    **dict.fromkeys(("date", "datetime", "datetime64", "period", "timedelta", "timedelta64"), Kind.DATES),
+}
+
+
+def has_names(data: Any) -> bool:
+    """Whether `data` names its columns."""
+    if isinstance(data, list | tuple):
+        return bool(data) and isinstance(data[0], Mapping)
+    return hasattr(data, "columns") or (isinstance(data, Mapping) and not hasattr(data, "tocsr"))
+
+
+def named_columns(data: Any) -> dict[str, Any]:
+    """The columns of anything that `has_names`. A record that lacks a key misses that value."""
+    if isinstance(data, list | tuple):
+        if not all(isinstance(record, Mapping) for record in data):
+            raise InputError("a list of records must hold only dicts")
+        keys = dict.fromkeys(key for record in data for key in record)
+        pairs = [(key, [record.get(key) for record in data]) for key in keys]
+    elif hasattr(data, "column_names"):
+        pairs = list(zip(data.column_names, data.columns, strict=True))
+    elif hasattr(data, "get_columns"):
+        pairs = [(column.name, column) for column in data.get_columns()]
+    elif hasattr(data, "items") and not hasattr(data, "dask"):
+        pairs = [(key, values if np.ndim(values) else [values]) for key, values in data.items()]
+    else:
+        raise InputError(f"the data must be in memory; compute or collect this {type(data).__name__} first")
+    columns: dict[str, Any] = {}
+    for key, values in pairs:
+        if str(key) in columns:
+            raise InputError(f"the data has two columns named {quoted(str(key))}")
+        columns[str(key)] = values
+    return columns
+
+
+class Frame(Tabular):
+    """Each column is converted when it is first asked for. Messages count rows from `first_row`."""
+
+    title = "the data"
+
+    def __init__(self, data: Any, first_row: int = 0) -> None:
+        self.columns = {name: _as_column(values) for name, values in named_columns(data).items()}
+        self.first_row = first_row
+        if len(lengths := set(map(len, self.columns.values()))) > 1:
+            raise InputError(f"the data's columns must have one length; got {sorted(lengths)}")
+        self._length = max(lengths, default=0)
+        self._numbers: dict[str, tuple[Vector, bool]] = {}
+        self._labels: dict[str, Labels] = {}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def where(self, row: int) -> str:
+        return f"{self.title}, row {self.first_row + row}"
+
+    def kind(self, name: str) -> Kind:
+        values = self.columns[name]
+        if _is_arrow(values):
+            return _arrow_kind(values.type)
+        if values.dtype.kind in "biufc":
+            return Kind.NUMBERS
+        if values.dtype.name == "category":
+            return Kind.CATEGORIES
+        from pandas.api.types import infer_dtype
+
+        return Kind.DATES if values.dtype.kind in "mM" else _INFERRED.get(infer_dtype(values), Kind.NUMBERS)
+
+    def declared_levels(self, name: str) -> tuple[str, ...]:
+        """The levels of a column whose type puts them in an order."""
+        values = self.columns[name]
+        ordered = getattr(values.type, "ordered", False) if _is_arrow(values) else values.dtype.name == "category"
+        return tuple(self.labels(name).text[:-1]) if ordered else ()
+
+    def holds_times(self, name: str) -> bool:
+        return self.kind(name) is Kind.DATES
+
+    def numbers(self, name: str) -> Vector:
+        return self._read(name)[0]
+
+    def is_complete(self, name: str) -> bool:
+        return self._read(name)[1]
+
+    def _read(self, name: str) -> tuple[Vector, bool]:
+        if name not in self._numbers:
+            values = as_floats(f"column {quoted(name)}", self.columns[name])
+            if values.ndim != 1:
+                raise InputError(f"column {quoted(name)} must be one sequence; got shape {values.shape}")
+            complete = bool(np.isfinite(values).all())
+            if not complete and (infinite := np.isinf(values)).any():
+                raise InputError(f"{self.where(int(np.argmax(infinite)))}: column {quoted(name)} holds infinity")
+            self._numbers[name] = values, complete
+        return self._numbers[name]
+
+    def labels(self, name: str) -> Labels:
+        """The last label is None, and stands for the missing cells."""
+        if name not in self._labels:
+            values = self.columns[name]
+            try:
+                levels, codes = _factorize_arrow(values) if _is_arrow(values) else _factorize(values)
+            except (TypeError, ValueError, NotImplementedError) as error:
+                raise InputError(f"column {quoted(name)} cannot be read as categories: {error}") from error
+            missing = np.arange(len(levels) + 1) == len(levels)
+            self._labels[name] = Labels([*map(str, levels), None], codes, missing, missing)
+        return self._labels[name]
+
+
+def _is_arrow(values: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(values, arrow.Array | arrow.ChunkedArray)
+
+
+def _as_column(values: Any) -> Any:
+    """An Arrow array, or something with a NumPy or pandas `dtype`."""
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    if hasattr(dtype := getattr(values, "dtype", None), "pyarrow_dtype"):
+        return values.array.__arrow_array__() if hasattr(values, "array") else values.__arrow_array__()
+    if np.ma.is_masked(values) and values.dtype.kind in "OU":
+        return np.array(values.tolist(), object)
+    return values if hasattr(dtype, "kind") or _is_arrow(values) else np.fromiter(values, object)
+
+
+def _arrow_kind(stored: Any) -> Kind:
+    from pyarrow import types
+
+    if types.is_dictionary(stored):
+        return Kind.CATEGORIES
+    if types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored):
+        return Kind.TEXT
+    return Kind.DATES if types.is_temporal(stored) else Kind.NUMBERS
+
+
+def _factorize(values: Any) -> tuple[list[Any], Indices]:
+    """The different values, and each row's place among them. A missing value's place is after the last."""
+    import pandas as pd
+
+    if values.dtype.name == "category":
+        categorical = getattr(values, "array", values)
+        codes, levels = categorical.codes.astype(np.intp), categorical.categories
+    else:
+        codes, levels = pd.factorize(pd.Series(values) if np.ma.isMaskedArray(values) else values)
+    if codes.min(initial=0) < 0:
+        codes[codes < 0] = len(levels)
+    return levels.tolist(), codes
+
+
+def _factorize_arrow(values: Any) -> tuple[list[Any], Indices]:
+    import pyarrow as pa
+
+    encoded = pa.chunked_array(values).dictionary_encode().combine_chunks()
+    codes = encoded.indices.cast(pa.int64()).fill_null(len(encoded.dictionary))
+    return encoded.dictionary.to_pylist(), codes.to_numpy()
