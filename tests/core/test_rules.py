@@ -4,6 +4,7 @@ from scipy.optimize import rosen, rosen_der
 
 import steepest
 from steepest import minimize
+from steepest.core import rules
 from steepest.core.history import MOST_RECORDS
 from steepest.functions.formula import chunks
 from tests.functions.forms import ROSENBROCK, START
@@ -134,3 +135,30 @@ def test_the_path_of_many_variables_stays_small():
 def test_schedules(schedule, factors):
     history = minimize("x", [0], lr=2, schedule=schedule, max_iter=4).history
     np.testing.assert_allclose(history.step[1:], 2 * np.array(factors))
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+@pytest.mark.parametrize("name", [name for name, rule in rules.METHODS.items() if isinstance(rule, rules.Rule)])
+def test_the_arithmetic_runs_on_other_arrays(name, library):
+    def directions(library):
+        rule, bias = rules.METHODS[name], np.zeros(2)
+        first, second = library.zeros(3), library.zeros(3)
+        for gradient in np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32):
+            corrections = tuple(map(float, rules.next_bias(rule.constants, bias)))
+            direction, _, first, second = rules.update(
+                rule.tag, rule.constants, corrections, library.asarray(gradient), first, second, library
+            )
+            assert type(direction) is type(first)
+            yield direction.tolist()
+
+    np.testing.assert_allclose(list(directions(pytest.importorskip(library))), list(directions(np)), rtol=1e-4)
+
+
+def test_an_unknown_rule_raises():
+    class Unknown(rules.Rule):
+        name, tag = "unknown", 99
+
+    with pytest.raises(steepest.InputError, match="method must be"):
+        minimize("x^2", [1], Unknown(), 0.1)
+    with pytest.raises(ValueError, match="unknown rule"):
+        rules.update(Unknown.tag, (0.9, 0.9, 1e-8), (1.0, 1.0), 1.0, 0.0, 0.0, np)

@@ -235,7 +235,7 @@ class SmoothObjective(FirstOrderObjective):
             return named_steps(run)
         return TrustRegion(self, first_radius) if self.has_curvature and self.dense else SecantSteps(self)
 
-    def frame(self, point: Point) -> Scaling:
+    def scaling(self, point: Point) -> Scaling:
         sizes = self.sizes(point)
         if self.dense:
             hessian = self.curvature(point)

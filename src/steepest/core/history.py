@@ -20,6 +20,8 @@ class History:
 
     `step` is the distance moved by an iteration and `rate` the rate that it used. With many variables
     `path` is thinned further than the rest; `path_iteration` says which points it holds.
+
+    For a network an iteration is an epoch, there is no path, and `validation_loss` is the held-out loss, if any.
     """
 
     iteration: Indices
@@ -29,6 +31,7 @@ class History:
     rate: Vector
     path_iteration: Indices
     path: Matrix
+    validation_loss: Vector | None = None
 
     def __len__(self) -> int:
         return len(self.iteration)

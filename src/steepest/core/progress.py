@@ -21,9 +21,14 @@ class ProgressLine:
         if self.width:
             print("\r" + " " * self.width, end="\r", file=sys.stderr, flush=True)
 
+    def is_due(self) -> bool:
+        return self.enabled and time.monotonic() >= self.due
+
+    def write(self, text: str) -> None:
+        self.due = time.monotonic() + INTERVAL_SECONDS
+        self.width = max(self.width, len(text))
+        print("\r" + text.ljust(self.width), end="", file=sys.stderr, flush=True)
+
     def show(self, iteration: int, loss: float, gradient_norm: float) -> None:
-        if self.enabled and time.monotonic() >= self.due:
-            self.due = time.monotonic() + INTERVAL_SECONDS
-            text = f"iteration {iteration:,}  loss {loss:.9g}  gradient {gradient_norm:.2g}".ljust(self.width)
-            self.width = len(text)
-            print("\r" + text, end="", file=sys.stderr, flush=True)
+        if self.is_due():
+            self.write(f"iteration {iteration:,}  loss {loss:.9g}  gradient {gradient_norm:.2g}")

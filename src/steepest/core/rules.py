@@ -1,6 +1,6 @@
 """The rules that turn a gradient into a step. All but L-BFGS are those of `torch.optim`.
 
-`update` is plain arithmetic: NumPy runs it on whole vectors, and compiled loops on one number at a time.
+A new rule is a tag, a branch of `update`, a subclass of `Rule` and a name in `METHODS`, all in this file.
 """
 
 import math
@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.errors import check_count, check_number
+from steepest.errors import InputError, check_count, check_number
+from steepest.options import option
 
 PLAIN, HEAVY_BALL, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(6)
 
@@ -19,29 +20,35 @@ Constants = tuple[float, float, float]
 
 
 def update(
-    tag: int, constants: Constants, bias: tuple[float, float], gradient: Any, first: Any, second: Any
+    tag: int, constants: Constants, bias: tuple[Any, Any], gradient: Any, first: Any, second: Any, library: Any
 ) -> tuple[Any, Any, Any, Any]:
     """One step of a rule: `(direction, gain, first, second)`, to be applied as `x -= rate * direction`.
 
-    `first` and `second` are the running moments. `gain` is the direction per unit of a steady gradient,
-    which an L1 penalty needs in order to shrink by the matching amount.
+    This is plain arithmetic on the arrays of `library` (NumPy, PyTorch or `jax.numpy`), or in a compiled loop on
+    one number at a time. `first` and `second` are the running moments, which change in place where arrays can.
+    `gain` is the direction per unit of a steady gradient, by which an L1 penalty shrinks a matching amount.
     """
     keep_first, keep_second, epsilon = constants
     if tag == PLAIN:
         return gradient, 1.0, first, second
     if tag in (HEAVY_BALL, NESTEROV):
-        first = keep_first * first + gradient
+        first *= keep_first
+        first += gradient
         direction = first if tag == HEAVY_BALL else gradient + keep_first * first
         return direction, 1.0 / (1.0 - keep_first), first, second
     if tag == ADAGRAD:
-        second = second + gradient * gradient
+        second += gradient * gradient
+    elif tag in (RMSPROP, ADAM):
+        second *= keep_second
+        second += (1.0 - keep_second) * gradient * gradient
     else:
-        second = keep_second * second + (1.0 - keep_second) * gradient * gradient
+        raise ValueError("unknown rule")
     if tag == ADAM:
-        first = keep_first * first + (1.0 - keep_first) * gradient
-        gain = 1.0 / (np.sqrt(second * (1.0 / bias[1])) + epsilon)
+        first *= keep_first
+        first += (1.0 - keep_first) * gradient
+        gain = 1.0 / (library.sqrt(second * (1.0 / bias[1])) + epsilon)
         return first * (1.0 / bias[0]) * gain, gain, first, second
-    gain = 1.0 / (np.sqrt(second) + epsilon)
+    gain = 1.0 / (library.sqrt(second) + epsilon)
     return gradient * gain, gain, first, second
 
 
@@ -74,14 +81,21 @@ class RuleState:
 
 @dataclass(frozen=True)
 class Rule:
-    """The settings of a rule."""
+    """The settings of a rule, and what the code that chooses its rate needs to know of it."""
 
     name: ClassVar[str]
     tag: ClassVar[int]
+    anneals: ClassVar[bool] = False
+    """Whether its steps shrink by themselves, as if it had a schedule."""
 
     @property
     def constants(self) -> Constants:
+        """The settings as `update` takes them."""
         return 0.0, 0.0, 0.0
+
+    def steady_momentum(self, bias: Vector) -> float:
+        """The first moment that a constant gradient of 1 leads to, given the corrections of `next_bias`."""
+        return 1 / (1 - self.constants[0])
 
     def stable_limit(self) -> float | None:
         """The largest stable rate on a curvature of 1, or None for a rule that rescales its own steps."""
@@ -94,7 +108,14 @@ class Rule:
 
 @dataclass(frozen=True)
 class GD(Rule):
-    """Gradient descent: `x -= lr * g`."""
+    """Gradient descent: `x -= lr * g`.
+
+    Examples
+    --------
+    >>> from steepest import minimize
+    >>> minimize("x^2", [1], GD(), lr=0.25, max_iter=2).x
+    array([0.25])
+    """
 
     name = "gd"
     tag = PLAIN
@@ -108,7 +129,13 @@ class GD(Rule):
 
 @dataclass(frozen=True)
 class Momentum(Rule):
-    """Polyak's heavy ball: `m = momentum * m + g`, then `x -= lr * m`."""
+    """Polyak's heavy ball: `m = momentum * m + g`, then `x -= lr * m`.
+
+    Parameters
+    ----------
+    momentum : float, default 0.9
+        The share of `m` that each step keeps, from 0 to below 1.
+    """
 
     name = "momentum"
     tag = HEAVY_BALL
@@ -133,7 +160,13 @@ class Momentum(Rule):
 
 @dataclass(frozen=True)
 class Nesterov(Momentum):
-    """Nesterov's momentum in Sutskever's form: `m = momentum * m + g`, `x -= lr * (g + momentum * m)`."""
+    """Nesterov's momentum in Sutskever's form: `m = momentum * m + g`, `x -= lr * (g + momentum * m)`.
+
+    Parameters
+    ----------
+    momentum : float, default 0.9
+        The share of `m` that each step keeps, from 0 to below 1.
+    """
 
     name = "nesterov"
     tag = NESTEROV
@@ -144,10 +177,17 @@ class Nesterov(Momentum):
 
 @dataclass(frozen=True)
 class Adagrad(Rule):
-    """Duchi, Hazan and Singer (2011): `v += g²`, then `x -= lr * g / (√v + eps)`."""
+    """Duchi, Hazan and Singer (2011): `v += g²`, then `x -= lr * g / (√v + eps)`.
+
+    Parameters
+    ----------
+    eps : float, default 1e-10
+        Added to the divisor, so that it is never zero.
+    """
 
     name = "adagrad"
     tag = ADAGRAD
+    anneals = True
     eps: float = 1e-10
 
     def __post_init__(self) -> None:
@@ -160,7 +200,15 @@ class Adagrad(Rule):
 
 @dataclass(frozen=True)
 class RMSProp(Rule):
-    """`v = decay * v + (1 - decay) * g²`, then `x -= lr * g / (√v + eps)`."""
+    """Tieleman and Hinton (2012): `v = decay * v + (1 - decay) * g²`, then `x -= lr * g / (√v + eps)`.
+
+    Parameters
+    ----------
+    decay : float, default 0.99
+        The share of `v` that each step keeps, from 0 to below 1.
+    eps : float, default 1e-8
+        Added to the divisor, so that it is never zero.
+    """
 
     name = "rmsprop"
     tag = RMSPROP
@@ -178,7 +226,17 @@ class RMSProp(Rule):
 
 @dataclass(frozen=True)
 class Adam(Rule):
-    """Kingma and Ba (2015), algorithm 1: `x -= lr * m / (√v + eps)` with both moments corrected for bias."""
+    """Kingma and Ba (2015), algorithm 1: `x -= lr * m / (√v + eps)` with both moments corrected for bias.
+
+    Parameters
+    ----------
+    beta1 : float, default 0.9
+        The decay of `m`, the running mean of the gradient, from 0 to below 1.
+    beta2 : float, default 0.999
+        The decay of `v`, the running mean of its square, from 0 to below 1.
+    eps : float, default 1e-8
+        Added to the divisor, so that it is never zero.
+    """
 
     name = "adam"
     tag = ADAM
@@ -195,10 +253,19 @@ class Adam(Rule):
     def constants(self) -> Constants:
         return float(self.beta1), float(self.beta2), float(self.eps)
 
+    def steady_momentum(self, bias: Vector) -> float:
+        return float(bias[0])
+
 
 @dataclass(frozen=True)
 class LBFGS:
-    """Limited-memory BFGS (Liu and Nocedal, 1989) on the last `memory` steps, with a line search."""
+    """Limited-memory BFGS (Liu and Nocedal, 1989) with a line search.
+
+    Parameters
+    ----------
+    memory : int, default 10
+        How many of the last steps the curvature is estimated from.
+    """
 
     name: ClassVar[str] = "lbfgs"
     memory: int = 10
@@ -217,3 +284,12 @@ METHODS: dict[str, Rule | LBFGS] = {
     "adam": Adam(),
     "lbfgs": LBFGS(),
 }
+
+
+def resolve_rule(method: object) -> Rule | LBFGS | None:
+    """The rule that a user's `method` stands for, or None for `auto`."""
+    if isinstance(method, str) and method.lower() in ("auto", *METHODS):
+        return METHODS.get(method.lower())
+    if isinstance(method, Rule | LBFGS) and isinstance(method, tuple(map(type, METHODS.values()))):
+        return method
+    raise InputError(f"{option('method')} must be auto, {', '.join(METHODS)} or a rule such as Adam(); got {method!r}")

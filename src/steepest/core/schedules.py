@@ -8,13 +8,22 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.errors import InputError, check_count, check_number
+from steepest.options import option
 
 Schedule = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
 class StepDecay:
-    """Multiply the rate by `factor` after each `every` steps."""
+    """Multiply the rate by `factor` after each `every` steps.
+
+    Parameters
+    ----------
+    every : int
+        The number of steps, or with batches of epochs, between changes.
+    factor : float, default 0.5
+        What each change multiplies the rate by.
+    """
 
     every: int
     factor: float = 0.5
@@ -29,7 +38,13 @@ class StepDecay:
 
 @dataclass(frozen=True)
 class ExponentialDecay:
-    """Multiply the rate by `factor` after every step."""
+    """Multiply the rate by `factor` after every step.
+
+    Parameters
+    ----------
+    factor : float
+        What each step, or with batches each epoch, multiplies the rate by.
+    """
 
     factor: float
 
@@ -42,7 +57,13 @@ class ExponentialDecay:
 
 @dataclass(frozen=True)
 class InverseTimeDecay:
-    """Divide the rate by `1 + decay * steps`."""
+    """Divide the rate by `1 + decay * steps`.
+
+    Parameters
+    ----------
+    decay : float
+        The rate is halved after `1 / decay` steps, or with batches epochs.
+    """
 
     decay: float
 
@@ -55,7 +76,15 @@ class InverseTimeDecay:
 
 @dataclass(frozen=True)
 class CosineDecay:
-    """Follow half a cosine from the full rate down to `floor` times it, reached after `steps`."""
+    """Follow half a cosine from the full rate down to `floor` times it, reached after `steps`.
+
+    Parameters
+    ----------
+    steps : int
+        The number of steps, or with batches of epochs, that the decay lasts.
+    floor : float, default 0
+        The factor on the rate from then on.
+    """
 
     steps: int
     floor: float = 0.0
@@ -96,5 +125,5 @@ def resolve_schedule(schedule: object, max_iter: int) -> Schedule | None:
         return schedule
     name = schedule.replace("-", "_").replace(" ", "_") if isinstance(schedule, str) else None
     if name not in _BY_NAME:
-        raise InputError(f"schedule must be a callable or one of {', '.join(_BY_NAME)}; got {schedule!r}")
+        raise InputError(f"{option('schedule')} must be a callable or one of {', '.join(_BY_NAME)}; got {schedule!r}")
     return _BY_NAME[name](max(max_iter, 1))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest.core.rules import LBFGS, METHODS, Rule
+from steepest.core.rules import LBFGS, Rule, resolve_rule
 from steepest.core.schedules import Schedule, resolve_schedule
 from steepest.errors import InputError, check_count, check_number
 
@@ -72,7 +72,7 @@ def make_settings(
         method = "gd"
     elif method == "sgd" and batch is None:
         batch = 1
-    rule = _resolve_rule(method)
+    rule = resolve_rule(method)
     if isinstance(rule, LBFGS) and batch is not None:
         raise InputError("batch_size cannot be used with lbfgs, which needs the gradient over all rows")
     if isinstance(rule, LBFGS) and schedule is not None:
@@ -92,23 +92,13 @@ def make_settings(
         gtol=None if gtol is None else check_number("gtol", gtol),
         ftol=None if ftol is None else check_number("ftol", ftol),
         callback=callback,
-        seed=_resolve_seed(random_state),
+        seed=resolve_seed(random_state),
         progress=bool(progress),
         max_evaluations=math.inf if max_evaluations is None else check_count("max_evaluations", max_evaluations),
     )
 
 
-def _resolve_rule(method: object) -> Rule | LBFGS | None:
-    if isinstance(method, Rule | LBFGS):
-        return method
-    if method == "auto":
-        return None
-    if isinstance(method, str) and method in METHODS:
-        return METHODS[method]
-    raise InputError(f"method must be auto, {', '.join(METHODS)} or a rule such as Adam(); got {method!r}")
-
-
-def _resolve_seed(random_state: object) -> int:
+def resolve_seed(random_state: object) -> int:
     """A run is repeatable by default: no `random_state` means seed 0."""
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(4), "little")

@@ -10,6 +10,7 @@ class Verdict(StrEnum):
     """Where a run ended."""
 
     MINIMUM = "minimum"
+    TRAINED = "trained"
     SADDLE = "saddle"
     FLAT = "flat"
     UNBOUNDED = "unbounded"
@@ -20,7 +21,7 @@ class Verdict(StrEnum):
     @property
     def is_success(self) -> bool:
         """Whether the run did what was asked of it."""
-        return self is Verdict.MINIMUM
+        return self in (Verdict.MINIMUM, Verdict.TRAINED)
 
 
 @dataclass(frozen=True)

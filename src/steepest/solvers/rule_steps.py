@@ -9,14 +9,14 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.core.objective import Objective, Point
 from steepest.core.proximal import Proximal
-from steepest.core.rules import ADAGRAD, ADAM, Rule, RuleState, next_bias, update
+from steepest.core.rules import Rule, RuleState, next_bias, update
 from steepest.core.settings import Settings
 from steepest.errors import check_number
 
-MOST_RETREATS = 60
+MOST_BACKTRACKS = 60
 # The scale is measured again after this many iterations, and whenever their number has doubled.
 FIRST_RESCALING = 8
-FIRST_LEVELLING = 64
+FIRST_MOMENT_RESET = 64
 QUIET_EVERY, QUIET_EPOCHS = 50, 6
 GROWTH = 1.1
 MOST_GROWTH = 1000.0
@@ -28,7 +28,7 @@ class Scaling:
 
     The Hessian by `z` has about a unit diagonal and `curvature` as its largest eigenvalue. `row_curvature`
     is the like for the loss of a single row. `reach` is the distance in `z` that the run expects to travel.
-    `harmless_noise` is the share of the value that batches may add and still let the run arrive.
+    `harmless_noise` is the share of the value that batches may add and still let the run converge.
     """
 
     scale: Vector
@@ -56,7 +56,7 @@ class OptimizerState:
         state, constants = self.state, self.rule.constants
         bias = next_bias(constants, state.bias)
         direction, gain, state.first, state.second = update(
-            self.rule.tag, constants, bias, self.gradient_scale * gradient, state.first, state.second
+            self.rule.tag, constants, bias, self.gradient_scale * gradient, state.first, state.second, np
         )
         length = self.rate * self.step_scale
         moved: Vector = x - length * direction
@@ -65,41 +65,40 @@ class OptimizerState:
         return self.proximal.step(moved, length * gain * self.gradient_scale)
 
     def rescaled(self, ratio: Vector) -> "OptimizerState":
-        """The same rule and memory in a frame whose scale is `ratio` times this one's."""
+        """The same rule and memory in coordinates whose scale is `ratio` times this one's."""
         scales = self.gradient_scale * ratio, self.step_scale * ratio
         return OptimizerState(self.rule, self.state.rescaled(ratio), self.rate, *scales, self.proximal)
 
-    def halt(self, point: Point) -> None:
+    def reset_momentum(self, point: Point) -> None:
         """Drop the momentum, but for the part that only holds a variable against its L1 penalty or bound."""
         if self.proximal is None:
             self.state.first[:] = 0.0
             return
         held = point.gradient - self.proximal.steepest_gradient(point.x, point.gradient)
-        steady = self.state.bias[0] if self.rule.tag == ADAM else 1 / (1 - self.rule.constants[0])
-        self.state.first[:] = steady * self.gradient_scale * held
+        self.state.first[:] = self.rule.steady_momentum(self.state.bias) * self.gradient_scale * held
 
 
 class FirstOrderObjective(Objective):
     """What a named rule needs beyond evaluation: a scaling of the variables, and epochs over batches of rows."""
 
     @abstractmethod
-    def frame(self, point: Point) -> Scaling:
+    def scaling(self, point: Point) -> Scaling:
         """The coordinates for a named rule at `lr="auto"`."""
 
     def rescale(self, point: Point, scale: Vector) -> Vector | None:
-        """The frame's scale for `point`, which is `scale` itself if that still suits. None if it cannot be told."""
+        """The scale of the variables at `point`: `scale` itself if that still suits, or None if it is unknown."""
         return None
 
     def batches_per_epoch(self, batch_size: int) -> int:
         raise NotImplementedError
 
-    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
-        """Where `stride`, taken once for each batch of rows, leads from `x`."""
+    def epoch(self, x: Vector, optimizer: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+        """Where `optimizer`, taken once for each batch of rows, leads from `x`."""
         raise NotImplementedError
 
 
-class TextbookSteps:
-    """The rule as printed: the user's coordinates, rate and schedule."""
+class FixedRate:
+    """The textbook rule: the user's coordinates, rate and schedule."""
 
     def __init__(self, objective: FirstOrderObjective, settings: Settings, rule: Rule, size: int) -> None:
         self.objective = objective
@@ -107,7 +106,7 @@ class TextbookSteps:
         self.rng = np.random.default_rng(settings.seed)
         ones = np.ones(size)
         self.rate = self.base_rate = settings.lr or 0.0
-        self.stride = OptimizerState(rule, RuleState.fresh(size), self.rate, ones, ones, objective.proximal)
+        self.optimizer = OptimizerState(rule, RuleState.fresh(size), self.rate, ones, ones, objective.proximal)
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         return self._try(point, iteration)
@@ -117,25 +116,25 @@ class TextbookSteps:
         return self.base_rate * (1.0 if schedule is None else check_number("schedule's result", schedule(taken)))
 
     def _try(self, point: Point, iteration: int) -> Point:
-        self.rate = self.stride.rate = self.rate_after(iteration)
+        self.rate = self.optimizer.rate = self.rate_after(iteration)
         if self.settings.batch_size is None:
-            return self.objective.evaluate(self.stride.take(point.x, point.gradient))
-        return self.objective.evaluate(self.objective.epoch(point.x, self.stride, self.settings, self.rng))
+            return self.objective.evaluate(self.optimizer.take(point.x, point.gradient))
+        return self.objective.evaluate(self.objective.epoch(point.x, self.optimizer, self.settings, self.rng))
 
 
-class GuidedSteps(TextbookSteps):
-    """`lr="auto"`: the same rule in the objective's frame, at a rate that follows how the steps turn out."""
+class AdaptiveRate(FixedRate):
+    """`lr="auto"`: the same rule in scaled coordinates, at a rate that follows how the steps turn out."""
 
     def __init__(self, objective: FirstOrderObjective, settings: Settings, rule: Rule, start: Point) -> None:
         super().__init__(objective, settings, rule, start.x.size)
-        frame = objective.frame(start)
-        self.stride = replace(
-            self.stride, gradient_scale=frame.scale / frame.reach, step_scale=frame.scale * frame.reach
+        scaling = objective.scaling(start)
+        self.optimizer = replace(
+            self.optimizer, gradient_scale=scaling.scale / scaling.reach, step_scale=scaling.scale * scaling.reach
         )
         batch_size = settings.batch_size
         batches = 1 if batch_size is None else objective.batches_per_epoch(batch_size)
-        self.rate = self.base_rate = _first_rate(rule, frame, batch_size, batches)
-        self.scale, self.noisy, self.harmless_noise = frame.scale, batches > 1, frame.harmless_noise
+        self.rate = self.base_rate = _first_rate(rule, scaling, batch_size, batches)
+        self.scale, self.noisy, self.harmless_noise = scaling.scale, batches > 1, scaling.harmless_noise
         self.lowest_values: list[float] = []
 
     def advance(self, point: Point, iteration: int) -> Point | None:
@@ -143,32 +142,32 @@ class GuidedSteps(TextbookSteps):
             self._refresh(point, iteration)
         if self.noisy:
             self.lowest_values.append(min([point.value, *self.lowest_values[-1:]]))
-        for retreats in range(MOST_RETREATS):
-            remembered = self.stride.state.copy()
+        for backtracks in range(MOST_BACKTRACKS):
+            remembered = self.optimizer.state.copy()
             trial = self._try(point, iteration)
             factor = (self._judge_epoch if self.noisy else self._judge_step)(point, trial)
             if factor is not None:
                 self.base_rate *= factor
                 return trial
-            if retreats and np.array_equal(trial.x, point.x):
+            if backtracks and np.array_equal(trial.x, point.x):
                 break
             # Go back, and drop the momentum. The first failure may be its fault and not the rate's.
-            coasting = not retreats and remembered.first.any()
-            self.base_rate *= 0.8 if coasting else 0.5 ** (1 + retreats // 2)
-            self.stride.state = remembered
-            self.stride.halt(point)
+            had_momentum = not backtracks and remembered.first.any()
+            self.base_rate *= 0.8 if had_momentum else 0.5 ** (1 + backtracks // 2)
+            self.optimizer.state = remembered
+            self.optimizer.reset_momentum(point)
         return None
 
     def _refresh(self, point: Point, iteration: int) -> None:
-        """Fit the frame, and the rule's memory, to where the run has got to."""
+        """Measure the scales again at `point`, and convert the rule's moments to match."""
         scale = self.objective.rescale(point, self.scale)
         if scale is None:
             return
         if scale is not self.scale:
-            self.stride, self.scale = self.stride.rescaled(scale / self.scale), scale
-        if not self.noisy and iteration >= FIRST_LEVELLING:
-            # Without noise, a mean square tells only of steep ground long since left. The scale knows better.
-            self.stride.state.second[:] = self.stride.state.second.mean()
+            self.optimizer, self.scale = self.optimizer.rescaled(scale / self.scale), scale
+        if not self.noisy and iteration >= FIRST_MOMENT_RESET:
+            # Without noise, the second moments mostly hold large early gradients, which the scaling has replaced.
+            self.optimizer.state.second[:] = self.optimizer.state.second.mean()
 
     def _judge_step(self, point: Point, trial: Point) -> float | None:
         """The factor on the rate for the next step, or None if this one must be taken back."""
@@ -177,7 +176,7 @@ class GuidedSteps(TextbookSteps):
         if self.settings.schedule:
             return 1.0
         leaving, arriving = self.objective.slopes(point, trial)
-        has_momentum = self.stride.rule.constants[0] > 0
+        has_momentum = self.optimizer.rule.constants[0] > 0
         if has_momentum or not leaving < min(arriving, 0.0):
             return GROWTH
         # The rate that would have been best for the last step (Barzilai and Borwein, 1988).
@@ -197,28 +196,28 @@ class GuidedSteps(TextbookSteps):
     def _bearable_noise(self) -> float:
         """How far noise may lift the value.
 
-        A long run is in a narrow valley, where a high rate buys pace while the value still falls. The noise that it
-        brings is shed in a few quiet epochs: now and then, so that the run can arrive, and at the end.
+        A long run is ill-conditioned, and gains from a high rate for as long as the value falls. A few epochs at a
+        low rate remove the noise again: periodically, so that the run can converge, and before `max_iter`.
         """
         lowest, taken = self.lowest_values, len(self.lowest_values) - 1
         quiet = min(self.settings.max_iter - taken, -taken % QUIET_EVERY) <= QUIET_EPOCHS
-        boldness = 0.0 if quiet else min(taken / 25, 16.0)
-        return max(self.harmless_noise * abs(lowest[-1]), boldness * (lowest[len(lowest) // 2] - lowest[-1]))
+        tolerance = 0.0 if quiet else min(taken / 25, 16.0)
+        return max(self.harmless_noise * abs(lowest[-1]), tolerance * (lowest[len(lowest) // 2] - lowest[-1]))
 
 
-def rule_steps(objective: FirstOrderObjective, settings: Settings, rule: Rule, start: Point) -> TextbookSteps:
+def rule_steps(objective: FirstOrderObjective, settings: Settings, rule: Rule, start: Point) -> FixedRate:
     if settings.textbook:
-        return TextbookSteps(objective, settings, rule, start.x.size)
-    return GuidedSteps(objective, settings, rule, start)
+        return FixedRate(objective, settings, rule, start.x.size)
+    return AdaptiveRate(objective, settings, rule, start)
 
 
-def _first_rate(rule: Rule, frame: Scaling, batch_size: int | None, batches: int) -> float:
+def _first_rate(rule: Rule, scaling: Scaling, batch_size: int | None, batches: int) -> float:
     """A rate that is stable on the measured curvature, and no larger than an epoch of `batches` needs."""
-    noise = 0.0 if batch_size is None or batches == 1 else frame.row_curvature / batch_size
+    noise = 0.0 if batch_size is None or batches == 1 else scaling.row_curvature / batch_size
     limit = rule.stable_limit()
     if limit is not None:
         carry = 1.0 / (1.0 - rule.constants[0])
-        return min(min(limit / 2, 1.0) / (frame.curvature + 2 * carry * noise), 20 / (carry * batches))
+        return min(min(limit / 2, 1.0) / (scaling.curvature + 2 * carry * noise), 20 / (carry * batches))
     # An adaptive rule moves each variable by about the rate, whatever the gradient.
-    travel = 1.0 / math.sqrt(frame.scale.size)
-    return 0.3 * travel if rule.tag == ADAGRAD else travel * min(0.1, 0.3 / math.sqrt(batches))
+    travel = 1.0 / math.sqrt(scaling.scale.size)
+    return 0.3 * travel if rule.anneals else travel * min(0.1, 0.3 / math.sqrt(batches))

@@ -134,7 +134,7 @@ class CallableObjective(SmoothObjective):
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-int(self.data[0].shape[0]) // batch_size)
 
-    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+    def epoch(self, x: Vector, optimizer: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
         count, size = self.data[0].shape[0], settings.batch_size or 1
         order = rng.permutation(count) if settings.shuffle else np.arange(count)
         for first in range(0, count, size):
@@ -145,7 +145,7 @@ class CallableObjective(SmoothObjective):
                 gradient = self._by_differences(self.differences, x, arguments).gradient
             if gradient is None or not math.isfinite(gradient.sum()):
                 return np.full(x.size, np.nan)
-            x = stride.take(x, gradient)
+            x = optimizer.take(x, gradient)
         return x
 
 

@@ -164,13 +164,13 @@ class CurveObjective(SmoothObjective):
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-len(self.rows) // batch_size)
 
-    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+    def epoch(self, x: Vector, optimizer: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
         count, size = len(self.rows), settings.batch_size or 1
         rows = self.rows[rng.permutation(count)] if settings.shuffle else self.rows
         for first in range(0, count, size):
             batch = rows[first : first + size]
             weight = self.rows.total_weight * len(batch) / count
-            x = stride.take(x, self.function.products(x, batch)[0, 1:] / weight)
+            x = optimizer.take(x, self.function.products(x, batch)[0, 1:] / weight)
         return x
 
 

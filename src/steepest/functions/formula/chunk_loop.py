@@ -42,7 +42,7 @@ def take_steps(
         corrections = unfused_next_bias(constants, bias)
         for i in range(size):
             direction, _, first[i], second[i] = unfused_update(
-                tag, constants, corrections, points[0, 1 + i], first[i], second[i]
+                tag, constants, corrections, points[0, 1 + i], first[i], second[i], np
             )
             # A moment that decays for ever would sink into subnormal numbers, which are slow.
             if abs(first[i]) + second[i] < TINY:

@@ -27,7 +27,7 @@ MOST_STEPS_IN_A_CHUNK = 20_000_000
 
 
 class ChunkedSteps:
-    """The steps of `TextbookSteps`. The driver sees only those that might end the run."""
+    """The steps of `FixedRate`. The driver sees only those that might end the run."""
 
     def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
         self.objective, self.run, self.settings, self.rule = objective, run, run.settings, rule

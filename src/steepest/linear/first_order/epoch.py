@@ -34,11 +34,11 @@ Slice = tuple[Any, Batches]
 
 
 class Epochs:
-    """Runs the epochs of one `stride`, whose rate alone may change between them."""
+    """Runs the epochs of one `optimizer`, whose rate alone may change between them."""
 
-    def __init__(self, objective: LinearObjective, stride: OptimizerState, settings: Settings) -> None:
+    def __init__(self, objective: LinearObjective, optimizer: OptimizerState, settings: Settings) -> None:
         self.problem, self.l2, self.centre = objective.problem, objective.l2, objective.centre
-        self.stride, self.settings = stride, settings
+        self.optimizer, self.settings = optimizer, settings
         rows = self.problem.rows
         self.gain = objective.per_weight * rows.n_rows
         self.size = min(settings.batch_size or 1, rows.n_rows)
@@ -47,33 +47,33 @@ class Epochs:
 
     def run(self, x: Vector, rng: np.random.Generator) -> Vector:
         """Where one epoch leads from `x`."""
-        table, plain = x.reshape(self.problem.shape).copy(), self.stride.rule.tag == PLAIN
+        table, plain = x.reshape(self.problem.shape).copy(), self.optimizer.rule.tag == PLAIN
         if plain and self.problem.rows.sparse and self._penalty_can_wait():
             self._sparse_sgd(table, rng)
-        elif plain and self.size == 1 and self.stride.proximal is None:
+        elif plain and self.size == 1 and self.optimizer.proximal is None:
             self._dense_sgd(table, rng)
         else:
             self._any_rule(table, rng)
         return table.ravel()
 
     def _any_rule(self, x: Matrix, rng: np.random.Generator) -> None:
-        stride, state, kinks = self.stride, self.stride.state, None
-        flat = stride.gradient_scale, stride.step_scale, state.first, state.second, self.l2
+        optimizer, state, kinks = self.optimizer, self.optimizer.state, None
+        flat = optimizer.gradient_scale, optimizer.step_scale, state.first, state.second, self.l2
         tables = (vector.reshape(x.shape) for vector in flat)
-        rule = Stepping(stride.rule.tag, stride.rule.constants, float(stride.rate), state.bias, *tables)
-        if proximal := stride.proximal:
+        rule = Stepping(optimizer.rule.tag, optimizer.rule.constants, float(optimizer.rate), state.bias, *tables)
+        if proximal := optimizer.proximal:
             l1, lower, upper = (vector.reshape(x.shape) for vector in (proximal.l1, proximal.lower, proximal.upper))
             kinks = Kinks(l1, lower, upper, x.copy(), np.zeros(x.shape))
         centring = Centring(self.centre.size, self.centre if self.centre.any() else np.empty(0))
         self._feed(run_batches, rng, self.tile, x.size, x, centring, rule, kinks)
 
     def _dense_sgd(self, x: Matrix, rng: np.random.Generator) -> None:
-        rates, decays, _ = self.stride.rate * self._unit_steps
+        rates, decays, _ = self.optimizer.rate * self._unit_steps
         self._feed(run_dense_sgd, rng, 1, 0, x, self.centre, rates, decays)
 
     def _sparse_sgd(self, x: Matrix, rng: np.random.Generator) -> None:
         kinds, member_of = self._kinds
-        rates, decays, charges = self.stride.rate * kinds
+        rates, decays, charges = self.optimizer.rate * kinds
         centres = self.problem.flatten(self.centre, -1.0)[: x.shape[1]]
         centred, (multipliers, pushes) = np.flatnonzero(centres).astype(np.uint64), np.ones((2, rates.size))
         groups = Groups(member_of, rates, decays, charges, centred, centres[centred], multipliers, pushes)
@@ -86,18 +86,18 @@ class Epochs:
 
     def _penalty_can_wait(self) -> bool:
         """Whether the penalty on a variable can be put off until a row needs it."""
-        proximal = self.stride.proximal
+        proximal = self.optimizer.proximal
         if proximal is None:
             return True
         bounded = np.isfinite(proximal.lower).any() or np.isfinite(proximal.upper).any()
-        return not bounded and self.stride.rate * self._unit_steps[1].max() < 1
+        return not bounded and self.optimizer.rate * self._unit_steps[1].max() < 1
 
     @cached_property
     def _unit_steps(self) -> Matrix:
         """At a rate of 1, each variable's step for a unit of gradient, of itself by L2, and by L1. Scores are alike."""
-        stride, own = self.stride, slice(self.problem.shape[1])
-        rates = stride.gradient_scale[own] * stride.step_scale[own]
-        l1 = 0.0 if stride.proximal is None else stride.proximal.l1[own]
+        optimizer, own = self.optimizer, slice(self.problem.shape[1])
+        rates = optimizer.gradient_scale[own] * optimizer.step_scale[own]
+        l1 = 0.0 if optimizer.proximal is None else optimizer.proximal.l1[own]
         return np.array([rates, rates * self.l2[own], rates * l1])
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.core.driver import descend
 from steepest.core.result import Result
-from steepest.core.rules import ADAGRAD, Rule, RuleState
+from steepest.core.rules import Rule, RuleState
 from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence, Verdict
@@ -72,17 +72,17 @@ class Stream:
         point = objective.evaluate(objective.adopt(start))
         stepper = rule_steps(objective, settings, rule, point)
         # The coordinates move as more rows are seen, and the rule's memory of gradients must move with them.
-        scale = stepper.stride.gradient_scale
-        stepper.stride.state, self.gradient_scale = self.state.rescaled(scale / self.gradient_scale), scale
+        scale = stepper.optimizer.gradient_scale
+        stepper.optimizer.state, self.gradient_scale = self.state.rescaled(scale / self.gradient_scale), scale
         stepper.rng, self.visited = self.rng, self.visited + problem.rows.n_rows
         if not settings.textbook:
             # A few rows say little of the columns' scales, so they move the model little.
             stepper.base_rate *= min(1.0, self.visited / ROWS_TO_FULL_RATE) ** 2
-        if not settings.textbook and rule.tag != ADAGRAD:
+        if not settings.textbook and not rule.anneals:
             # One piece cannot show whether the rate suits the whole stream, so it simply falls.
             stepper.base_rate /= np.sqrt(1 + self.steps / STEPS_AT_FULL_RATE)
         result = descend(objective, point, lambda _: stepper, objective.arrived, objective, settings)
-        self.state = stepper.stride.state
+        self.state = stepper.optimizer.state
         self.epochs += 1
         self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)
         return result

@@ -18,7 +18,7 @@ from steepest.core.settings import Settings, make_settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.lazy import cached_property
 from steepest.linear.first_order.epoch import Epochs
-from steepest.linear.first_order.scaling import choose_centre, first_frame, scale_at
+from steepest.linear.first_order.scaling import choose_centre, first_scaling, scale_at
 from steepest.linear.newton.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective, describe_gap
 from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality import neuron
@@ -72,9 +72,9 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
             x = (table - table.mean(axis=0)).ravel()
         return super().evaluate(x)
 
-    def frame(self, point: Point) -> Scaling:
+    def scaling(self, point: Point) -> Scaling:
         assert self.seen is not None
-        frame = first_frame(self, *self.seen, self.settings, self.tol)
+        frame = first_scaling(self, *self.seen, self.settings, self.tol)
         self._first_scale = frame.scale
         return frame
 
@@ -87,9 +87,9 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-self.problem.rows.n_rows // batch_size)
 
-    def epoch(self, x: Vector, stride: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
-        if self._epochs is None or self._epochs.stride is not stride:
-            self._epochs = Epochs(self, stride, settings)
+    def epoch(self, x: Vector, optimizer: OptimizerState, settings: Settings, rng: np.random.Generator) -> Vector:
+        if self._epochs is None or self._epochs.optimizer is not optimizer:
+            self._epochs = Epochs(self, optimizer, settings)
         return self._epochs.run(x, rng)
 
     def stepper(self, run: Run) -> Stepper:

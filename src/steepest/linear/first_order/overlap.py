@@ -14,14 +14,14 @@ from steepest.core.settings import Settings
 from steepest.linear.objective import LinearObjective
 from steepest.rows.sources.base import MemoryRows
 from steepest.rows.threads import map_in_order
-from steepest.solvers.rule_steps import FirstOrderObjective, TextbookSteps
+from steepest.solvers.rule_steps import FirstOrderObjective, FixedRate
 
 # A run that stops early wastes the epoch begun ahead, which costs about as much as this many losses.
 EPOCHS_BEFORE_GAMBLING = 4
 
 
-class OverlappedSteps(TextbookSteps):
-    """The points of `TextbookSteps`, to the bit."""
+class OverlappedSteps(FixedRate):
+    """The points of `FixedRate`, to the bit."""
 
     _ahead: tuple[Vector, float] | None = None
 
@@ -56,5 +56,5 @@ class OverlappedSteps(TextbookSteps):
         return cast(Point, point)
 
     def _epoch(self, x: Vector, taken: int) -> tuple[Vector, float]:
-        rate = self.stride.rate = self.rate_after(taken)
-        return self.objective.epoch(x, self.stride, self.settings, self.rng), rate
+        rate = self.optimizer.rate = self.rate_after(taken)
+        return self.objective.epoch(x, self.optimizer, self.settings, self.rng), rate

@@ -28,7 +28,7 @@ def choose_centre(moments: Moments) -> Vector:
     return np.where(moments.mean**2 > WORTH_CENTRING * moments.variance, moments.mean, 0.0)
 
 
-def first_frame(
+def first_scaling(
     objective: LinearObjective, totals: Totals, moments: Moments, settings: Settings, tol: float
 ) -> Scaling:
     """From the columns' moments, as if every row bent alike, for a run that should end within `tol`."""

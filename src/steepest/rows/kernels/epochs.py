@@ -51,7 +51,7 @@ class Centring(NamedTuple):
 
 
 class Stepping(NamedTuple):
-    """A `OptimizerState` and the penalty, shaped like `x`."""
+    """An `OptimizerState` and the penalty, shaped like `x`."""
 
     tag: int
     constants: Constants
@@ -196,7 +196,7 @@ def _step_by(tag: int, rule: Stepping, kinks: Kinks | None, x: Matrix, gradient:
         for j in range(x.shape[1]):
             scaled = rule.gradient_scale[k, j] * (gradient[k, j] + rule.l2[k, j] * x[k, j])
             direction, gain, first, second = update(
-                tag, rule.constants, bias, scaled, rule.first[k, j], rule.second[k, j]
+                tag, rule.constants, bias, scaled, rule.first[k, j], rule.second[k, j], np
             )
             gradient[k, j] = 0.0
             if tag != rules.PLAIN:
