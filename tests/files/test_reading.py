@@ -2,12 +2,11 @@ import csv
 import gzip
 import io
 import zipfile
+from datetime import time, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from steepest.errors import InputError
@@ -33,6 +32,11 @@ SAME_AS_CLEAN = {
     "title": "Timber, sold\nsold\n\n" + CLEAN,
     "title with a time": "Export 12:30\n" + CLEAN,
     "padded title": "Timber sold in May,,,\n,,,\n" + CLEAN,
+    "long preamble": "Channel,sold\n" + "".join(f"Gain {n},{n}\n" for n in range(3000)) + CLEAN,
+    "long padded preamble": "Channel,sold,,\n" + "".join(f"Gain {n},{n},,\n" for n in range(300)) + CLEAN,
+    "preamble with other separators": "a;sold\n" + "gain;1;2\n" * 500 + CLEAN,
+    "comments": "# Timber, sold\n#\n" + CLEAN.replace("no\n", "no\n# checked,by,hand,twice\n") + "# end\n",
+    "fortran's exponents": CLEAN.replace("1.5", "1.5D+00").replace("2.25", ".225d1").replace("1200", "12D+2"),
     "separator line": "sep=;\n" + SEMICOLONS,
     "names in another case": CLEAN.replace("sold", " SOLD "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -70,6 +74,14 @@ AMBIGUOUS = {
         {"notation": Notation(thousands=".")},
     ),
     "totals": (CLEAN + "4.75,Total,1219,\n", "line 6.*totals", {"skip_lines": {6}}),
+    "short rows": (
+        'size,kind,sold,unit price\n1.5,oak,yes,12\n2.25,elm,no\n-3,oak,no,7,,\n4,"ash, white",yes,1200\n',
+        "line 3.*3 fields.*--ragged",
+        {"ragged": True},
+    ),
+    "quotes as text": (SEMICOLONS.replace('white"', "white"), "line 5.*--no-quotes", {"no_quotes": True}),
+    "a quote in the preamble": ('"Lab notes\n' + CLEAN, "no (column|header)", {"header_line": 2}),
+    "a preamble past the limit": ("gain,1\n" * 11_000 + CLEAN, "line 10,000; --header-line", {"header_line": 11_001}),
     "cp1252": (ACCENTED.encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
 }
@@ -240,23 +252,22 @@ def test_a_late_change_of_kind_is_neither_rounded_nor_lost(tmp_path, monkeypatch
         design(write(tmp_path, "\n".join(["x,sold", *rows, "many,0"])))
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(
-    rows=st.lists(
-        st.lists(st.text('ab,"\né ', max_size=4).map(lambda text: f"t{text}"), min_size=2, max_size=2), min_size=1
-    ),
-    piece=st.integers(8, 60),
-    ending=st.sampled_from(["\n", "\r\n"]),
-)
-def test_blocks_of_any_size_hold_the_rows_that_were_written(tmp_path_factory, rows, piece, ending):
-    text = io.StringIO()
-    csv.writer(text, lineterminator=ending).writerows([["a", "b"], *rows])
-    path = write(tmp_path_factory.getbasetemp(), text.getvalue())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_file, "PIECE_BYTES", piece)
-        blocks = list(read_blocks(path, Request(wanted=("a",), delimiter=",")))
-    cells = [[cell for block in blocks if len(block) for cell in block.text(name).to_pylist()] for name in "ab"]
-    assert [list(row) for row in zip(*cells, strict=True)] == rows
+@pytest.mark.parametrize("delimiter", ", ")
+@pytest.mark.parametrize("careful", [False, True])
+def test_blocks_of_any_size_hold_the_rows_that_were_written(tmp_path, monkeypatch, delimiter, careful):
+    rng = np.random.default_rng(0)
+    parts = ["a", "é", ",", '"', "\n", " ", "\n  \n", "\n# ", " \t "]
+    if careful:
+        monkeypatch.setattr(delimited._Reader, "read_regular", lambda *_: None)
+    for _ in range(150):
+        rows = [["t" + "".join(rng.choice(parts, rng.integers(4))) for _ in "ab"] for _ in range(rng.integers(1, 9))]
+        text = io.StringIO()
+        text.write(rng.choice(["", "# A comment\n"]))
+        csv.writer(text, delimiter=delimiter, lineterminator=rng.choice(["\n", "\r\n"])).writerows([["a", "b"], *rows])
+        monkeypatch.setattr(text_file, "PIECE_BYTES", rng.integers(32, 90))
+        blocks = list(read_blocks(write(tmp_path, text.getvalue()), Request(wanted=("a",), delimiter=delimiter)))
+        cells = [[cell for block in blocks if len(block) for cell in block.text(name).to_pylist()] for name in "ab"]
+        assert [list(row) for row in zip(*cells, strict=True)] == rows
 
 
 def test_a_regular_file_never_takes_the_slow_road(tmp_path, monkeypatch):
@@ -295,3 +306,78 @@ def test_libsvm_agrees_with_scikit_learn(shared_data, name, monkeypatch):
     expected, labels = load_svmlight_file(path)
     assert (matrix != expected).nnz == 0
     np.testing.assert_array_equal(data.training.y, labels > 0)
+
+
+ROWS = "1 5 2\n2 3 4\n3 8 7\n"
+COMMENTED = {
+    "a sentence with the name": "# Model: y = a*x\n#\n# x z y\n" + ROWS,
+    "a sentence as wide": "# fit of y\n# run 3 today\n# x z y\n" + ROWS,
+    "commas in a comment": "# against x, y\n# x z y\n" + ROWS,
+    "units and a last word": "# x z y\n# m s kg\n" + ROWS + "# end of run\n",
+    "no space after the mark": "#x z y\n" + ROWS,
+    "a wordy title": "The table of y against x in 2015\nx z y\n" + ROWS,
+    "a plain header": "# y is the response\nx\tz\ty\n" + ROWS.replace(" ", "\t"),
+}
+
+
+@pytest.mark.parametrize("content", COMMENTED.values(), ids=COMMENTED)
+def test_the_header_is_found_among_comments(tmp_path, content):
+    table = read_table(write(tmp_path, content), Request(wanted=("y",)))
+    assert {name: table.numbers(name).tolist() for name in table.columns} == dict(
+        zip("xzy", ([1, 2, 3], [5, 3, 8], [2, 4, 7]), strict=True)
+    )
+
+
+@pytest.mark.parametrize("mark", ["#", "% ", "//", "## "])
+def test_a_comments_mark_does_not_hide_the_first_name(tmp_path, mark):
+    table = read_table(write(tmp_path, f"{mark}x,z,y\n" + ROWS.replace(" ", ",")), Request(wanted=("x",)))
+    assert table.numbers("x").tolist() == [1, 2, 3]
+
+
+def test_a_mark_is_data_in_a_file_that_does_not_open_with_a_comment(tmp_path):
+    table = read_table(write(tmp_path, "#,% fat\n# 1,2\n#N/A,3\n"), Request(wanted=("% fat",)))
+    assert (table.text("#").to_pylist(), table.numbers("% fat").tolist()) == (["# 1", "#N/A"], [2, 3])
+
+
+def test_a_file_of_comments_and_numbers_needs_no_header(tmp_path):
+    table = read_table(write(tmp_path, "# one\n# two\n# three\n# four\n" + ROWS), Request(no_header=True))
+    assert (table.lines.tolist(), table.numbers("c3").tolist()) == ([5, 6, 7], [2, 4, 7])
+
+
+@pytest.mark.parametrize("title", ["", "Output by country\n\n", "Output,2015\n", "Output,,\nUpdated,2024,\n"])
+@pytest.mark.parametrize("header", ["country,2014,2015", "country,2005,2015", "country,area,2015", "2017,2016,2015"])
+def test_years_may_name_the_columns(tmp_path, title, header):
+    table = read_table(write(tmp_path, f"{title}{header}\n1,7,2015\n2,3,4.5\n"), Request(wanted=("2015",)))
+    assert (list(table.columns), table.numbers("2015").tolist()) == (header.split(","), [2015, 4.5])
+
+
+def test_a_header_line_may_lie_past_the_first_piece(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 256)
+    assert_clean(write(tmp_path, "gain,1\n" * 500 + CLEAN), header_line=501)
+
+
+def test_a_delimiter_overrides_the_look_of_json(tmp_path):
+    table = read_table(write(tmp_path, '{"a":1}\t2\n{"a":5}\t3\n'), Request(delimiter="\t", no_header=True))
+    assert table.numbers("c2").tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_copy_of_a_sheet_is_read_only_when_asked_for(tmp_path, state):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in csv.reader(io.StringIO(CLEAN)):
+        book.active.append(row)
+    old = book.copy_worksheet(book.active)
+    old.title, old.sheet_state, old["E1"], old["A2"] = "Old", state, "more", 99
+    book.save(path := str(tmp_path / "a.xlsx"))
+    assert_clean(path)
+    assert design(path, sheet="old")[0][0, 0] == 99
+
+
+def test_durations_in_a_sheet_are_days(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("took", "sold"), (timedelta(hours=36), 1), (timedelta(hours=6), 3), (time(12), 2), (None, 5)]:
+        book.active.append(row)
+    book.save(path := str(tmp_path / "a.xlsx"))
+    table = read_table(path, Request(wanted=("sold",)))
+    np.testing.assert_array_equal(table.numbers("took"), [1.5, 0.25, 0.5, np.nan])
+    assert "days" in table.origin.notes[0]

@@ -81,3 +81,11 @@ def test_a_name_that_holds_a_word_for_total_is_data(tmp_path, row, column):
 
 def test_a_name_that_is_also_a_statistic_proves_nothing(tmp_path):
     assert len(design(write(tmp_path, "state,units,sold\nND,1,5.5\nOH,2,7\nSD,3,4\n"))[0]) == 3
+
+
+def test_a_row_that_only_happens_to_be_a_sum_can_be_kept(tmp_path):
+    counts = [*range(1, 8), 28]
+    path = write(tmp_path, "n,sold\n" + "".join(f"{n},{2 * n}\n" for n in counts))
+    with pytest.raises(InputError, match="--keep-totals"):
+        design(path)
+    assert design(path, keep_totals=True)[0].ravel().tolist() == counts

@@ -51,7 +51,7 @@ class Blocks:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.extent = Extent()
-        self._shelf: Spill[Any] = Spill(budget.cells)  # Each block's table, and then its grid.
+        self._spill: Spill[Any] = Spill(budget.cells)  # Each block's table, and then its grid.
 
     @classmethod
     def of(cls, *tables: Table) -> "Blocks":
@@ -72,32 +72,32 @@ class Blocks:
         return blocks
 
     def append(self, table: Table) -> None:
-        if not self._shelf:
+        if not self._spill:
             self.head = table.part(0, 0)
         self.extent.add(table)
         bare, grid = table.split_grid()
-        self._shelf.append(bare, table.nbytes - grid.matrix.nbytes)
-        self._shelf.append(grid, grid.matrix.nbytes)
+        self._spill.append(bare, table.nbytes - grid.matrix.nbytes)
+        self._spill.append(grid, grid.matrix.nbytes)
 
     def __len__(self) -> int:
-        return len(self._shelf) // 2
+        return len(self._spill) // 2
 
     def __iter__(self) -> Iterator[Table]:
-        return _paired(iter(self._shelf))
+        return _paired(iter(self._spill))
 
     def drain(self) -> Iterator[Table]:
         """The blocks for the last time."""
-        return _paired(self._shelf.drain())
+        return _paired(self._spill.drain())
 
     def grid(self, index: int) -> Grid:
-        grid: Grid = self._shelf[2 * index + 1]
+        grid: Grid = self._spill[2 * index + 1]
         return grid
 
     def read_grid_ahead(self, index: int) -> None:
-        self._shelf.read_ahead(2 * index + 1)
+        self._spill.read_ahead(2 * index + 1)
 
     def joined(self) -> Table:
-        if self._shelf.bytes_on_disk:
+        if self._spill.bytes_on_disk:
             raise InputError(f"a curve needs all of {self.extent.name} in memory at once. Raise --memory.")
         return join(list(self))
 

@@ -39,7 +39,9 @@ _SPACES = "[ \u00a0\u202f]"
 _SIGNS = "$€£¥%"
 _DECIMAL_COMMA = r"[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?"
 _ACCOUNTANTS_MINUS = r"^(?:\(([0-9][0-9., ]*[.,][0-9]+)\)|([0-9][0-9., ]*[.,][0-9]+)-)$"
-_MAY_BE_NUMBER = r"(?i:[^a-df-z:]*(?:[0-9]|inf|infinity)[^a-df-z:]*)"
+# With neither a point nor a signed exponent, it is more likely a code such as 3D2.
+_FORTRAN_EXPONENT = r"^([+-]?[0-9]*\.[0-9]*)[dD]([+-]?[0-9]+)$|^([+-]?[0-9]+)[dD]([+-][0-9]+)$"
+_MAY_BE_NUMBER = r"(?i:[^a-cf-z:]*(?:[0-9]|inf|infinity)[^a-cf-z:]*)"
 _ANY_GROUPED = _GROUPED.format(f"(?:[,.'’]|{_SPACES})") + "(?:[.,][0-9]+)?"
 NUMBER_LOOKALIKE = rf"[(+-]?[{_SIGNS}<>]? ?(?:{_ANY_GROUPED}|[+-]?[0-9]*[.,]?[0-9]+)[)-]?(?:{_SPACES}?[{_SIGNS}])?"
 
@@ -125,6 +127,7 @@ def read_numbers(text: Cells, notation: Notation) -> tuple[Vector, Mask]:
         return np.full(len(text), np.nan), ~missing
     text, divisor = _without_shared_sign(pc.replace_substring(text, "−", "-"), missing)
     text = pc.replace_substring_regex(text, _ACCOUNTANTS_MINUS, r"-\1\2")
+    text = pc.replace_substring_regex(text, _FORTRAN_EXPONENT, r"\1\3e\2\4")
     doubtful = np.zeros(len(text), bool)
     if notation.thousands:
         mark = _SPACES if notation.thousands == " " else re.escape(notation.thousands)
@@ -149,6 +152,10 @@ def explain_word(word: str) -> str:
     if re.fullmatch(_DECIMAL_COMMA, bare):
         return "Other cells have a decimal point; pass --decimal ',' if this is a decimal comma."
     return f"Correct it, or pass --missing {quoted(word)} if it stands for a missing value."
+
+
+def note_on_durations(name: str) -> str:
+    return f"{quoted(name)}: durations, read as numbers of days."
 
 
 def may_be_thousands(cell: str) -> bool:

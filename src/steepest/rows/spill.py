@@ -13,9 +13,11 @@ from steepest.errors import InputError
 
 Item = TypeVar("Item")
 ALIGNMENT = 64
-# Several files, so that the disk is freed as a shelf is drained. They grow with it, so that they stay few.
+# Several files, so that the disk is freed as a spill is drained. They grow with it, so that they stay few.
 SMALLEST_FILE_BYTES = 2**26
 FILE_SHARE = 1 / 16
+# Each mapping holds a file open, and a process may have only a few hundred, so smaller items are copied.
+SMALLEST_MAPPED_BYTES = 2**20
 
 
 class _File:
@@ -27,16 +29,16 @@ class _File:
 
 
 class _Place(NamedTuple):
-    """An item in a file: its arrays from `start`, and from `recipe` to `end` how to put them together."""
+    """An item in a file: its arrays from `start`, and from `layout` to `end` how to put them together."""
 
     file: _File
     start: int
-    recipe: int
+    layout: int
     end: int
 
 
 class Spill(Generic[Item]):
-    """Holds up to `room` bytes. An item from a file is a read-only mapping, gone with its last reference."""
+    """Holds up to `room` bytes. An item from a file is read-only, and gone with its last reference."""
 
     def __init__(self, room: float) -> None:
         self.room = room
@@ -69,8 +71,9 @@ class Spill(Generic[Item]):
         if not isinstance(place, _Place):
             return place
         number, length = place.file.stream.fileno(), place.end - place.start
-        view = memoryview(mmap.mmap(number, length, access=mmap.ACCESS_READ, offset=place.start))
-        skeleton, spans = pickle.loads(view[place.recipe - place.start :])
+        mapping = mmap.mmap(number, length, access=mmap.ACCESS_READ, offset=place.start)
+        view = memoryview(mapping if length >= SMALLEST_MAPPED_BYTES else mapping[:])
+        skeleton, spans = pickle.loads(view[place.layout - place.start :])
         item: Item = pickle.loads(skeleton, buffers=[view[low:high] for low, high in spans])
         return item
 
@@ -98,11 +101,11 @@ class Spill(Generic[Item]):
         for array in arrays:
             low = _pad(file, ALIGNMENT) - start
             spans.append((low, low + file.write(array.raw())))
-        recipe = file.tell()
+        layout = file.tell()
         pickle.dump((skeleton, spans), file)
         file.flush()
         self.bytes_on_disk += file.tell() - start
-        return _Place(self._file, start, recipe, file.tell())
+        return _Place(self._file, start, layout, file.tell())
 
 
 def _pad(file: IO[bytes], multiple: int) -> int:

@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from steepest.encoding.names import name_key, quoted
 from steepest.errors import InputError, check_limit
 from steepest.files.limits import MOST_COLUMNS
-from steepest.files.readers.header import name_columns
+from steepest.files.notation import note_on_durations
+from steepest.files.readers.arrow_types import plain_cells, set_apart
+from steepest.files.readers.header import given_names, name_columns
 from steepest.files.readers.request import Request
 from steepest.files.table import Origin, Table
 from steepest.rows.spill import Spill
@@ -25,13 +28,23 @@ def read_parquet(name: str, stream: BinaryIO, request: Request) -> Iterator[Tabl
     try:
         file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=COLUMN_BUFFER_BYTES)
         check_limit(f"columns in {name}", len(file.schema_arrow), MOST_COLUMNS)
-        names, notes = name_columns(file.schema_arrow.names, request)
+        schema = file.schema_arrow
+        names, notes = name_columns(given_names(name, len(schema), request) if request.names else schema.names, request)
+        fields, apart = dict(zip(names, schema, strict=True)), set_apart(schema)
+        mentioned = set(map(name_key, request.mentioned))
+        for column, field in list(fields.items()):
+            if field.name in apart and name_key(column) not in mentioned:
+                notes.append(f"{quoted(column)}: left out, {apart[field.name]} (--features keeps it).")
+                del fields[column]
+            elif pa.types.is_duration(field.type):
+                notes.append(note_on_durations(column))
         notation = request.notation.over(request.saved_notation)
         origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes))
         first = 1
         for batch in _batches(file, request.budget.decoding):
-            table = Table(origin, dict(zip(names, batch.columns, strict=True)), np.arange(len(batch)) + first)
-            yield table.without(request.skip_lines)
+            stored = dict(zip(names, batch.columns, strict=True))
+            columns = {column: plain_cells(stored[column], field) for column, field in fields.items()}
+            yield Table(origin, columns, np.arange(len(batch)) + first).without(request.skip_lines)
             first += len(batch)
     except pa.ArrowException as error:
         raise InputError(f"{name} cannot be read as Parquet: {error}") from None
@@ -46,13 +59,13 @@ def _batches(file: Any, room: float) -> Iterator[Any]:
     # Too many columns to have open at once: a few at a time go to a temporary file, and are put side by side.
     width = max(int(room / 4 / min(2 * largest / len(names), OPEN_COLUMN_BYTES)), 1)
     for group in range(file.num_row_groups):
-        shelf: Spill[Any] = Spill(0)
+        spill: Spill[Any] = Spill(0)
         for low in range(0, len(names), width):
             for batch in file.iter_batches(rows, [group], names[low : low + width]):
-                shelf.append(batch, batch.nbytes)
-        count = len(shelf) // -(-len(names) // width)
+                spill.append(batch, batch.nbytes)
+        count = len(spill) // -(-len(names) // width)
         for place in range(count):
-            strips = map(shelf.__getitem__, range(place, len(shelf), count))
+            strips = map(spill.__getitem__, range(place, len(spill), count))
             columns = {name: strip[name] for strip in strips for name in strip.column_names}
             yield pa.record_batch({name: columns[name] for name in names})
 

@@ -62,8 +62,8 @@ def _read_stream(name: str, stream: Any, path: str | None, request: Request, sta
     first = file.read()
     if first is None:
         raise InputError(f"{name} is empty")
-    if re.match(rb'[\s\[]*\{\s*"[^"\n]*"\s*:', first.data):
-        raise InputError(f"{name} is JSON. Rows are read from {FORMATS}.")
+    if request.delimiter is None and re.match(rb'[\s\[]*\{\s*"[^"\n]*"\s*:', first.data):
+        raise InputError(f"{name} is JSON. Rows are read from {FORMATS}; if it is delimited text, pass --delimiter.")
     is_sparse = request.delimiter is None and is_libsvm(first)
     return (read_libsvm if is_sparse else read_delimited)(file, first, request)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices
+from steepest.files.readers.dialect import Dialect
 from steepest.files.readers.text_file import Piece
 
 QUOTE, NEWLINE = b'"\n'
@@ -19,12 +20,15 @@ class Records(NamedTuple):
     span_lines: bool
 
 
-def find_records(piece: Piece, delimiter: str) -> Records | None:
-    """None where the fields are padded or quoted in a way that pyarrow would misread."""
+def find_records(piece: Piece, dialect: Dialect) -> Records | None:
+    """None where there are comments, or the fields are padded or quoted in a way that pyarrow would misread."""
+    delimiter = dialect.delimiter
+    if dialect.has_comments and (piece.data.startswith(b"#") or b"\n#" in piece.data):
+        return None
     if delimiter == " " and _is_padded(piece.data):
         return None
     last_lines = np.arange(len(piece.ends))
-    if QUOTE in piece.data:
+    if QUOTE in piece.data and not dialect.request.no_quotes:
         codes = np.frombuffer(piece.data, np.uint8)
         quotes = np.flatnonzero(codes == QUOTE)
         if _enclose_fields(codes, quotes, delimiter):

@@ -3,25 +3,37 @@
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import time, timedelta
 from functools import reduce
 from operator import itemgetter
 from typing import IO, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from steepest.encoding.names import listing, name_key, quoted
 from steepest.errors import InputError, check_limit
 from steepest.files.limits import LARGEST_WORKBOOK, MOST_SHEET_CELLS
-from steepest.files.notation import Cells
-from steepest.files.readers.header import HEADER_WITHIN, SAMPLE_CELLS, Row, filled, find_header, find_named_row
+from steepest.files.notation import Cells, note_on_durations
+from steepest.files.readers.header import HEADER_WITHIN, SAMPLE_ROWS, Row, filled, find_header, find_named_row
 from steepest.files.readers.request import Request
 from steepest.files.table import Table
 
+SEARCHED_CELLS = 100_000
 SCANNED_BYTES = 2**20
 LONGEST_TAG = 256
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>')
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>(?=<[^/]|\s)')
+# As calamine gives an ODS file's duration of a day or more.
+_ISO_DURATION = re.compile(r"(-?)PT([0-9]{1,9})H([0-9]{1,2})M([0-9]{1,2}(?:\.[0-9]+)?)S")
 _Values = tuple[int, list[Any]]  # A row's number, and what its cells hold.
 
 
@@ -35,11 +47,14 @@ def read_sheet(name: str, stream: BinaryIO, request: Request) -> Iterator[Table]
         ) from None
     top = _top_as_text(rows, request)
     header = find_header(name, top, request)
-    origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", top, request)
     rows = [row for row in rows if row[0] > header.line]
-    by_column = zip(header.names, zip(*(values for _, values in rows), strict=True), strict=False)
+    by_name = dict(zip(header.names, zip(*(values for _, values in rows), strict=True), strict=False))
+    durations = [column for column, values in by_name.items() if any(map(_is_duration, values))]
+    by_name |= {column: tuple(map(_in_days, by_name[column])) for column in durations}
+    header = replace(header, notes=(*header.notes, *map(note_on_durations, durations)))
+    origin = header.origin(name, f"spreadsheet, sheet {quoted(title)}", "row", top, request)
     as_written = set(map(name_key, request.as_written))
-    columns = {column: _as_cells(values, name_key(column) in as_written, request) for column, values in by_column}
+    columns = {column: _as_cells(values, name_key(column) in as_written, request) for column, values in by_name.items()}
     yield Table(origin, columns, np.array([line for line, _ in rows], np.intp))
 
 
@@ -71,19 +86,22 @@ def _far_corner(sheet: IO[bytes]) -> tuple[str, int]:
 
 
 def _choose_sheet(name: str, book: CalamineWorkbook, request: Request) -> tuple[str, list[_Values]]:
-    """The sheet asked for, else the only one that holds the wanted names, else the fullest."""
-    titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    asked = [title for title in titles if request.sheet is None or name_key(title) == name_key(request.sheet)]
+    """The sheet asked for. Else the only one that holds the wanted names, or the fullest; hidden ones come last."""
+    worksheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in worksheets]
+    asked = [title for title in titles if title == request.sheet] or [
+        title for title in titles if request.sheet is None or name_key(title) == name_key(request.sheet)
+    ]
     if not asked:
         raise InputError(f"{name} has no sheet {quoted(request.sheet or '')}. It has {listing(titles)}.")
     sheets = {title: _rows(book, title, request) for title in asked}
-    tops = {title: _top_as_text(rows, request) for title, rows in sheets.items()}
-    named = {title: row for title, top in tops.items() if (row := find_named_row(top, request.wanted))}
-    widest = max((filled(cells) for _, cells in named.values()), default=0)
-    holding = [title for title, (_, cells) in named.items() if filled(cells) == widest]
+    visible = {sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible}
+    headers = {title: find_named_row(_top_as_text(rows, request), request.wanted) for title, rows in sheets.items()}
+    merits = {title: (title in visible, filled(row[1])) for title, row in headers.items() if row}
+    holding = [title for title, merit in merits.items() if merit == max(merits.values())]
     if len(holding) > 1:
         raise InputError(f"{name} has such a table on sheets {listing(holding)}. Choose one with --sheet.")
-    title = holding[0] if holding else max(sheets, key=lambda title: len(sheets[title]))
+    title = holding[0] if holding else max(sheets, key=lambda title: (title in visible, len(sheets[title])))
     return title, sheets[title]
 
 
@@ -113,9 +131,23 @@ def _open_sheet(book: CalamineWorkbook, title: str) -> tuple[CalamineSheet, list
 
 def _top_as_text(rows: list[_Values], request: Request) -> list[Row]:
     """Enough rows to show the header and the decimal mark."""
-    count = max(HEADER_WITHIN, request.header_line or 0) + SAMPLE_CELLS // len(rows[0][1]) if rows else 0
+    searched = min(HEADER_WITHIN, SEARCHED_CELLS // len(rows[0][1])) if rows else 0
+    count = (request.header_line or searched) + SAMPLE_ROWS
     mark = _decimal_mark(request)
     return [(line, [_as_text(value, mark) for value in values]) for line, values in rows[:count]]
+
+
+def _is_duration(value: object) -> bool:
+    return isinstance(value, timedelta) or (isinstance(value, str) and _ISO_DURATION.fullmatch(value) is not None)
+
+
+def _in_days(value: object) -> object:
+    """A cell among durations, where a time of day is one of less than a day."""
+    if isinstance(value, time):
+        value = timedelta(hours=value.hour, minutes=value.minute, seconds=value.second, microseconds=value.microsecond)
+    elif isinstance(value, str) and (parts := _ISO_DURATION.fullmatch(value)):
+        value = timedelta(hours=int(parts[2]), minutes=int(parts[3]), seconds=float(parts[4])) * (-1 if parts[1] else 1)
+    return value / timedelta(days=1) if isinstance(value, timedelta) else value
 
 
 def _as_cells(values: Sequence[Any], as_text: bool, request: Request) -> Cells:

@@ -65,10 +65,10 @@ def _of_file(file: str, request: Request) -> Iterator[Table]:
     blocks = _one_ahead(filter(len, read_blocks(file, request)), file)
     if (first := next(blocks, None)) is None:
         return iter(())
-    by_hand = first.origin.format not in WRITTEN_BY_PROGRAMS
-    rows = _without_blank_end(chain([first], blocks)) if by_hand else chain([first], blocks)
+    may_be_edited = first.origin.format not in WRITTEN_BY_PROGRAMS
+    rows = _without_blank_end(chain([first], blocks)) if may_be_edited else chain([first], blocks)
     even = (block.compact(request.as_written) for block in _evened(rows))
-    return refusing_totals(even) if by_hand else even
+    return refusing_totals(even) if may_be_edited and not request.keep_totals else even
 
 
 def _with_columns_of(first: Table, block: Table) -> Table:

@@ -40,6 +40,7 @@ class TextFile:
     def __init__(self, name: str, stream: BinaryIO, encoding: str) -> None:
         self.name = name
         self.next_line = 1
+        self.ended = False
         try:
             # Bytes that cannot be decoded are kept, so that the error can name their line.
             self._text = io.TextIOWrapper(stream, encoding, "surrogateescape")
@@ -66,6 +67,7 @@ class TextFile:
             raise self._wrong_encoding(self.next_line + error.object.count("\n", 0, error.start)) from None
         except UnicodeError:
             raise self._wrong_encoding(self.next_line) from None
+        self.ended = not data
         return data + b"\n" if data and not data.endswith(b"\n") else data
 
     def _wrong_encoding(self, line: int) -> InputError:

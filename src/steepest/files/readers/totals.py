@@ -151,5 +151,6 @@ def _refusal(table: Table, rows: Sequence[int]) -> InputError:
     lines = ",".join(str(table.lines[row]) for row in rows)
     them = "it" if len(rows) == 1 else "all such rows"
     return InputError(
-        f"{table.where(rows[0])}: this looks like a row of totals. Pass --skip-lines {lines} to leave {them} out."
+        f"{table.where(rows[0])}: this looks like a row of totals. Pass --skip-lines {lines} to leave {them} out, "
+        "or --keep-totals if every row is data."
     )
