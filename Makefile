@@ -19,6 +19,7 @@ check: .venv/has-test .venv/has-check
 	$(BIN)/mypy
 
 bench: .venv/has-test .venv/has-dask .venv/has-bench
+	$(BIN)/pip install -q --no-deps adelie  # It declares NumPy 1, and runs on 2.
 	$(BIN)/python -m benchmarks
 
 .venv/has-core: pyproject.toml

@@ -53,7 +53,7 @@ def poisson():
     return race(
         "Poisson, 500,000 × 50, correlated",
         lambda: steepest.PoissonRegression().fit(X, y),
-        peers.poisson(X, y),
+        peers.log_linear("poisson", X, y),
         loss,
         6,
     )

@@ -1,13 +1,19 @@
 """The method: warm wall time, the median of several runs, against the fastest peer that is as accurate."""
 
+import math
 import statistics
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 ACCURACY = 1e-6
-TOLERANCES = [10.0**-power for power in range(2, 13)]
+LOOSEST = 0.5
+TOLERANCES = [10.0**-power for power in range(2, 15)]
 # A peer that already takes this many times as long as the best one cannot win at a tighter tolerance.
 HOPELESS = 1.5
 
@@ -60,25 +66,43 @@ def fastest(peers: dict[str, Callable]):
     return min(((name, timed(call)[0]) for name, call in peers.items()), key=lambda entry: entry[1])
 
 
-def race(workload: str, ours: Callable, peers: dict[str, Callable], loss: Callable, target: float | None) -> Row:
-    """Each peer is a function of its tolerance, and runs at the loosest one that comes within `ACCURACY`."""
-    seconds, model = timed(ours)
-    least = reached = loss(model)
-    best = ("none arrived", float("inf"))
+class Arrival(NamedTuple):
+    """A peer's time at the loosest tolerance that is accurate enough."""
+
+    name: str
+    seconds: float
+    tolerance: float
+
+
+def arrivals(peers: dict[str, Callable], loss: Callable, reached) -> list[Arrival]:
+    """The peers that come within `ACCURACY` of the loss `reached`, fastest first. Each is a function of its tolerance.
+
+    A path has a loss for each penalty, and all of them count. It is an error if a peer gets lower than `reached`.
+    """
+    found = [Arrival("none arrived", math.inf, math.nan)]
     for name, peer in peers.items():
-        once(lambda peer=peer: peer(1.0))
+        once(partial(peer, LOOSEST))
         last = None
         for tolerance in TOLERANCES:
-            took, fitted = once(lambda peer=peer, tolerance=tolerance: peer(tolerance))
-            least = min(least, value := loss(fitted))
-            out_of_steps = value == last and took > 1
-            if took > HOPELESS * best[1] or out_of_steps:
+            took, fitted = once(partial(peer, tolerance))
+            value = loss(fitted)
+            if np.any(reached > value * (1 + 1e-8)):
+                raise AssertionError(f"{name} reached {value}, below our {reached}")
+            out_of_steps = np.array_equal(value, last) and took > 1
+            if took > HOPELESS * found[0].seconds or out_of_steps:
                 break
             last = value
-            if value <= reached * (1 + ACCURACY):
-                took = timed(lambda peer=peer, tolerance=tolerance: peer(tolerance))[0]
-                best = min(best, (name, took), key=lambda entry: entry[1])
+            if np.all(value <= reached * (1 + ACCURACY)):
+                found.append(Arrival(name, timed(partial(peer, tolerance))[0], tolerance))
+                found.sort(key=lambda arrival: arrival.seconds)
                 break
-    if not (model.result_.success and reached <= least * (1 + 1e-8)):
-        raise AssertionError(f"{workload}: {model.result_.verdict} at {reached}, and a peer reached {least}")
-    return Row(workload, seconds, *best, target, f"{model.result_.nfev} passes")
+    return found
+
+
+def race(workload: str, ours: Callable, peers: dict[str, Callable], loss: Callable, target: float | None) -> Row:
+    """One fit against the fastest of `arrivals`."""
+    seconds, model = timed(ours)
+    if not model.result_.success:
+        raise AssertionError(f"{workload}: {model.result_.verdict}")
+    best = arrivals(peers, loss, loss(model))[0]
+    return Row(workload, seconds, best.name, best.seconds, target, f"{model.result_.nfev} passes")
