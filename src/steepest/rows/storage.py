@@ -157,9 +157,9 @@ class Storage(ABC):
                 chunk[:, -1] = factors[rows]
             yield rows, chunk
 
-    def dense(self, columns: Columns) -> Matrix:
-        """A copy of some columns."""
-        out: Matrix = np.empty((self.n_rows, columns.size))
+    def dense(self, columns: Columns, out: Matrix | None = None) -> Matrix:
+        """A copy of some columns, in `out` if there is one."""
+        out = np.empty((self.n_rows, columns.size)) if out is None else out
         self._gather(0, columns, np.ones(self.n_rows), out)
         out[:, columns.members.size :] = 1.0
         return out
