@@ -17,8 +17,8 @@ _HOMES = {
     "functions.minimize": ("minimize", "diagnose"),
     "functions.scipy_method": ("scipy_method",),
     "linear.estimators.classifier": ("LogisticRegression",),
+    "linear.estimators.least_squares": ("LinearRegression", "Ridge", "Lasso", "ElasticNet"),
     "linear.estimators.regressors": (
-        "LinearRegression",
         "PoissonRegression",
         "BinomialRegression",
         "TweedieRegression",
@@ -65,9 +65,12 @@ if TYPE_CHECKING:
     from steepest.functions.minimize import minimize as minimize
     from steepest.functions.scipy_method import scipy_method as scipy_method
     from steepest.linear.estimators.classifier import LogisticRegression as LogisticRegression
+    from steepest.linear.estimators.least_squares import ElasticNet as ElasticNet
+    from steepest.linear.estimators.least_squares import Lasso as Lasso
+    from steepest.linear.estimators.least_squares import LinearRegression as LinearRegression
+    from steepest.linear.estimators.least_squares import Ridge as Ridge
     from steepest.linear.estimators.regressors import BinomialRegression as BinomialRegression
     from steepest.linear.estimators.regressors import GammaRegression as GammaRegression
-    from steepest.linear.estimators.regressors import LinearRegression as LinearRegression
     from steepest.linear.estimators.regressors import PoissonRegression as PoissonRegression
     from steepest.linear.estimators.regressors import SigmoidNeuron as SigmoidNeuron
     from steepest.linear.estimators.regressors import TweedieRegression as TweedieRegression

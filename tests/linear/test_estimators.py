@@ -37,7 +37,7 @@ def test_scikit_learn_checks(kind):
     assert not {
         name: error
         for name, error in failures.items()
-        if "between 0 and 1 for SigmoidNeuron" not in f"{error} {error.__cause__ or error.__context__}"
+        if "from 0 to 1 for SigmoidNeuron" not in f"{error} {error.__cause__ or error.__context__}"
     }
 
 

@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 import steepest
 from steepest.linear import landscape as model_landscape
+from steepest.linear.estimators.offsets import Offsets
 from steepest.plots.heights import Heights
 from steepest.plots.scene import Scene
 from steepest.plots.sweep import sweep
@@ -22,7 +23,7 @@ def points_of(landscape):
 
 def scene_of(model, X, y, weights=None, offset=None, **options):
     model.fit(X, y, weights, offset=offset)
-    return Scene.of(model._result_on(X, y, weights, offset), **options)
+    return Scene.of(model._result_on(X, y, weights, Offsets(offset)), **options)
 
 
 def test_the_grid_holds_the_function_and_the_view_holds_the_path(valley):

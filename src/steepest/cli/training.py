@@ -28,7 +28,7 @@ from steepest.files.design import Design
 from steepest.files.indexed import AnyEncoding
 from steepest.linear.estimators.inputs import as_alpha
 from steepest.linear.estimators.sources import rows_of
-from steepest.linear.estimators.targets import weigh_classes
+from steepest.linear.estimators.targets import class_factors, weigh_classes
 from steepest.linear.path import cross_validate, random_splits
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
@@ -77,7 +77,8 @@ def _problem(design: Design, data: Dataset, encoding: AnyEncoding, seed: int, fl
         if len(design) == 1
         else ShelvedRows(design, threads, data.blocks.budget.working)
     )
-    rows = weigh_classes(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
+    factors = class_factors(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
+    rows = rows if factors is None else weigh_classes(rows, factors)
     return Problem.survey(rows, family, not flags["no_intercept"], encoding.features, seed)
 
 

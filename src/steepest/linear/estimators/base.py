@@ -1,4 +1,4 @@
-"""What the estimators share: the road from `fit` to a trained model."""
+"""What the estimators share: scikit-learn's interface to the fit in `fitting`."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -6,27 +6,30 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.core.inference import Summary
 from steepest.core.result import Result
-from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
-from steepest.linear.estimators.parameters import Parameters
+from steepest.linear.estimators.docstrings import documented
+from steepest.linear.estimators.fitting import Fitted, Training, conclude, fit_rows, pose
+from steepest.linear.estimators.offsets import Offsets
+from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.prediction import predict_rows
 from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK, local_rows
+from steepest.linear.estimators.switching import refuse_unneeded
 from steepest.linear.estimators.targets import Coding
 from steepest.linear.first_order.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.linear.first_order.objective import RuleObjective
-from steepest.linear.path import PenaltyPath, candidate_alphas, cross_validate
+from steepest.linear.path import PenaltyPath, Split, candidate_alphas, given_splits
 from steepest.linear.problem import Problem
-from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
 from steepest.rows.block import Predictor
 from steepest.rows.families import Family
@@ -34,9 +37,35 @@ from steepest.rows.sources.base import Rows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
 
-class LinearModel(Parameters):
+class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
     """The base of the estimators."""
 
+    # With scikit-learn's metadata routing on, these reach each fold's fit and score unasked.
+    __metadata_request__fit: ClassVar = {"offset": True, "exposure": True, "clusters": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        refuse_unneeded(cls, keywords)
+        return super().__new__(cls)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, as for any scikit-learn estimator.
+
+        Parameters
+        ----------
+        **params
+            The new values, by name.
+
+        Returns
+        -------
+        self
+        """
+        refuse_unneeded(type(self), params)
+        super().set_params(**params)
+        return self
+
+    @documented
     def fit(
         self,
         X: Any,
@@ -46,63 +75,124 @@ class LinearModel(Parameters):
         intercept_init: Any = None,
         offset: Any = None,
         feature_names: Sequence[str] | None = None,
+        exposure: Any = None,
+        clusters: Any = None,
     ) -> Self:
-        """Train on `X` of shape (rows, columns): dense, sparse, a `np.memmap`, or a Dask array or frame.
+        """Train the model. Refused input leaves the estimator as it was; after Ctrl-C it holds the best point.
 
-        `offset` is added to each row's score. `feature_names` names the columns of an array in messages and
-        in `summary()`. Any verdict but `minimum` raises a `ConvergenceWarning`. If the input is refused, the
-        estimator is left as it was.
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the verdict is not `minimum`.
         """
         with self._transaction():
-            settings = self._settings()
-            problem = self._problem(X, y, sample_weight, offset, feature_names, settings)
-            penalty = self._penalty(problem)
-            self.__dict__.pop("cv_", None)
-            if self._alpha(problem.totals.weight) is None:
-                self.cv_ = cross_validate(problem, penalty, self._splits(problem, X, y))
-                penalty = replace(penalty, alpha=self.cv_.best)
-            start = self._start(problem, coef_init, intercept_init, self.warm_start)
-            self.__dict__.pop("_stream", None)
-            self._keep(partial(train, problem, penalty, settings, self._gain(problem), start, self.standard_errors))
+            self._fit(
+                X,
+                y,
+                sample_weight,
+                Start(coef_init, intercept_init),
+                Offsets(offset, exposure),
+                feature_names,
+                clusters,
+            )
         if not self.result_.success:
             warnings.warn(f"{self.result_.verdict}: {self.result_.message}", ConvergenceWarning, stacklevel=2)
         return self
 
-    def path(self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None) -> PenaltyPath:
-        """Fit at each of `alphas`, or at a range chosen from the data. The estimator does not change."""
-        model, fits = clone(self).set_params(standard_errors=False), []
+    @documented
+    def path(
+        self, X: Any, y: Any, alphas: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> PenaltyPath:
+        """Fit at each of several penalties. The estimator does not change.
+
+        Parameters
+        ----------
+        alphas : array-like, optional
+            The strengths. By default a range is chosen from the data.
+
+        Returns
+        -------
+        PenaltyPath
+            The `alphas`, strongest first, and the `coef`, `intercept` and `verdicts` at each.
+        """
+        model, fits = clone(self), []
         with model._transaction():
-            settings = model._settings()
-            problem = model._problem(X, y, sample_weight, offset, None, settings)
-            penalty = model._penalty(problem)
-            if alphas is None:
-                alphas = candidate_alphas(problem, penalty)
+            data = model._training(X, y, sample_weight, Offsets(offset, exposure))
+            problem, settings = pose(data, model)[0], model._settings()
+            penalty, unit, x = model._penalty(problem), self._alpha_unit(problem.totals.weight), None
+            alphas = unit * candidate_alphas(problem, penalty) if alphas is None else alphas
             alphas = np.sort(inputs.as_numbers("alphas", alphas, low=0).ravel())[::-1]
-            for alpha in alphas:
-                start = model._start(problem, None, None, warm=True)
-                model._keep(
-                    partial(train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), start)
-                )
+            for alpha in alphas / unit:
+                run = partial(train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), x)
+                model._become(conclude(run, data))
+                x = model.result_.x
                 fits.append((model.coef_, model.intercept_, model.result_.verdict))
         if not fits:
             raise InputError("alphas is empty")
         coef, intercept, verdicts = zip(*fits, strict=True)
         return PenaltyPath(alphas, np.array(coef), np.array(intercept), verdicts)
 
+    @documented
     def summary(self, level: float = 0.95) -> Summary:
-        """The coefficients and, after a fit with `standard_errors=True`, their tests and intervals."""
-        self._check_fitted()
+        """The coefficients and, after a fit with `standard_errors`, their tests, intervals and the fit's statistics.
+
+        Returns
+        -------
+        ModelSummary
+            It prints as a table, and `to_frame()` makes it a pandas frame.
+        """
+        self._check_single()
         return replace(self.summary_, level=level)
 
+    @documented
     def plot(
-        self, X: Any, y: Any, kind: str | None = None, *, sample_weight: Any = None, offset: Any = None, **options: Any
+        self,
+        X: Any,
+        y: Any,
+        kind: str | None = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        **options: Any,
     ) -> Any:
-        """Draw the fit on the data that it was trained on, as `Result.plot` does, and return the figure."""
-        return self._result_on(X, y, sample_weight, offset).plot(kind, **self._labels_of(y) | options)
+        """Draw the fit on the data that it was trained on.
 
-    def report(self, path: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> Any:
-        """Write the fit on the data that it was trained on to one self-contained HTML page."""
-        return self._result_on(X, y, sample_weight, offset).report(path, summary=self.summary_, **self._labels_of(y))
+        Parameters
+        ----------
+        kind : str, optional
+            Which picture, as for `Result.plot`.
+        **options
+            As for `Result.plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        result = self._result_on(X, y, sample_weight, Offsets(offset, exposure))
+        return result.plot(kind, **self._labels_of(y) | options)
+
+    @documented
+    def report(
+        self, path: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Any:
+        """Write the fit on the data that it was trained on to one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Returns
+        -------
+        pathlib.Path
+        """
+        result = self._result_on(X, y, sample_weight, Offsets(offset, exposure))
+        return result.report(path, summary=self.summary_, **self._labels_of(y))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -114,13 +204,22 @@ class LinearModel(Parameters):
 
     # What each kind of model says for itself.
 
+    @property
+    def _family(self) -> Family:
+        """The family that the parameters ask for. A classifier's is that of two classes."""
+        raise NotImplementedError
+
     def _coding(self, classes: Array | None, find: Callable[[], Array]) -> Coding:
         """How targets are read. Unless `classes` are known, a classifier can `find` those in the rows."""
         raise NotImplementedError
 
-    def _weighted(self, rows: Rows) -> Rows:
-        """`rows` with any weights that the model itself puts on them."""
-        return rows
+    def _strength(self, weight: float) -> float | None:
+        """The penalty beside the mean loss of rows of this total weight, or None to cross-validate it."""
+        raise NotImplementedError
+
+    def _alpha_unit(self, weight: float) -> float:
+        """What the user's `alpha` is when that strength is 1."""
+        return 1.0
 
     def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
         """Set the coefficients in scikit-learn's shapes."""
@@ -136,100 +235,121 @@ class LinearModel(Parameters):
             with np.errstate(all="ignore"), single_threaded_blas():
                 yield
         except BaseException as error:
-            if not hasattr(error, "result"):
+            if not (isinstance(error, KeyboardInterrupt) and hasattr(error, "result")):
                 self.__dict__ = before
             raise
 
-    def _problem(
+    def _fit(
+        self, X: Any, y: Any, weights: Any, start: Start, offsets: Offsets, names: Sequence[str] | None, clusters: Any
+    ) -> None:
+        data = self._training(X, y, weights, offsets, names)
+        splits = None if isinstance(self.cv, Integral) else partial(self._splits, X, y)
+        fitted = fit_rows(data, self, self._strength, self._start(start, self.warm_start), splits)
+        self.__dict__.pop("_stream", None)
+        self._become(fitted)
+
+    def _training(
         self,
         X: Any,
         y: Any,
         weights: Any,
-        offset: Any,
-        names: Sequence[str] | None,
-        settings: Settings,
+        offsets: Offsets,
+        names: Sequence[str] | None = None,
         classes: Array | None = None,
         reset: bool = True,
-    ) -> Problem:
-        if settings.batch_size and inputs.is_lazy(X):
+    ) -> Training:
+        """The user's arguments as rows. Unless it may `reset` them, they must be like those of the last fit."""
+        if inputs.is_lazy(X) and self._settings().batch_size:
             raise InputError(NO_BATCHES_ON_DASK)
-        rows, family = self._rows(X, y, weights, offset, classes, reset)
+        if reset:
+            self.offsets_ = offsets.given
+        offsets.require(self.offsets_)
+        rows, family = self._rows(X, y, weights, offsets.total(self._family, X), classes, reset)
+        offsets.check(family)
         if names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
-        if names is not None and len(names) != rows.n_columns:
-            raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
-        return Problem.survey(
-            rows, family, bool(self.fit_intercept), None if names is None else list(map(str, names)), settings.seed
-        )
+        names = None if names is None else list(map(str, names))
+        labels = self.classes_.tolist() if family.classes else ()
+        return Training(rows, family, names, labels, getattr(self, "class_weight", None))
 
     def _rows(
         self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
     ) -> tuple[Rows, Family]:
         X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
-        rows: Rows
         if inputs.is_lazy(X):
             from steepest.linear.estimators.on_dask import cluster_rows
 
-            rows, family = cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
-        else:
-            rows, family = local_rows(X, y, weights, offset, coding, threads)
-        if offset is not None and family.width > 1:
-            raise InputError("offset cannot be used with more than two classes")
-        return self._weighted(rows), family
+            return cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
+        return local_rows(X, y, weights, offset, coding, threads)
 
-    def _keep(self, run: Callable[[], Result]) -> None:
-        """Run a descent and become its model, even if it is interrupted."""
+    def _splits(self, X: Any, y: Any, problem: Problem) -> list[Split]:
+        """The folds of a scikit-learn splitter, or of pairs of row numbers."""
+        if inputs.is_lazy(X):
+            raise InputError("cv must be a number of folds on Dask data, since a splitter would fetch the rows")
+        from sklearn.model_selection import check_cv
+
         try:
-            result = run()
-        except KeyboardInterrupt as interrupt:
-            if hasattr(interrupt, "result"):
-                self._become(interrupt.result)
-            raise
-        self._become(result)
+            pairs = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
+            splits = given_splits(problem.rows.n_rows, pairs)
+        except (IndexError, TypeError, ValueError) as error:
+            advice = "For groups, pass cv=list(splitter.split(X, y, groups))."
+            raise InputError(f"cv cannot be used: {str(error).rstrip('.')}. {advice}") from error
+        if not splits:
+            raise InputError("cv has no folds")
+        return splits
 
-    def _become(self, result: Result) -> None:
-        objective: Any = result.objective
-        problem: Problem = objective.problem
-        self.summary_ = summarise(objective, result, getattr(self, "classes_", None), self.standard_errors)
-        result.objective, self._names, self.family_ = None, problem.names, problem.family
-        if problem.family.width == 1:
-            result.names = (*problem.column_names, "intercept")[: problem.size]
-        self.result_, self.n_iter_, self.alpha_ = result, result.nit, objective.penalty.alpha
-        weights, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
-        self._store(weights, intercept, problem)
+    def _start(self, given: Start, warm: bool) -> Start | None:
+        coef, intercept = given
+        if warm and hasattr(self, "coef_"):
+            coef = self.coef_ if coef is None else coef
+            intercept = self.intercept_ if intercept is None and self.fit_intercept else intercept
+        return None if coef is None and intercept is None else Start(coef, intercept)
 
-    def _partial_fit(self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None) -> Self:
+    def _become(self, fitted: Fitted) -> None:
+        """Take on a fit, less its rows. If it was interrupted, the interrupt then goes on."""
+        problem, result = fitted.problem, fitted.result
+        unit, result.objective = self._alpha_unit(problem.totals.weight), None
+        self.result_, self.n_iter_, self.summary_ = result, result.nit, fitted.summary
+        self.family_, self.alpha_, self._names = problem.family, unit * fitted.penalty.alpha, problem.names
+        self.__dict__.pop("cv_", None)
+        if fitted.cv is not None:
+            self.cv_ = replace(fitted.cv, alphas=unit * fitted.cv.alphas)
+        self._store(fitted.coef, fitted.intercept, problem)
+        if fitted.interrupt:
+            raise fitted.interrupt
+
+    def _partial_fit(self, X: Any, y: Any, weights: Any, offsets: Offsets, classes: Array | None) -> Self:
         with self._transaction():
             settings = self._settings()
             if inputs.is_lazy(X):
                 raise InputError(NO_BATCHES_ON_DASK)
+            if hasattr(self, "coef_"):
+                self._check_single()
             if settings.rule is None:
                 settings = self._settings(batch_size=AUTO_BATCH_SIZE)
-            fitted = hasattr(self, "coef_")
-            problem = self._problem(X, y, weights, offset, None, settings, classes, reset=not fitted)
-            if self._alpha(1.0) is None:
-                raise InputError('partial_fit needs a number for the penalty, not "cv"')
+            data = self._training(X, y, weights, offsets, None, classes, reset=not hasattr(self, "coef_"))
+            problem = pose(data, self)[0]
             self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
-            problem = self._stream.admit(problem)
-            penalty, start = (
-                self._penalty(problem, self._stream.totals.weight),
-                self._start(problem, None, None, True),
-            )
-            self._keep(partial(self._stream.advance, problem, penalty, settings, self._gain(problem), start))
-        self.n_iter_ = self._stream.epochs
+            problem, weight = self._stream.admit(problem), self._stream.totals.weight
+            if (alpha := self._strength(weight)) is None:
+                raise InputError('partial_fit needs a number for the penalty, not "cv"')
+            penalty, start = replace(self._penalty(problem), alpha=alpha), self._start(Start(None, None), warm=True)
+            x = None if start is None else start.flattened(problem)
+            run = partial(self._stream.advance, problem, penalty, settings, self._gain(problem), x)
+            self._become(conclude(run, data, self._errors(clustered=False)))
+        self.n_iter_, self.alpha_ = self._stream.epochs, alpha * self._alpha_unit(weight)
         return self
 
-    def _result_on(self, X: Any, y: Any, weights: Any, offset: Any) -> Result:
+    def _result_on(self, X: Any, y: Any, weights: Any, offsets: Offsets) -> Result:
         """`result_` with its objective back, in the user's coordinates. A model keeps no data of its own."""
-        self._check_fitted()
+        self._check_single()
         model = copy(self)
         with model._transaction():
-            settings = self._settings(method="gd", lr=1.0)
-            classes = getattr(self, "classes_", None)
-            problem = model._problem(X, y, weights, offset, self._names, settings, classes, reset=False)
-            penalty = replace(self._penalty(problem), alpha=self.alpha_)
-            objective = RuleObjective(problem, penalty, self._gain(problem), settings)
+            data = model._training(X, y, weights, offsets, self._names, getattr(self, "classes_", None), reset=False)
+            problem = pose(data, self)[0]
+            penalty = replace(self._penalty(problem), alpha=self.alpha_ / self._alpha_unit(problem.totals.weight))
+            objective = RuleObjective(problem, penalty, self._gain(problem), self._settings(method="gd", lr=1.0))
             if not objective.evaluate(self.result_.x).finite:
                 problem.refuse_values()
         return replace(self.result_, objective=objective)
@@ -245,18 +365,24 @@ class LinearModel(Parameters):
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
 
-    def _predict(self, X: Any, offset: Any, finish: Callable[[Matrix], Array]) -> Array:
-        """`finish` applied to the scores of each block of rows."""
+    def _check_single(self) -> None:
+        """Refuse unless this is one fit, to one target."""
         self._check_fitted()
-        X = inputs.as_matrix(self, X, reset=False)
-        weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
-        predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
+
+    def _predict(
+        self, X: Any, offsets: Offsets, finish: Callable[[Matrix], Array], predictor: Predictor | None = None
+    ) -> Array:
+        """`finish` applied to the scores of each block of rows: the model's own, or those of `predictor`."""
+        self._check_fitted()
+        offsets.require(self.offsets_)
+        offset, X = offsets.total(self.family_, X), inputs.as_matrix(self, X, reset=False)
+        if predictor is None:
+            weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
+            predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
         if inputs.is_lazy(X):
             from steepest.linear.estimators.on_dask import predict_lazily
 
             lazy: Array = predict_lazily(X, offset, predictor, finish)
             return lazy
-        offset = inputs.as_row_numbers("offset", offset, X.shape[0])
-        return predict_rows(
-            X, offset, predictor, finish, count_threads(self.n_jobs), names=getattr(self, "_names", None)
-        )
+        offset = inputs.as_offset(offset, X.shape[0], predicting=self.family_.link.multiplicative)
+        return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs), names=self._names)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from steepest import validation
 from steepest.arrays import Array, Vector
 from steepest.errors import InputError, check_number
 from steepest.rows.sources.streamed import float_type
@@ -117,7 +118,28 @@ def as_row_values(
     """The targets, weights and offsets of `n_rows` rows. Errors count positions from `first_row`."""
     require_target(y)
     weights = as_row_numbers("sample_weight", weights, n_rows, 0, first_row)
-    return as_column("y", y, n_rows), weights, as_row_numbers("offset", offset, n_rows, first_row=first_row)
+    return as_column("y", y, n_rows), weights, as_offset(offset, n_rows, weights, first_row)
+
+
+def as_offset(
+    offset: Any, n_rows: int, weights: Vector | None = None, first_row: int = 0, predicting: bool = False
+) -> Vector | None:
+    """A row without weight may have any offset. The log of no exposure, −inf, is also allowed in `predicting`."""
+    if offset is None:
+        return None
+    column = validation.as_floats("offset", offset)
+    column = as_column("offset", column, n_rows) if column.ndim else np.full(n_rows, column)
+    if weights is not None and not weights.all():
+        column = np.where(weights > 0, column, 0.0)
+    if not (unexposed := column == -np.inf).any():
+        return as_numbers("offset", column, first_row=first_row)
+    if not predicting:
+        raise InputError(
+            f"offset is -infinity, or exposure 0, at position {first_row + int(unexposed.argmax())}; "
+            "drop such rows, or give them a sample_weight of 0"
+        )
+    as_numbers("offset", np.where(unexposed, 0.0, column), first_row=first_row)
+    return np.ascontiguousarray(column)
 
 
 def require_target(y: Any) -> None:

@@ -160,7 +160,7 @@ def _all_classes(reports: Sequence[_Report]) -> Array:
 
 def _encode(coding: Coding, first_row: int, partition: _Partition) -> tuple[Any, ...]:
     y, weights, offset = partition.values(first_row)
-    return partition.X, coding.encode(y, first_row), weights, offset
+    return partition.X, coding.encode(y, first_row, weights), weights, offset
 
 
 def _predict(
@@ -174,7 +174,7 @@ def _predict(
     if not (n_rows := partition.X.shape[0]):
         return empty
     try:
-        offset = inputs.as_row_numbers("offset", partition.offset, n_rows, first_row=first_row)
+        offset = inputs.as_offset(partition.offset, n_rows, first_row=first_row, predicting=True)
         return predict_rows(partition.X, offset, predictor, finish, 1, first_row)
     except InputError as error:
         raise InputError(f"{error}{where}") from None

@@ -9,7 +9,7 @@ from steepest.arrays import Array, Matrix, Vector
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.problem import check_values
 from steepest.rows.block import ABSENT, Block, Predictor
-from steepest.rows.links import Link
+from steepest.rows.links import Link, raw_scores
 from steepest.rows.losses import fill_probabilities
 from steepest.rows.threads import single_threaded_blas
 
@@ -38,7 +38,7 @@ def predict_rows(
 
 
 def means(link: Link, scores: Matrix) -> Vector:
-    return link.mean(scores.ravel())
+    return link.mean(raw_scores(scores))
 
 
 def class_probabilities(scores: Matrix) -> Matrix:

@@ -24,7 +24,7 @@ def local_rows(
     """`X` comes from `inputs.as_matrix`."""
     y, weights, offset = inputs.as_row_values(X.shape[0], y, weights, offset)
     coding = choose_coding(lambda: find_classes(y, weights))
-    return rows_of(X, coding.encode(y), weights, offset, threads, coding.family.width), coding.family
+    return rows_of(X, coding.encode(y, 0, weights), weights, offset, threads, coding.family.width), coding.family
 
 
 def rows_of(X: Any, y: Vector, weights: Vector | None, offset: Vector | None, threads: int, width: int) -> Rows:

@@ -14,6 +14,7 @@ from steepest.rows.block import Block
 from steepest.rows.families import LOGISTIC, Family, family_named, softmax
 from steepest.rows.sources.base import Rows
 from steepest.rows.sums import target_sums
+from steepest.validation import as_floats
 
 MOST_CLASSES = 10_000
 
@@ -25,7 +26,10 @@ class Numbers:
     family: Family
     model: str
 
-    def encode(self, y: Array, first_row: int = 0) -> Vector:
+    def encode(self, y: Array, first_row: int = 0, weights: Vector | None = None) -> Vector:
+        """A row without weight may have any target, such as 0/0. It is given one that every family allows."""
+        if weights is not None and not weights.all():
+            y = np.where(weights > 0, as_floats("y", y), 1.0)
         numbers = as_numbers("y", y, first_row=first_row)
         if self.family.low > -np.inf and (outside := self.family.outside(numbers)).any():
             row = int(np.argmax(outside))
@@ -52,7 +56,7 @@ class Classes:
     def family(self) -> Family:
         return family_named(LOGISTIC.name, self.labels.size)
 
-    def encode(self, y: Array, first_row: int = 0) -> Vector:
+    def encode(self, y: Array, first_row: int = 0, weights: Vector | None = None) -> Vector:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
         labels = self.labels
         if self.given and not (known := np.isin(y, labels)).all():
@@ -82,14 +86,17 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
     if missing:
         raise InputError("y has missing labels; drop those rows")
     if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:
-        raise InputError("Unknown label type: y is continuous, and a classifier needs classes; use a regressor")
+        raise InputError(
+            "Unknown label type: y is continuous, and a classifier needs classes; use a regressor, such as "
+            "BinomialRegression for shares"
+        )
     return classes
 
 
-def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
-    """`rows` with each weight times its class's factor: "balanced", or a dict by label."""
+def class_factors(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Vector | None:
+    """The factor on each class's weights, from "balanced" or a dict by label. None if they are all 1."""
     if class_weight is None:
-        return rows
+        return None
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = rows.total(partial(target_sums, family=softmax(len(labels))))[2]
         factors = totals.mean() / np.where(totals > 0, totals, 1.0)
@@ -101,6 +108,10 @@ def weigh_classes(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Rows:
         factors = as_numbers("class_weight", [class_weight.get(label, 1.0) for label in labels], low=0)
     else:
         raise InputError(f'class_weight must be "balanced" or a dict by class; got {class_weight!r}')
+    return None if (factors == 1).all() else factors
+
+
+def weigh_classes(rows: Rows, factors: Vector) -> Rows:
     return rows.changed(partial(_by_class, factors=factors))
 
 

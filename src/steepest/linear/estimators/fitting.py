@@ -1,0 +1,106 @@
+"""The one road from rows to a model, for the estimators and the command line. It loads no scikit-learn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.core.inference import Summary
+from steepest.core.result import Result
+from steepest.errors import InputError
+from steepest.linear.estimators.parameters import Parameters, Start
+from steepest.linear.estimators.targets import class_factors, weigh_classes
+from steepest.linear.objective import LinearObjective
+from steepest.linear.path import CrossValidation, Split, cross_validate
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.linear.standard_errors import summarise
+from steepest.linear.training import train
+from steepest.rows.families import Family
+from steepest.rows.sources.base import Rows
+
+Strength = Callable[[float], float | None]
+"""Gives the penalty's `alpha` for rows of some total weight, or None to cross-validate it."""
+
+
+class Training(NamedTuple):
+    """What a model is fitted to.
+
+    `names` are the columns', and `classes` a classifier's labels. `class_weight` is "balanced" or a dict by label.
+    `clusters` numbers each row's cluster from 0.
+    """
+
+    rows: Rows
+    family: Family
+    names: Sequence[str] | None = None
+    classes: Sequence[Any] = ()
+    class_weight: Any = None
+    clusters: Indices | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`coef` has a row for each score. After Ctrl-C, `interrupt` holds it and the rest is the best point so far."""
+
+    problem: Problem
+    penalty: Penalty
+    result: Result
+    coef: Matrix
+    intercept: Vector
+    summary: Summary
+    cv: CrossValidation | None = None
+    interrupt: KeyboardInterrupt | None = None
+
+
+def fit_rows(
+    data: Training,
+    parameters: Parameters,
+    strength: Strength,
+    start: Start | None = None,
+    splits: Callable[[Problem], list[Split]] | None = None,
+) -> Fitted:
+    """Choose the penalty, descend, and summarise. `splits` gives the folds, if `cv` is not just their number."""
+    settings, errors = parameters._settings(), parameters._errors(data.clusters is not None)
+    problem, factors = pose(data, parameters)
+    penalty, alpha, cv = parameters._penalty(problem), strength(problem.totals.weight), None
+    if alpha is None:
+        cv = cross_validate(problem, penalty, (splits or parameters._random_splits)(problem))
+        alpha = cv.best
+    # Where there will be standard errors, the coefficients are worth all their digits.
+    thorough = errors is not None and not alpha
+    x = None if start is None else start.flattened(problem)
+    run = partial(train, problem, replace(penalty, alpha=alpha), settings, parameters._gain(problem), x, thorough)
+    return replace(conclude(run, data, errors, factors), cv=cv)
+
+
+def pose(data: Training, parameters: Parameters) -> tuple[Problem, Vector | None]:
+    """The problem, and the factors by which its classes are weighted, if they are."""
+    rows, names = data.rows, data.names
+    if names is not None and len(names) != rows.n_columns:
+        raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
+    factors = class_factors(rows, data.classes, data.class_weight)
+    rows = rows if factors is None else weigh_classes(rows, factors)
+    seed = parameters._settings().seed
+    return Problem.survey(rows, data.family, bool(parameters.fit_intercept), names, seed), factors
+
+
+def conclude(
+    run: Callable[[], Result], data: Training, errors: str | None = None, factors: Array | None = None
+) -> Fitted:
+    """Run a descent and make a model of where it ends, even if it is interrupted."""
+    interrupt = None
+    try:
+        result = run()
+    except KeyboardInterrupt as error:
+        if not hasattr(error, "result"):
+            raise
+        result, interrupt = error.result, error
+    objective = result.objective
+    assert isinstance(objective, LinearObjective)
+    problem = objective.problem
+    if problem.family.width == 1:
+        result.names = (*problem.column_names, "intercept")[: problem.size]
+    summary = summarise(objective, result, data.classes, errors is not None)
+    coef, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
+    return Fitted(problem, objective.penalty, result, coef, intercept, summary, interrupt=interrupt)

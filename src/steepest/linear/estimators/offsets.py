@@ -1,0 +1,54 @@
+"""`offset=` and `exposure=`: what is added to each row's score."""
+
+from typing import Any
+
+import numpy as np
+
+from steepest.errors import InputError
+from steepest.linear.estimators.inputs import as_numbers, is_lazy
+from steepest.rows.families import Family
+from steepest.validation import check_row_order
+
+
+class Offsets:
+    """Both arguments as the user gave them."""
+
+    def __init__(self, offset: Any = None, exposure: Any = None) -> None:
+        self.offset, self.exposure = offset, exposure
+        self.given = tuple(name for name in ("offset", "exposure") if getattr(self, name) is not None)
+
+    def require(self, fitted_with: tuple[str, ...]) -> None:
+        """Refuse to leave out what the model was fitted with. Where that was one of the two, either will do."""
+        if len(self.given) < len(fitted_with):
+            name = next(name for name in fitted_with if name not in self.given)
+            neutral = "offset=0" if name == "offset" else "exposure=1"
+            raise InputError(
+                f"the model was fitted with an {name}, so pass {name}= for these rows too; {neutral} leaves it out, "
+                "which gives rates. In cross-validation, sklearn.set_config(enable_metadata_routing=True) passes it on"
+            )
+
+    def check(self, family: Family) -> None:
+        if self.given and family.width > 1:
+            raise InputError(f"{self.given[0]} cannot be used with more than two classes")
+        if self.exposure is not None and not family.link.multiplicative:
+            raise InputError(
+                "exposure needs a model with a log link, such as PoissonRegression; pass offset= for what adds to "
+                "the score, or sample_weight= for numbers of trials"
+            )
+
+    def total(self, family: Family, X: Any) -> Any:
+        """The offset plus the log of the exposure, or None. Its length and gaps are checked with the rows."""
+        self.check(family)
+        if self.exposure is None:
+            return self.offset
+        check_row_order({"X": X, "offset": self.offset, "exposure": self.exposure})
+        exposure = self.exposure
+        if not is_lazy(exposure):
+            exposure = as_numbers("exposure", exposure, low=0).reshape(np.shape(exposure))[()]
+        with np.errstate(divide="ignore"):
+            logs = np.log(exposure)
+        if self.offset is None:
+            return logs
+        if np.ndim(self.offset) and np.ndim(logs) and not is_lazy(logs) and np.shape(self.offset) != logs.shape:
+            raise InputError(f"offset and exposure differ in shape: {np.shape(self.offset)} and {logs.shape}")
+        return self.offset + logs
