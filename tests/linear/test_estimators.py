@@ -15,11 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, SigmoidNeuron
 from tests.linear.dirty import dirty_table
-from tests.linear.references import MODELS, small_table
+from tests.linear.references import small_table
 
 X, y = small_table("logistic")
+ESTIMATORS = [each for name in steepest.__all__ if hasattr(each := getattr(steepest, name), "partial_fit")]
 
 
 def with_cell(value, rows=300):
@@ -29,15 +31,15 @@ def with_cell(value, rows=300):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", MODELS)
-def test_scikit_learn_checks(kind):
-    outcomes = check_estimator(MODELS[kind](), on_fail=None)
+@pytest.mark.parametrize("model", ESTIMATORS)
+def test_scikit_learn_checks(model):
+    outcomes = check_estimator(model(), on_fail=None)
     failures = {outcome["check_name"]: outcome["exception"] for outcome in outcomes if outcome["status"] == "failed"}
     assert len(outcomes) > 50
     assert not {
         name: error
         for name, error in failures.items()
-        if "from 0 to 1 for SigmoidNeuron" not in f"{error} {error.__cause__ or error.__context__}"
+        if "y must be from 0 to 1" not in f"{error} {error.__cause__ or error.__context__}"
     }
 
 

@@ -25,7 +25,7 @@ from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.prediction import predict_rows
 from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK, local_rows
 from steepest.linear.estimators.switching import refuse_unneeded
-from steepest.linear.estimators.targets import Coding
+from steepest.linear.estimators.targets import Coding, number_clusters
 from steepest.linear.first_order.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.linear.first_order.objective import RuleObjective
 from steepest.linear.path import PenaltyPath, Split, candidate_alphas, given_splits
@@ -35,6 +35,7 @@ from steepest.rows.block import Predictor
 from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
 from steepest.rows.threads import count_threads, single_threaded_blas
+from steepest.validation import check_row_order
 
 
 class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
@@ -242,7 +243,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
     def _fit(
         self, X: Any, y: Any, weights: Any, start: Start, offsets: Offsets, names: Sequence[str] | None, clusters: Any
     ) -> None:
-        data = self._training(X, y, weights, offsets, names)
+        data = self._training(X, y, weights, offsets, names, clusters=clusters)
         splits = None if isinstance(self.cv, Integral) else partial(self._splits, X, y)
         fitted = fit_rows(data, self, self._strength, self._start(start, self.warm_start), splits)
         self.__dict__.pop("_stream", None)
@@ -257,6 +258,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         names: Sequence[str] | None = None,
         classes: Array | None = None,
         reset: bool = True,
+        clusters: Any = None,
     ) -> Training:
         """The user's arguments as rows. Unless it may `reset` them, they must be like those of the last fit."""
         if inputs.is_lazy(X) and self._settings().batch_size:
@@ -264,24 +266,27 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         if reset:
             self.offsets_ = offsets.given
         offsets.require(self.offsets_)
-        rows, family = self._rows(X, y, weights, offsets.total(self._family, X), classes, reset)
+        check_row_order({"X": X, "clusters": clusters})
+        rows, family, clusters = self._rows(X, y, weights, offsets.total(self._family, X), clusters, classes, reset)
         offsets.check(family)
         if names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
         names = None if names is None else list(map(str, names))
         labels = self.classes_.tolist() if family.classes else ()
-        return Training(rows, family, names, labels, getattr(self, "class_weight", None))
+        return Training(
+            rows, family, names, labels, getattr(self, "class_weight", None), number_clusters(clusters, rows.n_rows)
+        )
 
     def _rows(
-        self, X: Any, y: Any, weights: Any, offset: Any, classes: Array | None, reset: bool
-    ) -> tuple[Rows, Family]:
+        self, X: Any, y: Any, weights: Any, offset: Any, clusters: Any, classes: Array | None, reset: bool
+    ) -> tuple[Rows, Family, Any]:
         X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
         if inputs.is_lazy(X):
             from steepest.linear.estimators.on_dask import cluster_rows
 
-            return cluster_rows(X, y, weights, offset, coding, is_classifier(self), threads)
-        return local_rows(X, y, weights, offset, coding, threads)
+            return cluster_rows(X, y, weights, offset, clusters, coding, is_classifier(self), threads)
+        return *local_rows(X, y, weights, offset, coding, threads), clusters
 
     def _splits(self, X: Any, y: Any, problem: Problem) -> list[Split]:
         """The folds of a scikit-learn splitter, or of pairs of row numbers."""

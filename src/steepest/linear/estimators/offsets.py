@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steepest.errors import InputError
-from steepest.linear.estimators.inputs import as_numbers, is_lazy
+from steepest.linear.estimators.inputs import as_numbers, is_lazy, wrong_shape
 from steepest.rows.families import Family
 from steepest.validation import check_row_order
 
@@ -45,6 +45,8 @@ class Offsets:
         exposure = self.exposure
         if not is_lazy(exposure):
             exposure = as_numbers("exposure", exposure, low=0).reshape(np.shape(exposure))[()]
+            if exposure.ndim and not is_lazy(X) and hasattr(X, "shape") and exposure.shape != X.shape[:1]:
+                raise wrong_shape("exposure", X.shape[0], exposure.shape)
         with np.errstate(divide="ignore"):
             logs = np.log(exposure)
         if self.offset is None:

@@ -27,6 +27,7 @@ class _Partition(NamedTuple):
     y: Any = None
     sample_weight: Any = None
     offset: Any = None
+    clusters: Any = None
 
     def values(self, first_row: int) -> tuple[Any, Any, Any]:
         return inputs.as_row_values(self.X.shape[0], self.y, self.sample_weight, self.offset, first_row)
@@ -39,12 +40,19 @@ class _Report(NamedTuple):
 
 
 def cluster_rows(
-    X: Any, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding, has_classes: bool, threads: int
-) -> tuple[ClusterRows, Family]:
-    """`X` comes from `inputs.as_matrix`."""
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    clusters: Any,
+    choose_coding: ChooseCoding,
+    has_classes: bool,
+    threads: int,
+) -> tuple[ClusterRows, Family, Any]:
+    """`X` comes from `inputs.as_matrix`. The labels in `clusters` come back in the order of the rows."""
     inputs.require_target(y)
     n_columns = len(X.columns) if hasattr(X, "columns") else X.shape[1]
-    raw = _partitions(X, y=y, sample_weight=weights, offset=offset)[0].kept()
+    raw = _partitions(X, y=y, sample_weight=weights, offset=offset, clusters=clusters)[0].kept()
     reports: list[_Report] = raw.map(repeat(partial(_survey, has_classes))).reduce(add_all)[0]
     filled = [place for place, report in enumerate(reports) if report.size.n_rows]
     if not filled:
@@ -57,7 +65,13 @@ def cluster_rows(
         raw.only([place]).map([partial(_check, has_classes, starts[place])]).reduce(add_all)
     coding = choose_coding(partial(_all_classes, reports))
     encoded = raw.map(partial(_encode, coding, start) for start in starts).kept()
-    return ClusterRows(encoded, sizes, n_columns, threads), coding.family
+    if clusters is not None:
+        clusters = np.concatenate(raw.map(repeat(_clusters)).reduce(add_all)[0])
+    return ClusterRows(encoded, sizes, n_columns, threads), coding.family, clusters
+
+
+def _clusters(partition: _Partition) -> tuple[list[Array]]:
+    return ([inputs.as_column("clusters", partition.clusters, partition.X.shape[0])],)
 
 
 def predict_lazily(X: Any, offset: Any, predictor: Predictor, finish: Callable[[Matrix], Array]) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Vector
+from steepest.arrays import Array, Indices, Vector
 from steepest.errors import InputError
-from steepest.linear.estimators.inputs import as_numbers
+from steepest.linear.estimators.inputs import as_column, as_numbers
 from steepest.rows.block import Block
 from steepest.rows.families import LOGISTIC, Family, family_named, softmax
 from steepest.rows.sources.base import Rows
@@ -91,6 +91,22 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
             "BinomialRegression for shares"
         )
     return classes
+
+
+def number_clusters(labels: Any, n_rows: int) -> Indices | None:
+    """Each row's cluster as a number from 0, from labels of any type."""
+    if labels is None:
+        return None
+    column = as_column("clusters", labels, n_rows)
+    if column.dtype == object:
+        import pandas as pd
+
+        codes: Indices = pd.factorize(column)[0]
+    else:
+        codes = np.where(column != column, -1, np.unique(column, return_inverse=True)[1])
+    if (codes < 0).any():
+        raise InputError(f"clusters has a missing label at position {int(codes.argmin())}")
+    return codes
 
 
 def class_factors(rows: Rows, labels: Sequence[Any], class_weight: Any) -> Vector | None:
