@@ -29,7 +29,7 @@ def test_nothing_goes_on_without_the_offset(model):
     model.fit(X, target, offset=np.log(TIME))
     for name in ("predict", "predict_proba", "predict_log_proba", "decision_function", "score", "partial_fit", "plot"):
         if hasattr(model, name):
-            with pytest.raises(InputError, match="fitted with an offset.*offset=0"):
+            with pytest.raises(InputError, match=r"fitted with an offset.*offset=0"):
                 getattr(model, name)(*(X, target)[: 1 if name.startswith(("predict", "decision")) else 2])
     assert model.fit(X, target).predict(X).shape == y.shape
 

@@ -73,18 +73,16 @@ class LeastSquares(Regressor):
 
 def _columns(y: Any) -> list[Any] | None:
     """The columns of `y`, if it is a table."""
-    if hasattr(y, "iloc") and y.ndim == 2:
-        return [y.iloc[:, place] for place in range(len(y.columns))] or None
-    if hasattr(y, "columns"):
-        return [y[name] for name in getattr(y, "column_names", y.columns)] or None
-    if hasattr(y, "tocsr"):
-        return None
-    if not hasattr(y, "ndim"):
+    if not hasattr(y, "shape"):
         try:
             y = np.asarray(y)
         except ValueError:
             return None
-    return [y[:, place] for place in range(y.shape[1])] or None if y.ndim == 2 else None
+    if hasattr(y, "tocsr") or getattr(y, "ndim", 0) == 1 or len(y.shape) != 2 or not y.shape[1] > 0:
+        return None
+    if hasattr(y, "column_names"):
+        return list(y.columns)
+    return [getattr(y, "iloc", y)[:, place] for place in range(y.shape[1])]
 
 
 def _each(name: str, value: Any, count: int, dimensions: int = 1) -> list[Any]:
