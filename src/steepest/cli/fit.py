@@ -11,7 +11,7 @@ from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.errors import InputError
 from steepest.files.paths import is_named_as_data
-from steepest.rows.families import FAMILIES
+from steepest.lazy import cached_property
 
 _column_flags = together(
     [
@@ -50,14 +50,23 @@ _NOT_FOR_CURVES = (
 )
 
 
+class _FamilyChoice(click.Choice[str]):
+    """The registered families, looked up only when needed, since that loads NumPy."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = False
+
+    @cached_property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from steepest.rows.families import FAMILIES
+
+        return tuple(FAMILIES)
+
+
 @click.command(short_help="Fit a model or a curve to a file.")
 @click.argument("file")
 @click.option("--target", metavar="NAME", help="The column to predict. A LIBSVM file needs none.")
-@click.option(
-    "--model",
-    type=click.Choice(list(FAMILIES), case_sensitive=False),
-    help="By default logistic for two values or text, otherwise linear.",
-)
+@click.option("--model", type=_FamilyChoice(), help="By default logistic for two values or text, otherwise linear.")
 @click.option("--formula", help="Fit this curve of columns and of the parameters in --start.")
 @click.option(
     "--start", multiple=True, metavar="A=1,...", help="Starting values: parameters, or columns and intercept."
