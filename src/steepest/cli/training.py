@@ -35,7 +35,7 @@ from steepest.linear.problem import Problem
 from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
 from steepest.rows.sources.base import Rows
-from steepest.rows.sources.streamed import ShelvedRows
+from steepest.rows.sources.streamed import SpilledRows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
 
@@ -75,7 +75,7 @@ def _problem(design: Design, data: Dataset, encoding: AnyEncoding, seed: int, fl
     rows: Rows = (
         rows_of(*design[0], threads, family.width)
         if len(design) == 1
-        else ShelvedRows(design, threads, data.blocks.budget.working)
+        else SpilledRows(design, threads, data.blocks.budget.working)
     )
     factors = class_factors(rows, target.labels, _class_weight(target.classes, flags["class_weight"]))
     rows = rows if factors is None else weigh_classes(rows, factors)

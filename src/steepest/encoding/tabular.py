@@ -1,7 +1,7 @@
 """What the encoder asks of a table, be it a frame in memory or a block of a file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class Labels(NamedTuple):
 class Tabular(ABC):
     """Named `columns` of one length. `title` is what messages call the table."""
 
-    columns: dict[str, Any]
+    columns: Mapping[str, Any]
     title: str
 
     @abstractmethod

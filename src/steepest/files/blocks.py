@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
 from steepest.errors import InputError
 from steepest.files.budget import Budget
-from steepest.files.grid import Grid
 from steepest.files.readers.request import Request
 from steepest.files.readers.stream import stream_blocks
 from steepest.files.table import Origin, Table, join
@@ -51,7 +49,7 @@ class Blocks:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.extent = Extent()
-        self._spill: Spill[Any] = Spill(budget.cells)  # Each block's table, and then its grid.
+        self._spill: Spill[Table] = Spill(budget.cells)
 
     @classmethod
     def of(cls, *tables: Table) -> "Blocks":
@@ -75,32 +73,25 @@ class Blocks:
         if not self._spill:
             self.head = table.part(0, 0)
         self.extent.add(table)
-        bare, grid = table.split_grid()
-        self._spill.append(bare, table.nbytes - grid.matrix.nbytes)
-        self._spill.append(grid, grid.matrix.nbytes)
+        self._spill.append(table, table.nbytes)
 
     def __len__(self) -> int:
-        return len(self._spill) // 2
+        return len(self._spill)
 
     def __iter__(self) -> Iterator[Table]:
-        return _paired(iter(self._spill))
+        return iter(self._spill)
+
+    def __getitem__(self, index: int) -> Table:
+        return self._spill[index]
 
     def drain(self) -> Iterator[Table]:
         """The blocks for the last time."""
-        return _paired(self._spill.drain())
+        return self._spill.drain()
 
-    def grid(self, index: int) -> Grid:
-        grid: Grid = self._spill[2 * index + 1]
-        return grid
-
-    def read_grid_ahead(self, index: int) -> None:
-        self._spill.read_ahead(2 * index + 1)
+    def read_ahead(self, index: int) -> None:
+        self._spill.read_ahead(index)
 
     def joined(self) -> Table:
         if self._spill.bytes_on_disk:
             raise InputError(f"a curve needs all of {self.extent.name} in memory at once. Raise --memory.")
         return join(list(self))
-
-
-def _paired(items: Iterator[Any]) -> Iterator[Table]:
-    return (bare.with_grid(grid) for bare, grid in zip(items, items, strict=True))

@@ -169,8 +169,8 @@ def _hold_out(usable: Spill[Part], target: Target, fraction: float, seed: int, r
         order = order[np.argsort(_groups(target, part)[order].astype(np.uint16), kind="stable")]
         held = np.empty(len(order), bool)
         held[order] = np.arange(len(order)) < np.repeat(np.cumsum(count) - count + quota, count)
-        for shelf, taken in zip(shares.values(), (part.take(~held), part.take(held)), strict=True):
-            shelf.append(taken, taken.nbytes)
+        for spill, taken in zip(shares.values(), (part.take(~held), part.take(held)), strict=True):
+            spill.append(taken, taken.nbytes)
     return shares
 
 

@@ -35,13 +35,13 @@ class _InPlace:
 
     def __getitem__(self, index: int) -> Features:
         part = self.parts[index]
-        return Features(self.blocks.grid(index).view(self.names), part.y, part.weights, part.offset)
+        return Features(self.blocks[index].columns.view(self.names), part.y, part.weights, part.offset)
 
     def __iter__(self) -> Iterator[Features]:
         return map(self.__getitem__, range(len(self)))
 
     def read_ahead(self, index: int) -> None:
-        self.blocks.read_grid_ahead(index)
+        self.blocks.read_ahead(index)
 
 
 Design = Spill[Features] | _InPlace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Vector
+from steepest.arrays import Array
 
 
 class Digest(NamedTuple):
@@ -18,14 +18,24 @@ class Digest(NamedTuple):
     whole: bool = True
 
     @classmethod
-    def of(cls, values: Vector) -> "Digest":
-        if len(values) and math.isnan(lowest := values.min()):
-            return cls.of(values[~np.isnan(values)])
-        if not len(values):
-            return cls()
-        whole = float(values[0]).is_integer() and bool((values == np.floor(values)).all())
-        with np.errstate(all="ignore"):
-            return cls(len(values), float(values.sum()), float(lowest), float(values.max()), whole)
+    def of(cls, values: Array) -> "Digest":
+        return cls.of_columns(values[:, None])[0]
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of_columns(cls, matrix: Array) -> list["Digest"]:
+        """All at once, since many short calls would keep the other threads waiting for the GIL."""
+        if not len(matrix):
+            return [cls()] * matrix.shape[1]
+        figures = matrix.sum(0, np.float64), matrix.min(0), matrix.max(0)
+        digests = []
+        for values, total, lowest, highest in zip(matrix.T, *(each.tolist() for each in figures), strict=True):
+            if math.isnan(lowest):
+                digests.append(cls.of(values[~np.isnan(values)]))
+            else:
+                whole = float(values[0]).is_integer() and bool((values == np.floor(values)).all())
+                digests.append(cls(len(values), total, lowest, highest, whole))
+        return digests
 
     def plus(self, other: "Digest") -> "Digest":
         lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)

@@ -1,40 +1,66 @@
-"""A block's columns of floats side by side, so that a model of just those columns needs no copy of them."""
+"""A block's columns of numbers side by side, so that a model of just those columns needs no copy of them."""
 
+from collections import UserDict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from steepest.arrays import Array
 from steepest.files.notation import Cells
 
-_FLOATS = pa.float32(), pa.float64()
+LARGEST_EXACT_INTEGER = 2**53
 
 
-class Grid(NamedTuple):
-    """`matrix` lies column by column, with one for each of `names`."""
+class Grid(UserDict[str, Cells]):
+    """Columns by name. Those in `places` lie in `matrix`, and become Arrow arrays only when they are asked for."""
 
-    names: tuple[str, ...] = ()
     matrix: Array = np.empty((0, 0))
+    places: Mapping[str, int] = {}
 
     @classmethod
-    def of(cls, columns: Mapping[str, Cells], rows: int) -> "Grid":
-        """A copy of those `columns` that are floats with no nulls."""
-        floats = {name: cells for name, cells in columns.items() if cells.type in _FLOATS and not cells.null_count}
-        single = all(cells.type == pa.float32() for cells in floats.values())
-        matrix = np.empty((rows, len(floats)), np.float32 if single else np.float64, "F")
-        for column, cells in zip(matrix.T, floats.values(), strict=True):
-            np.concatenate([chunk.to_numpy() for chunk in getattr(cells, "chunks", [cells])], out=column)
-        return cls(tuple(floats), matrix)
+    def packed(cls, columns: Mapping[str, Cells], apart: set[str | None], rows: int) -> "Grid":
+        """A copy with each column in one piece. Numbers with no nulls go in the matrix, except those kept `apart`."""
+        complete = {name: cells for name, cells in columns.items() if name not in apart and not cells.null_count}
+        types = {cells.type for cells in complete.values()}
+        single = pa.float32() in types and pa.float64() not in types
+        chosen = [name for name, cells in complete.items() if _fits(cells, single)]
+        grid = cls(dict.fromkeys(columns))
+        grid.places = {name: place for place, name in enumerate(chosen)}
+        grid.matrix = np.empty((rows, len(chosen)), np.float32 if single else np.float64, "F")
+        for name, cells in columns.items():
+            chunks = getattr(cells, "chunks", [cells])
+            if name in grid.places:
+                np.concatenate([chunk.to_numpy() for chunk in chunks], out=grid.matrix[:, grid.places[name]])
+            else:
+                grid[name] = pa.concat_arrays(chunks)
+        return grid
 
-    def cells(self) -> dict[str, Cells]:
-        kind, rows = pa.from_numpy_dtype(self.matrix.dtype), len(self.matrix)
-        columns = (pa.Array.from_buffers(kind, rows, [None, pa.py_buffer(column)]) for column in self.matrix.T)
-        return dict(zip(self.names, columns, strict=True))
+    def __getitem__(self, name: str) -> Cells:
+        if name not in self.places:
+            return self.data[name]
+        column = self.matrix[:, self.places[name]]
+        return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, pa.py_buffer(column)])
+
+    @property
+    def others(self) -> dict[str, Cells]:
+        """The columns that are not in the matrix."""
+        return {name: cells for name, cells in self.data.items() if name not in self.places}
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.matrix.nbytes + sum(cells.get_total_buffer_size() for cells in self.others.values()))
 
     def view(self, names: tuple[str, ...]) -> Array | None:
         """The matrix of `names`, if they are neighbours here and in that order."""
-        start = self.names.index(names[0]) if names[0] in self.names else len(self.names)
+        start = self.places.get(names[0], len(self.places))
         chosen = slice(start, start + len(names))
-        return self.matrix[:, chosen] if self.names[chosen] == names else None
+        return self.matrix[:, chosen] if tuple(self.places)[chosen] == names else None
+
+
+def _fits(cells: Cells, single: bool) -> bool:
+    """Whether the matrix holds these cells exactly."""
+    if pa.types.is_integer(cells.type) and not single:
+        return all(abs(end) <= LARGEST_EXACT_INTEGER for end in pc.min_max(cells).as_py().values())
+    return bool(pa.types.is_float64(cells.type) or pa.types.is_float32(cells.type))

@@ -32,8 +32,8 @@ class Quality:
         self.weight = self.mean = np.float64(0.0)
         self.sums: dict[str, float] = defaultdict(float)
         self.classes: set[int] = set()
-        shelf: Spill[Any] = Spill(budget.vectors)
-        self.rankings: dict[int, Ranking] = defaultdict(lambda: Ranking(shelf))
+        spill: Spill[Any] = Spill(budget.vectors)
+        self.rankings: dict[int, Ranking] = defaultdict(lambda: Ranking(spill))
 
     @np.errstate(all="ignore")
     def add(self, scores: Matrix, y: Vector, weights: Vector | None) -> None:

@@ -42,8 +42,8 @@ class _Run(NamedTuple):
 class Ranking:
     """Each block's scores are sorted on their own, and then merged, one range of scores at a time."""
 
-    def __init__(self, shelf: Spill[tuple[_Run, _Run]]) -> None:
-        self.shelf = shelf
+    def __init__(self, spill: Spill[tuple[_Run, _Run]]) -> None:
+        self.spill = spill
         self.places: list[int] = []
         self.landmarks: list[Vector] = []
         self.rng = np.random.default_rng(0)
@@ -52,8 +52,8 @@ class Ranking:
         ours, others = (
             _Run.of(scores[rows], None if weights is None else weights[rows]) for rows in (positive, ~positive)
         )
-        self.places.append(len(self.shelf))
-        self.shelf.append((ours, others), 2 * (ours.scores.nbytes + others.scores.nbytes))
+        self.places.append(len(self.spill))
+        self.spill.append((ours, others), 2 * (ours.scores.nbytes + others.scores.nbytes))
         for run in (ours, others):
             self.landmarks.append(run.scores[self.rng.integers(LANDMARK_SPACING) :: LANDMARK_SPACING].copy())
 
@@ -64,7 +64,7 @@ class Ranking:
         wins = our_weight = their_weight = np.float64(0.0)
         # NaN sorts after infinity.
         for low, high in pairwise([-np.inf, *landmarks[step::step], np.nan]):
-            pairs = ([run.between(low, high) for run in self.shelf[place]] for place in self.places)
+            pairs = ([run.between(low, high) for run in self.spill[place]] for place in self.places)
             ours, others = map(_Run.merge, zip(*pairs, strict=True))
             below = their_weight + np.concatenate([[0.0], np.cumsum(others.weights)])
             for side in ("left", "right"):

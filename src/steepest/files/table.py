@@ -1,7 +1,6 @@
 """Named columns of cells: a whole file or one block of its rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
@@ -55,16 +54,15 @@ class Distinct(NamedTuple):
 class Table(Tabular):
     """`lines` numbers the rows as their source does. `sparse` holds a LIBSVM file's features by index.
 
-    A table that was joined from several files has each block's first row in `starts`. The columns that are
-    named in `grid` lie in its matrix.
+    A table that was joined from several files has each block's first row in `starts`.
     """
 
     starts: Sequence[tuple[int, Origin]] = ()
-    grid = Grid()
+    columns: Grid
 
     def __init__(self, origin: Origin, columns: Mapping[str, Cells], lines: Indices, sparse: Any = None):
         self.origin, self.title = origin, origin.name
-        self.columns = dict(columns)
+        self.columns = columns if isinstance(columns, Grid) else Grid(columns)
         self.lines = lines
         self.sparse = sparse
         self._numbers: dict[str, Numbers] = {}
@@ -78,8 +76,7 @@ class Table(Tabular):
     def nbytes(self) -> int:
         parsed = [each for pair in (*self._numbers.values(), *self._distinct.values()) for each in pair]
         held = sum(each.nbytes for each in (self.lines, *parsed) if each is not None)
-        cells = sum(cells.get_total_buffer_size() for cells in self.columns.values())
-        return int(held + cells + 12 * getattr(self.sparse, "nnz", 0))
+        return int(held + self.columns.nbytes + 12 * getattr(self.sparse, "nnz", 0))
 
     def where(self, row: int) -> str:
         origin = next((each for start, each in self.starts[::-1] if start <= row % len(self)), self.origin)
@@ -106,34 +103,20 @@ class Table(Tabular):
         return starmap(self.part, pairwise(edges))
 
     def compact(self, as_written: Iterable[str]) -> "Table":
-        """A copy with each column in one piece of its own. Floats go in a grid, but for those `as_written`."""
-        apart = set(map(self.lookup, as_written))
-        grid = Grid.of({name: cells for name, cells in self.columns.items() if name not in apart}, len(self))
-        packed = grid.cells()
-        columns = {
-            name: packed[name] if name in packed else pa.concat_arrays(getattr(cells, "chunks", [cells]))
-            for name, cells in self.columns.items()
-        }
-        table = Table(self.origin, columns, self.lines, self.sparse)
-        table.grid = grid
-        return table
-
-    def split_grid(self) -> tuple["Table", Grid]:
-        """For storing the grid's numbers once. `with_grid` undoes it."""
-        bare = copy(self)
-        bare.grid, bare.columns = Grid(), self.columns | dict.fromkeys(self.grid.names)
-        return bare, self.grid
-
-    def with_grid(self, grid: Grid) -> "Table":
-        table = copy(self)
-        table.grid, table.columns = grid, self.columns | grid.cells()
+        """A copy that holds on to no larger buffer, with the numbers not wanted `as_written` in one matrix."""
+        grid = Grid.packed(self.columns, set(map(self.lookup, as_written)), len(self))
+        table = Table(self.origin, grid, self.lines, self.sparse)
+        if not self.origin.notation.missing_numbers:
+            table._digests = dict(zip(grid.places, Digest.of_columns(grid.matrix), strict=True))
         return table
 
     def study(self) -> None:
         """Read the columns now, so that a stored copy of the table need never do it again."""
-        for name, cells in self.columns.items():
+        for name, cells in self.columns.others.items():
             if cells.type == pa.string() or cell_rules.is_numeric(cells):
                 self.digest(name)
+        for name in self.columns.places:
+            self.digest(name)
 
     def lookup(self, name: str) -> str | None:
         """A file with no header names its columns by position too."""

@@ -40,10 +40,12 @@ def read_parquet(name: str, stream: BinaryIO, request: Request) -> Iterator[Tabl
                 notes.append(note_on_durations(column))
         notation = request.notation.over(request.saved_notation)
         origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes))
+        unusual = {column: field for column, field in fields.items() if not pa.types.is_floating(field.type)}
         first = 1
         for batch in _batches(file, request.budget.decoding):
             stored = dict(zip(names, batch.columns, strict=True))
-            columns = {column: plain_cells(stored[column], field) for column, field in fields.items()}
+            columns = {column: stored[column] for column in fields}
+            columns |= {column: plain_cells(columns[column], field) for column, field in unusual.items()}
             yield Table(origin, columns, np.arange(len(batch)) + first).without(request.skip_lines)
             first += len(batch)
     except pa.ArrowException as error:

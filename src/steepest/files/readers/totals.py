@@ -115,7 +115,7 @@ def _digest(table: Table, name: str, without_rows: list[int]) -> Digest:
 
 def _has_own_caption(table: Table, row: int, caption: str = _CAPTION) -> bool:
     """A caption that other rows have too is a category."""
-    for name, cells in table.columns.items():
+    for name, cells in table.columns.others.items():
         if cells.type == pa.string() and re.fullmatch(caption, str(cells[row].as_py()).strip()):
             codes = table.distinct(name).codes
             if np.count_nonzero(codes == codes[row]) == 1:
@@ -124,7 +124,7 @@ def _has_own_caption(table: Table, row: int, caption: str = _CAPTION) -> bool:
 
 
 def _refuse_subtotals(table: Table, numbers: Collection[str]) -> None:
-    for name, cells in table.columns.items():
+    for name, cells in table.columns.others.items():
         if cells.type == pa.string() and name not in numbers:
             text, codes = table.distinct(name)
             if (captions := matches(text, _CAPTION)).any():

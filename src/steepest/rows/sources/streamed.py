@@ -128,7 +128,7 @@ class MappedRows(StreamedRows):
         return Block.of(self.X[low:high].astype(self.dtype), y[low:high], weights, offset, low)
 
 
-class Shelved(Protocol):
+class Spilled(Protocol):
     """A `Spill`, or a view of one."""
 
     def __iter__(self) -> Iterator[Any]: ...
@@ -136,13 +136,13 @@ class Shelved(Protocol):
     def read_ahead(self, index: int) -> None: ...
 
 
-class ShelvedRows(StreamedRows):
-    """Items on a shelf, none of them empty, that each hold the arguments of `Block.of`."""
+class SpilledRows(StreamedRows):
+    """Items of a spill, none of them empty, that each hold the arguments of `Block.of`."""
 
-    def __init__(self, shelf: Shelved, threads: int, sample_bytes: float) -> None:
-        self.shelf, self.threads, self.sample_bytes = shelf, threads, sample_bytes
+    def __init__(self, spill: Spilled, threads: int, sample_bytes: float) -> None:
+        self.spill, self.threads, self.sample_bytes = spill, threads, sample_bytes
         self.edges, self.entries, self.nbytes = [0], 0, 0
-        for item in shelf:
+        for item in spill:
             X = Block.of(*item).X
             self.edges.append(self.edges[-1] + X.n_rows)
             self.entries += X.entries
@@ -151,8 +151,8 @@ class ShelvedRows(StreamedRows):
 
     def _read(self, index: int, low: int, high: int) -> Block:
         first = self.edges[index]
-        X, y, weights, offset = self.shelf[index]
+        X, y, weights, offset = self.spill[index]
         return Block.of(X, y, weights, offset, first).part(low - first, high - first)
 
     def _read_ahead(self, index: int) -> None:
-        self.shelf.read_ahead(index)
+        self.spill.read_ahead(index)
