@@ -141,15 +141,10 @@ def test_a_bad_cell_is_named(value, rows, options, store):
     [
         (LinearRegression(), (X[:0], y[:0]), "X cannot be used.*0 sample"),
         (LinearRegression(), (X[:, 0], y), "X cannot be used.*2D"),
-        (LinearRegression(), (pd.DataFrame({"town": ["a", "b"]}), [1, 2]), "column 'town' is not numeric"),
+        (LinearRegression(), (np.array([["a"], ["b"]]), [1, 2]), "X must hold real numbers"),
         (LinearRegression(), (with_cell(1e200), y), "overflows"),
         (LinearRegression(), (X * 1e-200, y), "X has values so small"),
         (LinearRegression(), (X, y * 1e-170), "y has values so small"),
-        (
-            LinearRegression(),
-            (pd.DataFrame({"n": [1, 2], "day": pd.to_datetime([0, 1])}), [1, 2]),
-            "'day' is not numeric",
-        ),
         (LinearRegression("cv", cv=[]), (X, y), "cv has no folds"),
         (LinearRegression("cv", cv=[([0, 999], [1])]), (X, y), "cv cannot be used"),
         (LogisticRegression(np.ones(2)), (X, y), "C must be"),

@@ -212,7 +212,6 @@ def test_what_only_dask_data_can_get_wrong_is_refused(lazy, dd):
         "partial_fit": lambda: LinearRegression().partial_fit(lazy(X), SCORES),
         "one value for each": lambda: LinearRegression().fit(lazy(X), lazy(SCORES)[1:]),
         "partition them alike": lambda: LinearRegression().fit(frame[["a"]], frame.a[frame.a > 0]),
-        "'b' is not numeric": lambda: LinearRegression().fit(frame, frame.a),
         "no rows": lambda: LinearRegression().fit(lazy(X)[:0], SCORES[:0]),
         "rows and columns": lambda: LinearRegression().fit(frame.a, frame.a),
     }.items():

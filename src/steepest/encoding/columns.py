@@ -9,7 +9,7 @@ import numpy as np
 from steepest.arrays import Indices, Mask, Matrix, Vector
 from steepest.encoding.gaps import Gaps
 from steepest.encoding.names import is_number, label_key, quoted
-from steepest.encoding.tabular import ALL_ROWS, Labels, Selection, Tabular
+from steepest.encoding.tabular import ALL_ROWS, Labels, Selection, Tabular, count_selected
 from steepest.errors import InputError
 from steepest.lazy import cached_property
 from steepest.options import option
@@ -166,10 +166,11 @@ class Encoding:
         for column, name, start, guessed in guesses:
             if isinstance(column, Numeric):
                 gaps.filled[name] += len(guessed)
-            else:
-                scores[guessed] += coef[:, start : start + len(column.shares)] @ np.array(column.shares)
-                text, codes, *_ = table.labels(name)
-                gaps.add_unseen(name, len(guessed), (text[code] or "" for code in np.unique(codes[rows][guessed])))
+                continue
+            scores[guessed] += coef[:, start : start + len(column.shares)] @ np.array(column.shares)
+            text, codes, *_ = table.labels(name)
+            for code, count in zip(*np.unique(codes[rows][guessed], return_counts=True), strict=True):
+                gaps.add(name, text[code], int(count))
         return scores
 
     def _encode(self, table: Tabular, rows: Selection) -> tuple[Any, list[Guess]]:
@@ -185,7 +186,7 @@ class Encoding:
                 yield from found
                 start += len(column.shares) if isinstance(column, Categorical) else len(found)
 
-        count = len(range(len(table))[rows] if isinstance(rows, slice) else rows)
+        count = count_selected(table, rows)
         per_row = sum(1 + column.flagged if isinstance(column, Numeric) else 1 for column in self.columns)
         if self.width > WIDEST_DENSE and per_row < SPARSE_BELOW * self.width:
             return _sparse(entries(), count, per_row, self.width), guesses

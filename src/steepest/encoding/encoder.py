@@ -10,7 +10,7 @@ import numpy as np
 from steepest.arrays import Array, Vector
 from steepest.encoding.columns import Categorical, Encoding, Numeric
 from steepest.encoding.names import counted, quoted
-from steepest.encoding.tabular import ALL_ROWS, Kind, Selection, Tabular
+from steepest.encoding.tabular import ALL_ROWS, Kind, Selection, Tabular, count_selected
 from steepest.encoding.tally import LabelTally, NumberTally, automatic_frequency
 from steepest.errors import InputError, check_count
 from steepest.options import option
@@ -59,12 +59,15 @@ class Encoder:
         }
         # The targets of the rows that miss a value in each column, and under None those of all the rows.
         self._targets: dict[str | None, set[Any]] = defaultdict(set)
+        self.rows = 0
         self.notes: dict[str, str] = {}
 
-    def add(self, table: Tabular, y: Array, weights: Vector | None, rows: Selection = ALL_ROWS) -> None:
+    def add(self, table: Tabular, y: Any, weights: Vector | None, rows: Selection = ALL_ROWS) -> None:
         """`y` and `weights` are those of the chosen `rows`."""
+        self.rows += count_selected(table, rows) if weights is None else int(np.count_nonzero(weights))
         watch = self.policy.missing == "fill" and self.policy.separable
-        if watch:
+        y = np.asarray(y) if watch else y
+        if watch == "classes":
             self._see(None, y if weights is None else y[weights > 0])
         for name, tally in self.tallies.items():
             if (missing := tally.add(table, rows, weights)) is not None and watch:
@@ -75,6 +78,7 @@ class Encoder:
 
     def merge(self, *others: Self) -> Self:
         for other in others:
+            self.rows += other.rows
             for name, tally in self.tallies.items():
                 tally.merge(other.tallies[name])  # type: ignore[arg-type]
             for key, targets in other._targets.items():

@@ -53,13 +53,12 @@ def named_columns(data: Any) -> dict[str, Any]:
 
 
 class Frame(Tabular):
-    """Each column is converted when it is first asked for. Messages count rows from `first_row`."""
+    """Each column is converted when it is first asked for."""
 
     title = "the data"
 
-    def __init__(self, data: Any, first_row: int = 0) -> None:
+    def __init__(self, data: Any) -> None:
         self.columns = {name: _as_column(values) for name, values in named_columns(data).items()}
-        self.first_row = first_row
         if len(lengths := set(map(len, self.columns.values()))) > 1:
             raise InputError(f"the data's columns must have one length; got {sorted(lengths)}")
         self._length = max(lengths, default=0)
@@ -70,7 +69,7 @@ class Frame(Tabular):
         return self._length
 
     def where(self, row: int) -> str:
-        return f"{self.title}, row {self.first_row + row}"
+        return f"{self.title}, row {row}"
 
     def kind(self, name: str) -> Kind:
         values = self.columns[name]
@@ -92,6 +91,9 @@ class Frame(Tabular):
 
     def holds_times(self, name: str) -> bool:
         return self.kind(name) is Kind.DATES
+
+    def days(self, name: str) -> Vector:
+        return self.numbers(name) if self.holds_times(name) else super().days(name)
 
     def numbers(self, name: str) -> Vector:
         return self._read(name)[0]

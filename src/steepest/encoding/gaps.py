@@ -1,7 +1,6 @@
 """What predictions had to do without, counted over any number of blocks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from steepest.encoding.names import counted, listing, quoted
@@ -22,11 +21,10 @@ class Gaps:
     beyond: int = 0
     empty: int = 0
 
-    def add_unseen(self, name: str, rows: int, labels: Iterable[str]) -> None:
-        self.unseen[name] += rows
-        for label in labels:
-            if len(self.examples[name]) > EXAMPLES:
-                break
+    def add(self, name: str, label: str | None, rows: int) -> None:
+        """Count rows of a category that the model lacks. None is a frame's missing value."""
+        (self.filled if label is None else self.unseen)[name] += rows
+        if label is not None and len(self.examples[name]) <= EXAMPLES:
             self.examples[name][label] = None
 
     def unseen_notes(self) -> list[str]:

@@ -119,6 +119,10 @@ class Tabular(ABC):
         return [column for _, column in found if column is not None]
 
 
+def count_selected(table: Tabular, rows: Selection) -> int:
+    return len(range(len(table))[rows] if isinstance(rows, slice) else rows)
+
+
 def _iso_days(cell: str) -> float:
     """NaN unless `cell` is a date. A time with no zone counts as UTC, as it does in a frame."""
     try:

@@ -18,6 +18,9 @@ MOST_CLASSES = 10_000
 # The usual least number of rows for each coefficient.
 RARE_BELOW = 10
 NEW_LEVEL_CHANCE = 0.01
+# Words are faults in a column that is mostly numbers, unless it has so few values that it may be categories.
+MOSTLY = 0.9
+FEW_VALUES = 13
 
 
 def automatic_frequency(counts: Array) -> int:

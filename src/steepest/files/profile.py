@@ -11,7 +11,7 @@ import pyarrow as pa
 from steepest.arrays import Array, Mask
 from steepest.encoding.names import quoted
 from steepest.encoding.tabular import Kind
-from steepest.encoding.tally import MOST_CATEGORIES, automatic_frequency
+from steepest.encoding.tally import FEW_VALUES, MOST_CATEGORIES, MOSTLY, automatic_frequency
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.digest import Digest
@@ -51,10 +51,7 @@ _WHOLE_QUANTITY = rf"[<>~≈≤≥=]* ?[−+-]?[0-9]+(?:[deDE][+-]?[0-9]+)?(?:{_
 # The top category of a count, as in 0, 1, 2, 3+.
 _OPEN_BAND = r"(?i:[0-9]+ ?(?:\+|(?:or )?more))"
 SAFE_TO_SQUARE = 1e-140, 1e150
-MOSTLY = 0.9
 FEW_WORDS = 3
-# A column with no more different values than this loses little as categories.
-FEW_VALUES = 13
 FEWEST_NAMES = 5
 
 

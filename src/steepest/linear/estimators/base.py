@@ -16,13 +16,16 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from steepest.arrays import Array, Matrix, Vector
 from steepest.core.inference import Summary
 from steepest.core.result import Result
+from steepest.encoding.encoder import Policy, separable_targets
+from steepest.encoding.frame import has_names
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
 from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.fitting import Fitted, Training, conclude, fit_rows, pose
+from steepest.linear.estimators.frames import Batch, Reader, blank_encoder, frame_to_encode
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.parameters import Parameters, Start
-from steepest.linear.estimators.prediction import predict_rows
+from steepest.linear.estimators.prediction import Prediction
 from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK, local_rows
 from steepest.linear.estimators.switching import refuse_unneeded
 from steepest.linear.estimators.targets import Coding, number_clusters
@@ -197,7 +200,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing in ("fill", "drop")
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -259,6 +262,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         classes: Array | None = None,
         reset: bool = True,
         clusters: Any = None,
+        batch_by_batch: bool = False,
     ) -> Training:
         """The user's arguments as rows. Unless it may `reset` them, they must be like those of the last fit."""
         if inputs.is_lazy(X) and self._settings().batch_size:
@@ -266,10 +270,17 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         if reset:
             self.offsets_ = offsets.given
         offsets.require(self.offsets_)
-        check_row_order({"X": X, "clusters": clusters})
-        rows, family, clusters = self._rows(X, y, weights, offsets.total(self._family, X), clusters, classes, reset)
+        batch = self._batch(X, y, weights, offsets, clusters)
+        if reset:
+            batch = self._learn_columns(batch, names, batch_by_batch)
+        elif batch_by_batch:
+            batch = batch._replace(X=self._reader.table(X))
+            self._reader.refuse_new_levels(batch.X)
+        rows, family, clusters = self._rows(batch, classes, reset)
         offsets.check(family)
-        if names is None and hasattr(self, "feature_names_in_"):
+        if self.encoding_ is not None:
+            names = self.encoding_.features
+        elif names is None and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_.tolist()
         names = None if names is None else list(map(str, names))
         labels = self.classes_.tolist() if family.classes else ()
@@ -277,15 +288,47 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             rows, family, names, labels, getattr(self, "class_weight", None), number_clusters(clusters, rows.n_rows)
         )
 
-    def _rows(
-        self, X: Any, y: Any, weights: Any, offset: Any, clusters: Any, classes: Array | None, reset: bool
-    ) -> tuple[Rows, Family, Any]:
-        X, threads = inputs.as_matrix(self, X, reset), count_threads(self.n_jobs)
-        coding = partial(self._coding, classes)
+    def _batch(self, X: Any, y: Any, weights: Any, offsets: Offsets, clusters: Any = None) -> Batch:
+        inputs.require_target(y)
+        batch = Batch(X, y, weights, offsets.total(self._family, X, gaps=self.missing == "drop"), clusters)
+        check_row_order(batch._asdict())
+        return batch
+
+    def _learn_columns(self, batch: Batch, names: Sequence[str] | None, batch_by_batch: bool) -> Batch:
+        """Choose how to read X, and learn its encoding if it needs one."""
+        separable = separable_targets(self._family) if self._strength(1.0) == 0 else ()
+        policy = Policy(self.missing, self.min_frequency, exact=True, separable=separable, all_declared=batch_by_batch)
+        X, self._reader, self.encoding_ = batch.X, Reader(self.missing), None
         if inputs.is_lazy(X):
+            from steepest.linear.estimators import on_dask
+        frame = frame_to_encode(on_dask.specimen(X) if inputs.is_lazy(X) else X, self.missing, names)
+        if frame is None:
+            return batch
+        blank = blank_encoder(frame, policy)
+        reader = Reader(self.missing, blank.kinds)
+        if inputs.is_lazy(X):
+            encoder = on_dask.tally(batch, reader, blank)
+        else:
+            encoder = reader.tally(blank, batch := batch._replace(X=frame))
+        self._reader = reader.taught_by(encoder)
+        self.encoding_, self.n_features_in_ = self._reader.encoding, len(frame.columns)
+        vars(self).pop("feature_names_in_", None)
+        if has_names(X):
+            self.feature_names_in_ = np.array(list(frame.columns), object)
+        return batch
+
+    def _checked(self, batch: Batch, reset: bool = False) -> Batch:
+        """Columns of numbers must come in the order of the fit. Those that are encoded are found by name."""
+        return batch._replace(X=inputs.as_matrix(self, batch.X, reset)) if self.encoding_ is None else batch
+
+    def _rows(self, batch: Batch, classes: Array | None, reset: bool) -> tuple[Rows, Family, Any]:
+        batch, threads = self._checked(batch, reset), count_threads(self.n_jobs)
+        coding = partial(self._coding, classes)
+        if inputs.is_lazy(batch.X):
             from steepest.linear.estimators.on_dask import cluster_rows
 
-            return cluster_rows(X, y, weights, offset, clusters, coding, is_classifier(self), threads)
+            return cluster_rows(batch, self._reader, coding, is_classifier(self), threads)
+        X, y, weights, offset, clusters = self._reader.read(batch)
         return *local_rows(X, y, weights, offset, coding, threads), clusters
 
     def _splits(self, X: Any, y: Any, problem: Problem) -> list[Split]:
@@ -333,7 +376,9 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
                 self._check_single()
             if settings.rule is None:
                 settings = self._settings(batch_size=AUTO_BATCH_SIZE)
-            data = self._training(X, y, weights, offsets, None, classes, reset=not hasattr(self, "coef_"))
+            data = self._training(
+                X, y, weights, offsets, None, classes, not hasattr(self, "coef_"), batch_by_batch=True
+            )
             problem = pose(data, self)[0]
             self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
             problem, weight = self._stream.admit(problem), self._stream.totals.weight
@@ -378,16 +423,33 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         self, X: Any, offsets: Offsets, finish: Callable[[Matrix], Array], predictor: Predictor | None = None
     ) -> Array:
         """`finish` applied to the scores of each block of rows: the model's own, or those of `predictor`."""
-        self._check_fitted()
-        offsets.require(self.offsets_)
-        offset, X = offsets.total(self.family_, X), inputs.as_matrix(self, X, reset=False)
-        if predictor is None:
-            weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
-            predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
+        prediction = self._prediction(offsets, finish, predictor)
+        batch = Batch(X, offset=offsets.total(self.family_, X))
+        check_row_order(batch._asdict())
         if inputs.is_lazy(X):
             from steepest.linear.estimators.on_dask import predict_lazily
 
-            lazy: Array = predict_lazily(X, offset, predictor, finish)
+            lazy: Array = predict_lazily(self._checked(batch), prediction)
             return lazy
-        offset = inputs.as_offset(offset, X.shape[0], predicting=self.family_.link.multiplicative)
-        return predict_rows(X, offset, predictor, finish, count_threads(self.n_jobs), names=self._names)
+        return prediction.of(self._checked(batch), count_threads(self.n_jobs))
+
+    def _beside_targets(
+        self, X: Any, y: Any, weights: Any, offsets: Offsets, finish: Callable[[Matrix], Array]
+    ) -> tuple[Any, Array, Vector | None]:
+        """The targets, predictions and weights to score, in this process's memory."""
+        prediction, batch = self._prediction(offsets, finish), self._checked(self._batch(X, y, weights, offsets))
+        if inputs.is_lazy(X):
+            from steepest.linear.estimators.on_dask import gather_beside_targets
+
+            return gather_beside_targets(batch, prediction)
+        return prediction.beside_targets(batch, count_threads(self.n_jobs))
+
+    def _prediction(
+        self, offsets: Offsets, finish: Callable[[Matrix], Array], predictor: Predictor | None = None
+    ) -> Prediction:
+        self._check_fitted()
+        offsets.require(self.offsets_)
+        if predictor is None:
+            weights = np.array(self.coef_, np.float64, ndmin=2, order="C")
+            predictor = Predictor(weights, np.array(self.intercept_, np.float64, ndmin=1), np.zeros(weights.shape[1]))
+        return Prediction(self._reader, predictor, finish, self._names, self.family_.link.multiplicative)

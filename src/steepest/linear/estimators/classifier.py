@@ -108,7 +108,9 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         """
         from sklearn.metrics import accuracy_score
 
-        y, predictions, sample_weight = inputs.gathered(y, self.predict(X, offset), sample_weight)
+        self._check_fitted()
+        likeliest = partial(links.likeliest_class, self.classes_)
+        y, predictions, sample_weight = self._beside_targets(X, y, sample_weight, Offsets(offset), likeliest)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     @documented

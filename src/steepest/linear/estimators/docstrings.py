@@ -24,6 +24,12 @@ fit_intercept : bool
 standard_errors : bool, "classical" or "robust"
     Whether to compute them, with the rest of `summary()`. True gives classical errors where they hold and the
     sandwich elsewhere, and the summary says which.
+missing : {"error", "fill", "drop"}
+    What a missing value in `X` does to a fit. "fill" gives it the column's mean and a feature that flags it, and
+    "drop" leaves its row out. Both leave out a row with no target, and fill the gaps in rows to predict.
+min_frequency : int or "auto"
+    Levels with fewer rows than this share one feature. "auto" is 10 for text in which new values keep coming, such
+    as job titles, and 1 for other text and for declared categories.
 warm_start : bool
     Whether `fit` starts from the last coefficients.
 cv : int, splitter or iterable
@@ -57,7 +63,8 @@ callback : callable, optional
 progress : bool
     Whether a long fit shows its progress on standard error.
 X : array, frame, sparse matrix or Dask collection of shape (rows, columns)
-    The features. A `np.memmap` is streamed, and Dask's partitions stay where they are.
+    The features. A frame may hold text, categories, booleans and dates, and may be a dict of columns or a list of
+    records. A `np.memmap` is streamed, and Dask's partitions stay where they are.
 y : array-like of shape (rows,)
     The targets.
 sample_weight : array-like of shape (rows,), optional
@@ -97,6 +104,8 @@ family_ : Family
     The loss and the link.
 offsets_ : tuple of str
     Which of `offset` and `exposure` the fit was given, and so a prediction needs.
+encoding_ : Encoding or None
+    How a frame's columns became features, unless they were all plain numbers. Its `features` name `coef_`.
 n_features_in_ : int
     The number of columns of `X`.
 feature_names_in_ : ndarray of str

@@ -23,39 +23,45 @@ def is_lazy(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "to_delayed")
 
 
-def gathered(*vectors: Any) -> list[Any]:
-    """`vectors` in this process's memory, for scikit-learn's metrics."""
-    return [vector.compute() if is_lazy(vector) else vector for vector in vectors]
-
-
 def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     """An array or CSR matrix of numbers, or Dask data. Records the columns on `estimator`, or checks them.
 
     NaN and inf are left for the first pass over the rows to find.
     """
-    unnamed = not hasattr(estimator, "feature_names_in_")
-    ready, plain_frame = _is_plain(X), _is_plain_frame(X)
-    if ready and unnamed and (reset or X.shape[1] == estimator.n_features_in_):
-        estimator.n_features_in_ = X.shape[1]
+    named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
+    columns = columns_of_lazy(X) if is_lazy(X) else X if hasattr(X, "columns") else (X := as_numeric(X))
+    if not named and (reset or columns.shape[1] == estimator.n_features_in_):
+        estimator.n_features_in_ = columns.shape[1]
         return X
     from sklearn.utils.validation import validate_data
 
-    columns = _columns_of_lazy(X) if is_lazy(X) else X
-    with _refusing(columns):
-        if not (ready or plain_frame or is_lazy(X)):
-            return validate_data(estimator, X, reset=reset, **_conversion(X))
+    with _refusing():
         validate_data(estimator, columns, reset=reset, skip_check_array=True)
-    return X.to_numpy() if plain_frame else X
+    return as_numeric(X) if hasattr(X, "columns") and not is_lazy(X) else X
 
 
 def as_numeric(X: Any) -> Any:
     """An array or CSR matrix of numbers, with no regard to any estimator's columns."""
-    if _is_plain(X):
-        return X
+    if is_plain_frame(X):
+        for place in np.flatnonzero([dtype.kind != "f" and dtype.itemsize == 8 for dtype in X.dtypes]):
+            validation.as_real(f"column {X.columns[place]!r} of X", X.iloc[:, place].to_numpy())
+        return X.to_numpy()
+    if not (sparse.issparse(X) or hasattr(X, "sparse")):
+        try:
+            numbers = validation.as_real("X", X)
+        except InputError as error:
+            # scikit-learn's checks require a TypeError for an array of arbitrary objects.
+            wrong_type = type(X) is np.ndarray and isinstance(error.__cause__, TypeError)
+            raise (error.__cause__ if wrong_type else error) from None  # type: ignore[misc]
+        if numbers.ndim == 2 and numbers.size:
+            return X if type(X) is np.memmap and X.dtype == numbers.dtype else numbers
+        X = numbers
     from sklearn.utils.validation import check_array
 
-    with _refusing(X):
-        return check_array(X, **_conversion(X))
+    with _refusing():
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    validation.as_real("X", X.data)
+    return X
 
 
 def as_floats(X: Any) -> Any:
@@ -67,17 +73,13 @@ def as_floats(X: Any) -> Any:
     return X if (X.flags.c_contiguous or X.flags.f_contiguous) and X.flags.aligned else X.copy(order="K")
 
 
-def _is_plain(X: Any) -> bool:
-    return bool(type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf")
-
-
-def _is_plain_frame(X: Any) -> bool:
+def is_plain_frame(X: Any) -> bool:
     """scikit-learn takes longer to convert a small frame than we do to fit it."""
     is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
     return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
 
 
-def _columns_of_lazy(X: Any) -> Any:
+def columns_of_lazy(X: Any) -> Any:
     """A stand-in with the columns of Dask data and none of its values."""
     if X.ndim != 2:
         raise InputError(f"X cannot be used: it must have rows and columns; got {X.ndim} dimension(s)")
@@ -88,28 +90,11 @@ def _columns_of_lazy(X: Any) -> Any:
 
 
 @contextmanager
-def _refusing(X: Any) -> Iterator[None]:
-    if np.ma.is_masked(X):
-        raise InputError("X contains masked values; fill or drop them")
+def _refusing() -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        if isinstance(error, TypeError) and type(X) is np.ndarray:
-            raise  # scikit-learn's checks require this for an array of arbitrary objects.
-        raise InputError(f"X cannot be used: {_text_column(X) or error}") from error
-
-
-def _conversion(X: Any) -> dict[str, Any]:
-    """Arrays of numbers keep their type; frames and lists become floats."""
-    numeric = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
-    dtype = None if numeric else [np.float64, np.float32]
-    return {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
-
-
-def _text_column(X: Any) -> str | None:
-    if hasattr(X, "select_dtypes") and len(others := X.select_dtypes(exclude=["number", "bool"]).columns):
-        return f"column {others[0]!r} is not numeric; encode it first, as with pandas.get_dummies"
-    return None
+        raise InputError(f"X cannot be used: {error}") from error
 
 
 def as_row_values(
@@ -169,12 +154,7 @@ def wrong_shape(name: str, n_rows: int, shape: tuple[int, ...]) -> InputError:
 
 def as_numbers(name: str, values: Any, low: float = -np.inf, high: float = np.inf, first_row: int = 0) -> Vector:
     """Contiguous, finite floats from `low` to `high`."""
-    try:
-        if np.iscomplexobj(values):
-            raise ValueError("Complex data not supported")
-        numbers: Vector = np.ascontiguousarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}") from error
+    numbers: Vector = np.ascontiguousarray(validation.as_floats(name, values))
     least, most = (float(numbers.min()), float(numbers.max())) if numbers.size else (np.inf, -np.inf)
     if least >= low and most <= high and least > -np.inf and most < np.inf:
         return numbers
@@ -204,7 +184,10 @@ def as_alpha(name: str, value: Any, weight: float | None = None) -> float | None
 
 
 def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, default: Any) -> list[Any]:
-    """A value for each column, from a sequence of them or a mapping by name or position."""
+    """A value for each column, from a sequence of them or a mapping by name or position.
+
+    The name of a column of categories stands for all its features.
+    """
     if names and hasattr(values, "to_dict") and all(isinstance(key, str) for key in values.to_dict()):
         values = values.to_dict()  # A series says by its labels which column it means.
     if not isinstance(values, Mapping):
@@ -214,7 +197,10 @@ def per_column(name: str, values: Any, names: Sequence[str] | None, count: int, 
     places: dict[Any, int] = {key: j for keys in (range(count), names or ()) for j, key in enumerate(keys)}
     filled = [default] * count
     for key, value in values.items():
-        if key not in places:
+        features = (f"{key}=", f"{key} (other)", f"{key} (missing)")
+        chosen = [places[key]] if key in places else [j for j, n in enumerate(names or ()) if n.startswith(features)]
+        if not chosen:
             raise InputError(f"{name} names {key!r}, which is not a column of X")
-        filled[places[key]] = value
+        for place in chosen:
+            filled[place] = value
     return filled

@@ -7,7 +7,7 @@ import numpy as np
 from steepest.errors import InputError
 from steepest.linear.estimators.inputs import as_numbers, is_lazy, wrong_shape
 from steepest.rows.families import Family
-from steepest.validation import check_row_order
+from steepest.validation import as_floats, check_row_order
 
 
 class Offsets:
@@ -36,15 +36,16 @@ class Offsets:
                 "the score, or sample_weight= for numbers of trials"
             )
 
-    def total(self, family: Family, X: Any) -> Any:
-        """The offset plus the log of the exposure, or None. Its length and gaps are checked with the rows."""
+    def total(self, family: Family, X: Any, gaps: bool = False) -> Any:
+        """The offset plus the log of the exposure, or None. With `gaps`, it may be NaN."""
         self.check(family)
         if self.exposure is None:
             return self.offset
         check_row_order({"X": X, "offset": self.offset, "exposure": self.exposure})
         exposure = self.exposure
         if not is_lazy(exposure):
-            exposure = as_numbers("exposure", exposure, low=0).reshape(np.shape(exposure))[()]
+            exposure = as_floats("exposure", exposure)[()]
+            as_numbers("exposure", np.where(np.isnan(exposure), 1.0, exposure) if gaps else exposure, low=0)
             if exposure.ndim and not is_lazy(X) and hasattr(X, "shape") and exposure.shape != X.shape[:1]:
                 raise wrong_shape("exposure", X.shape[0], exposure.shape)
         with np.errstate(divide="ignore"):

@@ -1,6 +1,7 @@
 """Dask arrays and frames as a source of rows, and lazy predictions. Partitions are checked where they lie."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -8,29 +9,21 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from steepest.arrays import Array, Matrix
+from steepest.arrays import Array, Vector
+from steepest.encoding.encoder import Encoder
+from steepest.encoding.tally import MOST_CLASSES
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
-from steepest.linear.estimators.prediction import predict_rows
-from steepest.linear.estimators.targets import MOST_CLASSES, ChooseCoding, Coding, find_classes
+from steepest.linear.estimators.frames import Batch, Reader
+from steepest.linear.estimators.prediction import Prediction
+from steepest.linear.estimators.targets import ChooseCoding, Coding, find_classes
 from steepest.linear.problem import NO_WEIGHT
-from steepest.rows.block import Predictor
 from steepest.rows.families import Family
 from steepest.rows.sources.cluster import ClusterRows, Size, add_all, first_rows
 from steepest.rows.sources.partitions import Partitions
 
-
-class _Partition(NamedTuple):
-    """X as floats, and the rest as the user gave it."""
-
-    X: Any
-    y: Any = None
-    sample_weight: Any = None
-    offset: Any = None
-    clusters: Any = None
-
-    def values(self, first_row: int) -> tuple[Any, Any, Any]:
-        return inputs.as_row_values(self.X.shape[0], self.y, self.sample_weight, self.offset, first_row)
+# How Dask names the tasks that move rows between partitions.
+_SHUFFLE = re.compile("shuffle|hash-?join", re.IGNORECASE)
 
 
 class _Report(NamedTuple):
@@ -39,20 +32,29 @@ class _Report(NamedTuple):
     faulty: bool = False
 
 
+def specimen(X: Any) -> Any:
+    """Data in memory with the columns and types of `X`. Only values can tell what a column of objects holds."""
+    columns = inputs.columns_of_lazy(X)
+    return (
+        X.head(1000, npartitions=-1) if any(dtype.name == "object" for dtype in getattr(X, "dtypes", ())) else columns
+    )
+
+
+def tally(batch: Batch, reader: Reader, blank: Encoder) -> Encoder:
+    encoder: Encoder = _partitions(batch)[0].map(repeat(partial(reader.tally, blank))).reduce(Encoder.merge)
+    return encoder
+
+
 def cluster_rows(
-    X: Any,
-    y: Any,
-    weights: Any,
-    offset: Any,
-    clusters: Any,
-    choose_coding: ChooseCoding,
-    has_classes: bool,
-    threads: int,
+    batch: Batch, reader: Reader, choose_coding: ChooseCoding, has_classes: bool, threads: int
 ) -> tuple[ClusterRows, Family, Any]:
-    """`X` comes from `inputs.as_matrix`. The labels in `clusters` come back in the order of the rows."""
-    inputs.require_target(y)
-    n_columns = len(X.columns) if hasattr(X, "columns") else X.shape[1]
-    raw = _partitions(X, y=y, sample_weight=weights, offset=offset, clusters=clusters)[0].kept()
+    """The labels in `batch.clusters` come back in the order of the rows."""
+    n_columns = reader.encoding.width if reader.encoding else inputs.columns_of_lazy(batch.X).shape[1]
+    given = _partitions(batch)[0]
+    raw = given.map(repeat(partial(_read, reader)))
+    if any(_SHUFFLE.search(str(key)) for key in given.graph):
+        raw = raw.map(repeat(_in_fixed_order))
+    raw = raw.kept()
     reports: list[_Report] = raw.map(repeat(partial(_survey, has_classes))).reduce(add_all)[0]
     filled = [place for place, report in enumerate(reports) if report.size.n_rows]
     if not filled:
@@ -65,32 +67,36 @@ def cluster_rows(
         raw.only([place]).map([partial(_check, has_classes, starts[place])]).reduce(add_all)
     coding = choose_coding(partial(_all_classes, reports))
     encoded = raw.map(partial(_encode, coding, start) for start in starts).kept()
-    if clusters is not None:
-        clusters = np.concatenate(raw.map(repeat(_clusters)).reduce(add_all)[0])
+    clusters = None if batch.clusters is None else np.concatenate(raw.map(repeat(_clusters)).reduce(add_all)[0])
     return ClusterRows(encoded, sizes, n_columns, threads), coding.family, clusters
 
 
-def _clusters(partition: _Partition) -> tuple[list[Array]]:
-    return ([inputs.as_column("clusters", partition.clusters, partition.X.shape[0])],)
-
-
-def predict_lazily(X: Any, offset: Any, predictor: Predictor, finish: Callable[[Matrix], Array]) -> Any:
-    """A Dask array with a chunk for each partition of `X`."""
-    partitions, lengths = _partitions(X, offset=offset)
-    like = finish(np.zeros((1, len(predictor.weights))))[:0]
+def predict_lazily(batch: Batch, prediction: Prediction) -> Any:
+    """A Dask array with a chunk for each partition of X."""
+    partitions, lengths = _partitions(batch)
+    like = prediction.finish(np.zeros((1, len(prediction.predictor.weights))))[:0]
     starts = np.cumsum([0, *lengths[:-1]])
     places = (
         (0, f", in partition {place}") if np.isnan(start) else (int(start), "") for place, start in enumerate(starts)
     )
-    answers = partitions.map(partial(_predict, predictor, finish, like, *place) for place in places)
+    answers = partitions.map(partial(_predict, prediction, *place) for place in places)
     return answers.as_array((lengths, *((width,) for width in like.shape[1:])), like)
 
 
-def _partitions(X: Any, **vectors: Any) -> tuple[Partitions, tuple[float, ...]]:
-    """Each partition of `X` with its own rows of the `vectors`, and their lengths, NaN where unknown."""
-    X = _whole_rows(X)
-    scalars = {name: value for name, value in vectors.items() if np.isscalar(value)}
-    vectors = {name: value for name, value in vectors.items() if value is not None and name not in scalars}
+def gather_beside_targets(batch: Batch, prediction: Prediction) -> tuple[Array, Array, Vector]:
+    """Targets, answers and weights from one computation, since another might order the rows differently."""
+    (parts,) = _partitions(batch)[0].map(repeat(partial(_beside_targets, prediction))).reduce(add_all)
+    if not parts:
+        raise InputError(NO_WEIGHT)
+    y, answers, weights = map(np.concatenate, zip(*parts, strict=True))
+    return y, answers, weights
+
+
+def _partitions(batch: Batch) -> tuple[Partitions, tuple[float, ...]]:
+    """A batch for each partition of X, with its own rows of the vectors, and their lengths, NaN where unknown."""
+    X = _whole_rows(batch.X)
+    scalars = {name: value for name, value in batch.vectors.items() if np.isscalar(value)}
+    vectors = {name: value for name, value in batch.vectors.items() if name not in scalars}
     lengths = _lengths(X)
     if not all(_pairs_up(vector, lengths) for vector in vectors.values()):
         lengths = _count_rows(X)
@@ -127,7 +133,9 @@ def _length(part: Any) -> tuple[list[int]]:
 def _split_like(name: str, vector: Any, lengths: tuple[float, ...]) -> Any:
     n_rows = int(sum(lengths))
     if not inputs.is_lazy(vector):
-        return da.from_array(inputs.as_column(name, vector, n_rows), (lengths,), name=False)
+        several = name == "y" and np.shape(vector)[1:] > (1,) and len(vector) == n_rows
+        values = np.asarray(vector) if several else inputs.as_column(name, vector, n_rows)
+        return da.from_array(values, (lengths, *values.shape[1:]), name=False)
     if not isinstance(vector, da.Array) or np.isnan(vector.shape[:1]).any():
         like = np.asarray(vector._meta)
         chunks = (_count_rows(vector), *((width,) for width in like.shape[1:]))
@@ -137,19 +145,50 @@ def _split_like(name: str, vector: Any, lengths: tuple[float, ...]) -> Any:
     return vector.rechunk({0: lengths})
 
 
-def _bundle(scalars: dict[str, Any], names: Sequence[str], X: Any, *vectors: Any) -> _Partition:
+def _bundle(scalars: dict[str, Any], names: Sequence[str], X: Any, *vectors: Any) -> Batch:
     for name, vector in zip(names, vectors, strict=True):
         if len(vector) != X.shape[0]:
             raise InputError(
                 f"{name} must have one value for each row of X, but a partition has {len(vector):,} values "
                 f"for {X.shape[0]:,} rows; take both from one frame, or partition them alike"
             )
-    X = X.tocsr() if hasattr(X, "tocsr") else X
-    X = inputs.as_floats(inputs.as_numeric(X)) if X.shape[0] else np.empty(X.shape)
-    return _Partition(X, **scalars, **dict(zip(names, vectors, strict=True)))
+    return Batch(X.tocsr() if hasattr(X, "tocsr") else X, **scalars, **dict(zip(names, vectors, strict=True)))
 
 
-def _survey(has_classes: bool, partition: _Partition) -> tuple[list[_Report]]:
+def _as_numbers(reader: Reader, batch: Batch) -> Batch:
+    if reader.encoding is not None:
+        return batch
+    return batch._replace(X=inputs.as_floats(inputs.as_numeric(batch.X)) if batch.n_rows else np.empty(batch.X.shape))
+
+
+def _read(reader: Reader, batch: Batch) -> Batch:
+    """X as floats, and the rest as the user gave it."""
+    batch = reader.read(_as_numbers(reader, batch))
+    all_left_out = reader.missing != "error" and (weights := batch.weights()) is not None and not weights.any()
+    return Batch(batch.X[:0]) if all_left_out else batch
+
+
+def _in_fixed_order(batch: Batch) -> Batch:
+    """The rows sorted by a hash of their values.
+
+    A shuffle orders a partition's rows anew each time it is computed, but folds and clusters go by position.
+    """
+    import pandas as pd
+
+    if not batch.n_rows:
+        return batch
+    X = batch.X if isinstance(batch.X, np.ndarray) else batch.X @ np.random.default_rng(0).random(batch.X.shape[1])
+    vectors = {name: np.asarray(values) for name, values in batch.vectors.items() if np.ndim(values)}
+    table = pd.concat(map(pd.DataFrame, (X, *vectors.values())), axis=1, ignore_index=True)
+    order = np.argsort(pd.util.hash_pandas_object(table, index=False).to_numpy())
+    return batch._replace(X=batch.X[order], **{name: values[order] for name, values in vectors.items()})
+
+
+def _values(batch: Batch, first_row: int) -> tuple[Any, Any, Any]:
+    return inputs.as_row_values(batch.n_rows, batch.y, batch.sample_weight, batch.offset, first_row)
+
+
+def _survey(has_classes: bool, partition: Batch) -> tuple[list[_Report]]:
     size = Size.of(partition.X)
     try:
         return ([_Report(size, _check(has_classes, 0, partition) if size.n_rows else None)],)
@@ -157,9 +196,9 @@ def _survey(has_classes: bool, partition: _Partition) -> tuple[list[_Report]]:
         return ([_Report(size, faulty=True)],)
 
 
-def _check(has_classes: bool, first_row: int, partition: _Partition) -> Array | None:
+def _check(has_classes: bool, first_row: int, partition: Batch) -> Array | None:
     """Refuse bad values, and give a classifier's labels, if any row has weight."""
-    y, weights, _ = partition.values(first_row)
+    y, weights, _ = _values(partition, first_row)
     if not has_classes or (weights is not None and not weights.any()):
         return None
     return find_classes(y, weights, first_row)[: 2 * MOST_CLASSES]
@@ -172,23 +211,23 @@ def _all_classes(reports: Sequence[_Report]) -> Array:
     return find_classes(np.concatenate(found))
 
 
-def _encode(coding: Coding, first_row: int, partition: _Partition) -> tuple[Any, ...]:
-    y, weights, offset = partition.values(first_row)
+def _encode(coding: Coding, first_row: int, partition: Batch) -> tuple[Any, ...]:
+    y, weights, offset = _values(partition, first_row)
     return partition.X, coding.encode(y, first_row, weights), weights, offset
 
 
-def _predict(
-    predictor: Predictor,
-    finish: Callable[[Matrix], Array],
-    empty: Array,
-    first_row: int,
-    where: str,
-    partition: _Partition,
-) -> Array:
-    if not (n_rows := partition.X.shape[0]):
-        return empty
+def _clusters(partition: Batch) -> tuple[list[Array]]:
+    return ([inputs.as_column("clusters", partition.clusters, partition.n_rows)],)
+
+
+def _predict(prediction: Prediction, first_row: int, where: str, partition: Batch) -> Array:
     try:
-        offset = inputs.as_offset(partition.offset, n_rows, first_row=first_row, predicting=True)
-        return predict_rows(partition.X, offset, predictor, finish, 1, first_row)
+        return prediction.of(_as_numbers(prediction.reader, partition), first_row=first_row)
     except InputError as error:
         raise InputError(f"{error}{where}") from None
+
+
+def _beside_targets(prediction: Prediction, partition: Batch) -> tuple[list[tuple[Array, Array, Vector]]]:
+    y, answers, weights = prediction.beside_targets(_as_numbers(prediction.reader, partition))
+    weights = np.ones(len(answers)) if weights is None else weights
+    return ([(np.asarray(y), answers, weights)] if weights.any() else [],)

@@ -52,6 +52,8 @@ class Parameters:
     bounds: Any = None
     fit_intercept: bool = True
     standard_errors: bool | str = False
+    missing: str = "error"
+    min_frequency: int | str = "auto"
     warm_start: bool = False
     cv: Any = 5
     method: Any = "auto"

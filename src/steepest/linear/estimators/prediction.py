@@ -1,17 +1,51 @@
 """Scores for new rows, and the compiled ways to read them."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
+from steepest.encoding.gaps import Gaps
+from steepest.linear.estimators.frames import Batch, Reader
+from steepest.linear.estimators.inputs import as_offset
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.problem import check_values
 from steepest.rows.block import ABSENT, Block, Predictor
 from steepest.rows.links import Link, raw_scores
 from steepest.rows.losses import fill_probabilities
 from steepest.rows.threads import single_threaded_blas
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`finish` applied to the scores of `predictor`. With `unexposed`, an offset may be the log of zero."""
+
+    reader: Reader
+    predictor: Predictor
+    finish: Callable[[Matrix], Array]
+    names: Sequence[str] | None
+    unexposed: bool
+
+    def of(self, batch: Batch, threads: int = 1, first_row: int = 0) -> Array:
+        batch = batch._replace(X=self.reader.table(batch.X))
+        if not batch.n_rows:
+            return self.finish(np.zeros((1, len(self.predictor.weights))))[:0]
+        offset = as_offset(batch.offset, batch.n_rows, first_row=first_row, predicting=self.unexposed)
+        if self.reader.encoding is None:
+            return predict_rows(batch.X, offset, self.predictor, self.finish, threads, first_row, self.names)
+        weights, intercept, centre = self.predictor
+        scores = self.reader.encoding.scores(batch.X, weights, gaps := Gaps()) + (intercept - weights @ centre)
+        for note in gaps.unseen_notes():
+            warnings.warn(note, stacklevel=4)
+        return self.finish(np.ascontiguousarray(scores if offset is None else scores + offset[:, None]))
+
+    def beside_targets(self, batch: Batch, threads: int = 1) -> tuple[Any, Array, Vector | None]:
+        """The targets, answers and weights by which to score a model."""
+        batch = self.reader.screen(batch)
+        return batch.y, self.of(batch, threads), batch.weights()
 
 
 def predict_rows(

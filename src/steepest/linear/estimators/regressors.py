@@ -49,9 +49,7 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         float
             1 for an exact fit, and 0 for one that is no better than the mean of `y`.
         """
-        return self._explained(
-            *inputs.gathered(y, self._predict(X, Offsets(offset, exposure), raw_scores), sample_weight)
-        )
+        return self._explained(*self._beside_targets(X, y, sample_weight, Offsets(offset, exposure), raw_scores))
 
     @documented
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None) -> Self:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Array, Indices, Vector
+from steepest.encoding.tally import MOST_CLASSES
 from steepest.errors import InputError
 from steepest.linear.estimators.inputs import as_column, as_numbers
 from steepest.rows.block import Block
@@ -15,8 +16,6 @@ from steepest.rows.families import LOGISTIC, Family, family_named, softmax
 from steepest.rows.sources.base import Rows
 from steepest.rows.sums import target_sums
 from steepest.validation import as_floats
-
-MOST_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
