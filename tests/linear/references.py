@@ -11,6 +11,16 @@ MODELS = {
     "poisson": steepest.PoissonRegression,
     "neuron": steepest.SigmoidNeuron,
 }
+EVERY_MODEL = MODELS | {
+    "gamma": steepest.GammaRegression,
+    "tweedie": steepest.TweedieRegression,
+    "binomial": steepest.BinomialRegression,
+}
+
+
+def unpenalised(kind, **options):
+    """A model that gives standard errors."""
+    return EVERY_MODEL[kind](np.inf if kind == "logistic" else 0.0, **{"standard_errors": True} | options)
 
 
 def row_losses(kind, y, scores):

@@ -7,16 +7,14 @@ from typing import Any
 
 from steepest.cli.outcome import result_fields, say_diagnosis, say_verdict
 from steepest.cli.terminal import say, say_json, say_table
-from steepest.core.inference import Summary
+from steepest.core.inference import MOST_PRINTED, Summary
 from steepest.core.result import Result
 from steepest.core.run import Stop
 from steepest.core.verdict import Verdict
 from steepest.encoding.names import counted
 from steepest.files.model import SavedCurve, SavedModel
 from steepest.files.saved import save
-from steepest.plots.estimates import tabulate
 
-MOST_PRINTED = 200
 LARGEST_PRINTED = 20
 _MEASURES = {
     "accuracy": "accuracy",
@@ -106,14 +104,9 @@ def _say_fit(fit: Fit) -> None:
 
 
 def _say_estimates(summary: Summary) -> None:
-    count = most = len(summary.names)
-    if count > MOST_PRINTED:
-        most = LARGEST_PRINTED
-        say(f"The {most} largest of {count:,} coefficients; --json and --out hold them all.")
-    say_table(*tabulate(summary, most, _aligned))
-    if summary.withheld:
-        say(f"No standard errors: {summary.withheld}")
-
-
-def _aligned(value: float) -> str:
-    return "0" if value == 0 else f"{value:.6f}" if 1e-3 <= abs(value) < 1e7 else f"{value:.6e}"
+    most = LARGEST_PRINTED if len(summary.names) > MOST_PRINTED else MOST_PRINTED
+    say_table(*summary.table(most))
+    for line in summary.remarks(most):
+        say(line)
+    if most < len(summary.names):
+        say("--json and --out hold them all.")

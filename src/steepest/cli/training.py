@@ -29,10 +29,10 @@ from steepest.files.indexed import AnyEncoding
 from steepest.linear.estimators.inputs import as_alpha
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.estimators.targets import class_factors, weigh_classes
+from steepest.linear.inference.standard_errors import Request, summarise
 from steepest.linear.path import cross_validate, random_splits
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
-from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
 from steepest.rows.sources.base import Rows
 from steepest.rows.sources.streamed import SpilledRows
@@ -62,7 +62,7 @@ def train_model(design: Design, data: Dataset, encoding: AnyEncoding, settings: 
         gain = problem.totals.weight if flags["reduction"] == "sum" else 1.0
         # Where there will be standard errors, the coefficients are worth all their digits.
         result = until_interrupted(lambda: train(problem, penalty, settings, gain, start, not alpha))
-        summary = reword_summary(summarise(result.objective, result, data.target.labels, True))
+        summary = reword_summary(summarise(result.objective, result, data.target.labels, Request("auto")))
         coef, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
     return Trained(coef, intercept, penalty, problem.totals.weight, result, summary)
 

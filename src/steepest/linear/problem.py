@@ -151,12 +151,15 @@ class Problem:
         table[:, -1] += table[:, :-1] @ shift
         return table.ravel()
 
+    def null_intercept(self) -> Vector:
+        """The intercept that predicts the mean."""
+        link, totals = self.family.link, self.totals
+        if link.multiplicative:
+            return link.score(totals.targets / totals.offset)
+        return link.score(totals.mean) - totals.offset / totals.weight
+
     def null_model(self) -> Vector:
-        """No weights, and the intercept that predicts the mean."""
-        totals = self.totals
-        if self.family.link.multiplicative:
-            return self.flatten(0.0, self.family.link.score(totals.targets / totals.offset))
-        return self.flatten(0.0, self.family.link.score(totals.mean) - totals.offset / totals.weight)
+        return self.flatten(0.0, self.null_intercept())
 
     @cached_property
     def column_totals(self) -> tuple[Vector, Vector]:

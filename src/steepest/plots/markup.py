@@ -9,7 +9,6 @@ from steepest.core.result import Result
 from steepest.encoding.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.fit import CurveResult
-from steepest.plots.estimates import tabulate
 from steepest.text import printable
 
 MOST_IN_A_NOTEBOOK = 30
@@ -80,11 +79,7 @@ class _Numbered(Sequence[str]):
 
 
 def summary_html(summary: Summary, most: int) -> str:
-    count = len(summary.names)
-    notes = [f"The {most} largest of {count:,}."] if count > most else []
-    if summary.withheld:
-        notes.append(f"No standard errors: {summary.withheld}")
-    table = _table(*tabulate(summary, most, "{:.7g}".format), text=(0,))
+    table, notes = _table(*summary.table(most), text=(0,)), summary.remarks(most)
     return table + (f"<p><small>{escape(' '.join(notes))}</small></p>" if notes else "")
 
 

@@ -15,7 +15,7 @@ from steepest.arrays import Mask, Vector
 from steepest.errors import InputError
 from steepest.lazy import cached_property
 from steepest.options import option
-from steepest.rows import formulas
+from steepest.rows import formulas, likelihoods
 from steepest.rows.links import IDENTITY, LOG, LOGIT, MULTINOMIAL_LOGIT, Link
 
 Code = tuple[int, float]
@@ -39,6 +39,8 @@ class Family:
         Between a score and the mean that it predicts.
     expected_curvature : callable
         Of the mean and the power: the squared slope of the mean by the score, over the variance function.
+    saturated : callable or None
+        From `likelihoods`: what the log-likelihood needs besides the deviance. Without it there is no AIC.
     low, high : float
         The range of targets.
     separable : bool
@@ -49,6 +51,8 @@ class Family:
         Whether the curvature is 1 everywhere.
     squared_error : bool
         Whether the deviance is the squared error of the mean.
+    curvature_has_target : bool
+        Whether the curvature depends on the target, so that the observed information is not the expected.
     classes : bool
         Whether targets are the places of classes.
     fixed_dispersion : bool
@@ -66,12 +70,14 @@ class Family:
     formula: formulas.Formula | None
     link: Link
     expected_curvature: Callable[[Vector, Any], Vector]
+    saturated: likelihoods.Saturated | None = None
     low: float = -np.inf
     high: float = np.inf
     separable: bool = False
     convex: bool = True
     quadratic: bool = False
     squared_error: bool = False
+    curvature_has_target: bool = False
     classes: bool = False
     fixed_dispersion: bool = False
     width: int = 1
@@ -102,11 +108,14 @@ class Family:
         """The curvature by each score to be expected of a row, where the model predicts `mean`."""
         return self.expected_curvature(mean, self.power)
 
-    def deviances(self, y: Vector, scores: Vector) -> Vector:
-        """Each row's unit deviance, in plain NumPy, for a family with one score."""
+    def terms(self, y: Vector, scores: Vector) -> formulas.Terms:
+        """The formula in plain NumPy, for a family with one score."""
         assert self.formula is not None
         with np.errstate(all="ignore"):
-            return np.asarray(2 * self.formula(y, scores, self.code[1])[0])
+            return self.formula(y, scores, self.code[1])
+
+    def deviances(self, y: Vector, scores: Vector) -> Vector:
+        return np.asarray(2 * self.terms(y, scores)[0])
 
     def explained(self, y: Vector, scores: Vector, weights: Vector | None) -> float:
         """D²: the share of the deviance about the targets' mean that `scores` explain."""
@@ -177,6 +186,7 @@ GAUSSIAN = register(
         name="linear",
         title="Linear regression",
         formula=formulas.squared,
+        saturated=likelihoods.normal,
         link=IDENTITY,
         expected_curvature=lambda mean, _: np.ones_like(mean),
         quadratic=True,
@@ -189,6 +199,7 @@ POISSON = register(
         name="poisson",
         title="Poisson regression",
         formula=formulas.poisson,
+        saturated=likelihoods.poisson,
         link=LOG,
         expected_curvature=lambda mean, _: mean,
         low=0.0,
@@ -202,6 +213,7 @@ NEURON = register(
         name="neuron",
         title="Sigmoid neuron",
         formula=formulas.neuron,
+        saturated=likelihoods.normal,
         link=LOGIT,
         expected_curvature=lambda mean, _: (mean * (1 - mean)) ** 2,
         low=0.0,
@@ -217,6 +229,8 @@ GAMMA = register(
         name="gamma",
         title="Gamma regression",
         formula=formulas.gamma,
+        saturated=likelihoods.gamma,
+        curvature_has_target=True,
         link=LOG,
         expected_curvature=lambda mean, _: np.ones_like(mean),
         low=0.0,
@@ -234,6 +248,8 @@ def tweedie(power: Any) -> Family:
         name="tweedie",
         title="Tweedie regression",
         formula=formulas.tweedie,
+        saturated=likelihoods.tweedie,
+        curvature_has_target=True,
         link=LOG,
         expected_curvature=lambda mean, power: mean ** (2 - power),
         low=0.0,
@@ -246,5 +262,12 @@ def tweedie(power: Any) -> Family:
 TWEEDIE = register(tweedie(1.5))
 
 BINOMIAL = register(
-    replace(LOGISTIC, name="binomial", title="Binomial regression", formula=formulas.binomial, classes=False)
+    replace(
+        LOGISTIC,
+        name="binomial",
+        title="Binomial regression",
+        formula=formulas.binomial,
+        saturated=likelihoods.binomial,
+        classes=False,
+    )
 )

@@ -14,7 +14,6 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest.arrays import Array, Matrix, Vector
-from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.encoding.encoder import Policy, separable_targets
 from steepest.encoding.frame import has_names
@@ -31,6 +30,8 @@ from steepest.linear.estimators.switching import refuse_unneeded
 from steepest.linear.estimators.targets import Coding, number_clusters
 from steepest.linear.first_order.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.linear.first_order.objective import RuleObjective
+from steepest.linear.inference.intervals import Intervals
+from steepest.linear.inference.summary import ModelSummary
 from steepest.linear.path import PenaltyPath, Split, candidate_alphas, given_splits
 from steepest.linear.problem import Problem
 from steepest.linear.training import train
@@ -141,7 +142,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         return PenaltyPath(alphas, np.array(coef), np.array(intercept), verdicts)
 
     @documented
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95) -> ModelSummary:
         """The coefficients and, after a fit with `standard_errors`, their tests, intervals and the fit's statistics.
 
         Returns
@@ -151,6 +152,30 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         """
         self._check_single()
         return replace(self.summary_, level=level)
+
+    @property
+    def covariance_(self) -> Matrix | None:
+        """With standard errors, the covariance of the estimates in the order of `summary().names`."""
+        return self.summary_.covariance
+
+    @documented
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "mean", offset: Any = None, exposure: Any = None
+    ) -> Matrix:
+        """An interval for each row's mean, or for the probability of the second of two classes.
+
+        Parameters
+        ----------
+        kind : {"mean", "observation"}
+            For least squares, "observation" adds the noise of a new row of weight 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and upper ends, from the fit's standard errors. NaN where the fit does not determine the mean.
+        """
+        intervals = Intervals(self.summary(level), self.family_, np.shape(self.coef_)[-1], kind)
+        return self._predict(X, Offsets(offset, exposure), intervals.ends, intervals.predictor)
 
     @documented
     def plot(

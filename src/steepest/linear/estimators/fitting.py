@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from steepest.arrays import Array, Indices, Matrix, Vector
-from steepest.core.inference import Summary
+from steepest.arrays import Indices, Matrix, Vector
 from steepest.core.result import Result
 from steepest.errors import InputError
 from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.targets import class_factors, weigh_classes
+from steepest.linear.inference.standard_errors import Request, summarise
+from steepest.linear.inference.summary import ModelSummary
 from steepest.linear.objective import LinearObjective
 from steepest.linear.path import CrossValidation, Split, cross_validate
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
-from steepest.linear.standard_errors import summarise
 from steepest.linear.training import train
 from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
@@ -48,7 +48,7 @@ class Fitted:
     result: Result
     coef: Matrix
     intercept: Vector
-    summary: Summary
+    summary: ModelSummary
     cv: CrossValidation | None = None
     interrupt: KeyboardInterrupt | None = None
 
@@ -86,7 +86,7 @@ def pose(data: Training, parameters: Parameters) -> tuple[Problem, Vector | None
 
 
 def conclude(
-    run: Callable[[], Result], data: Training, errors: str | None = None, factors: Array | None = None
+    run: Callable[[], Result], data: Training, errors: str | None = None, factors: Vector | None = None
 ) -> Fitted:
     """Run a descent and make a model of where it ends, even if it is interrupted."""
     interrupt = None
@@ -101,6 +101,8 @@ def conclude(
     problem = objective.problem
     if problem.family.width == 1:
         result.names = (*problem.column_names, "intercept")[: problem.size]
-    summary = summarise(objective, result, data.classes, errors is not None)
+    summary = summarise(
+        objective, result, data.classes, None if errors is None else Request(errors, data.clusters, factors)
+    )
     coef, intercept, _ = problem.predictor(result.x.copy(), problem.origin)
     return Fitted(problem, objective.penalty, result, coef, intercept, summary, interrupt=interrupt)

@@ -16,6 +16,7 @@ from steepest.linear.problem import check_values
 from steepest.rows.block import ABSENT, Block, Predictor
 from steepest.rows.links import Link, raw_scores
 from steepest.rows.losses import fill_probabilities
+from steepest.rows.sums import MOST_SCORES
 from steepest.rows.threads import single_threaded_blas
 
 
@@ -60,9 +61,12 @@ def predict_rows(
     rows = rows_of(X, ABSENT, None, offset, threads, len(predictor.weights))
 
     def task(block: Block) -> tuple[list[Array], float]:
-        scores = block.scores(predictor)
-        total = float(scores.sum())
-        return [finish(scores)], total
+        step, answers, total = max(MOST_SCORES // len(predictor.weights), 1), [], 0.0
+        for low in range(0, block.n_rows, step):
+            scores = block.part(low, min(low + step, block.n_rows)).scores(predictor)
+            total += float(scores.sum())
+            answers.append(finish(scores))
+        return answers, total
 
     with np.errstate(all="ignore"), single_threaded_blas():
         parts, total = rows.total(task)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from steepest.arrays import Array
 from steepest.rows.block import Block
 from steepest.rows.storage import Sparse
 from steepest.rows.threads import map_in_order
@@ -40,6 +41,10 @@ class Rows(ABC):
     @abstractmethod
     def total(self, task: Callable[[Block], Sums]) -> Sums:
         """`task` on every block, combined by `add` in an order that is always the same. Tasks can be pickled."""
+
+    def total_with(self, task: Callable[[Block, Array], Sums], values: Array) -> Sums:
+        """As `total`, for a task that also takes its block's part of `values`, which has one for each row."""
+        return self.total(lambda block: task(block, values[block.first_row : block.first_row + block.n_rows]))
 
     @abstractmethod
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:

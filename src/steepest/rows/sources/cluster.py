@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steepest.arrays import Array
 from steepest.rows.block import Block
 from steepest.rows.sources.base import Sums, add
 from steepest.rows.sources.partitions import Partitions
@@ -50,8 +51,19 @@ class ClusterRows(FetchedRows):
         sums: Sums = self.partitions.map(runs).reduce(add_all)
         return sums
 
+    def total_with(self, task: Callable[[Block, Array], Sums], values: Array) -> Sums:
+        """Each worker is sent only its own values."""
+        tasks = (partial(_with_values, task, part) for part in np.split(values, self.first_rows[1:]))
+        runs = (partial(_run, each, self.changes, first) for each, first in zip(tasks, self.first_rows, strict=True))
+        sums: Sums = self.partitions.map(runs).reduce(add_all)
+        return sums
+
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         raise NotImplementedError("the rows of a cluster do not travel, so it has no epochs")
+
+
+def _with_values(task: Callable[[Block, Array], Sums], values: Array, block: Block) -> Sums:
+    return task(block, values)
 
 
 def _run(task: Callable[[Block], Sums], changes: Changes, first_row: int, partition: Any) -> Sums:

@@ -1,0 +1,69 @@
+"""The inverse of a fit's information matrix, as a square root, which close columns do not spoil."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.arrays import Indices, Matrix, Vector
+from steepest.linear.newton.curvature import Core
+from steepest.linear.objective import LinearObjective
+from steepest.linear.optimality.separation import EARLY
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.rows.block import Block, Predictor
+from steepest.rows.families import Family
+from steepest.rows.hessians import Bend
+from steepest.rows.storage import frozen
+
+# In standardised columns, a null direction of length 1 that moves a quantity by less than this leaves it determined.
+UNMOVED = 1e-6
+
+
+class InverseInformation(NamedTuple):
+    """`root @ root.T` is a generalised inverse, about the origin. `null` holds the directions that it leaves out.
+
+    Those move no score, or only the scores of separated rows. `rank` counts the directions that are left.
+    """
+
+    root: Matrix
+    null: Matrix
+    rank: int
+
+    @classmethod
+    def of(cls, problem: Problem, x: Vector, members: Indices, separated: bool = False) -> "InverseInformation":
+        """At `x`, which is about the origin. The columns that are not `members` are held, and have rows of zeros."""
+        summed = LinearObjective(problem, Penalty(0.0), problem.totals.weight, problem.origin)
+        bend = summed.bend(x)
+        root, null = _factor(summed, bend._replace(cutoff=EARLY * bend.cutoff * separated), members)
+        if null.size:
+            scale = problem.flatten(problem.spread, 1.0)[:, None]
+            null = np.linalg.qr(null * scale)[0]
+            null *= (np.linalg.norm(null, axis=1, keepdims=True) > UNMOVED) / scale
+        # Moving every class's coefficients alike changes nothing.
+        independent = max(problem.family.width - 1, 1) * (members.size + problem.fit_intercept)
+        return cls(root, null, independent - null.shape[1])
+
+
+def _factor(objective: LinearObjective, bend: Bend, members: Indices) -> tuple[Matrix, Matrix]:
+    hessian = Core(objective, bend, objective.problem.rows, members)
+    factor = hessian.metric.factor
+    root = factor.root
+    if root is None:
+        from scipy.linalg import lapack
+
+        root = (np.tril(lapack.dtrtri(factor.triangle, lower=True)[0]) * factor.scale).T
+    whole = np.zeros((objective.problem.size, root.shape[1] + factor.null.shape[1]))
+    whole[hessian.index] = np.hstack([root, factor.null])
+    return whole[:, : root.shape[1]], whole[:, root.shape[1] :]
+
+
+def as_expected(problem: Problem, at: Predictor) -> Problem:
+    """A problem whose curvature is the expected information. The curvature is linear in the target."""
+    if not problem.family.curvature_has_target:
+        return problem
+    return problem.on(problem.rows.changed(partial(_with_means, family=problem.family, at=at)))
+
+
+def _with_means(block: Block, family: Family, at: Predictor) -> Block:
+    return block._replace(y=frozen(np.where(block.row_weights() > 0, family.link.mean(block.scores(at)[:, 0]), 1.0)))
