@@ -59,9 +59,10 @@ def test_the_command_gives_the_estimators_answer(ask, plants, command, name, par
 def test_offsets_and_standard_errors_agree_with_statsmodels(ask, run, plants):
     api = pytest.importorskip("statsmodels.api")
     columns = api.add_constant(encoded(plants))
-    expected = api.GLM(plants.buds, columns, api.families.Poisson(), offset=plants.pots).fit(tol=1e-12)
+    expected = api.GLM(plants.buds, columns, api.families.Poisson(), offset=plants.pots).fit(tol=1e-12, cov_type="HC0")
+    errors = expected.bse * np.sqrt(expected.nobs / expected.df_resid)  # These counts are overdispersed.
     answer = ask("fit plants.csv --target buds --drop grew --model poisson --offset pots --out m.json")
-    np.testing.assert_allclose([answer["intercept_stderr"], *answer["stderr"].values()], expected.bse, rtol=1e-5)
+    np.testing.assert_allclose([answer["intercept_stderr"], *answer["stderr"].values()], errors, rtol=1e-5)
     assert answer["deviance"] == pytest.approx(expected.deviance)
     run("predict m.json plants.csv --out p.csv")
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction, expected.mu, rtol=1e-6)

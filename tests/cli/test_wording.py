@@ -26,7 +26,7 @@ def test_advice_names_flags(ask, plants, command, advice):
 
 
 def test_the_way_to_standard_errors_is_a_flag(ask, plants):
-    assert "(--alpha 0)" in ask("fit plants.csv --target grew")["stderr_withheld"]
+    assert "--alpha 0 turns it off" in ask("fit plants.csv --target grew")["stderr_withheld"]
 
 
 def test_a_column_named_as_an_argument_keeps_its_name(ask):

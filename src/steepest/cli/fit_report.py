@@ -84,7 +84,9 @@ def _say_fit(fit: Fit) -> None:
     say("\n  ".join(fit.notes))
     say(fit.description + "\n")
     say_verdict(fit.result)
-    if not fit.result.success and fit.result.stop is not Stop.INTERRUPTED:
+    # Eigenvalues and rates are no help with a model's default fit, whose verdict names the columns at fault.
+    technical = fit.result.method != "auto" or isinstance(fit.saved, SavedCurve)
+    if technical and not fit.result.success and fit.result.stop is not Stop.INTERRUPTED:
         say_diagnosis(fit.result)
     say()
     _say_estimates(fit.summary)

@@ -108,6 +108,7 @@ def test_every_statistic_is_statsmodels(kind, store):
     assert model.predict_interval(store(X), 0.9, offset=offset) == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
 @pytest.mark.parametrize("kind", sorted(PEERS.keys() - {"binomial"}))
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_the_sandwich_is_statsmodels(kind, store):
