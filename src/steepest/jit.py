@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, serialize, sigutils
+from numba.core import caching, registry, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
@@ -77,6 +77,12 @@ def by_layout(rowwise: Function, columnwise: Callable[..., Any], sparse: Callabl
     dispatch.__module__ = rowwise.__module__
     _COMPILED.add(dispatch)
     return cast(Function, dispatch)
+
+
+def load_compiler() -> None:
+    """Do now the imports that Numba leaves until the first call of a kernel."""
+    with global_compiler_lock:
+        registry.cpu_target.target_context.refresh()
 
 
 def _modules_behind(name: str) -> set[str]:

@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from steepest.cli.descent_flags import Flags, descent_arguments
 from steepest.cli.file_flags import describe_reading, every_name, read_file
 from steepest.cli.fit_report import Fit
-from steepest.cli.training import Trained, train_model
+from steepest.cli.loading import loading_kernels
 from steepest.core.inference import Summary
 from steepest.core.settings import make_settings
 from steepest.encoding.names import counted, is_number, listing, quoted
@@ -24,10 +24,16 @@ from steepest.files.model import Label, Reading, SavedModel
 from steepest.files.readers.libsvm import LABEL
 from steepest.rows.families import family_named
 
+if TYPE_CHECKING:
+    from steepest.cli.training import Trained
+
 
 def fit_model(file: str, flags: Flags) -> Fit:
     settings = make_settings(**descent_arguments(flags))
-    blocks, choices = _read(file, flags)
+    with loading_kernels():
+        blocks, choices = _read(file, flags)
+    from steepest.cli.training import train_model
+
     kinds, family = choose_kinds(blocks, choices), flags["model"] and family_named(flags["model"])
     data = prepare(blocks, choices, family, flags["holdout"], settings.seed)
     encoding, column_notes = learn_encoding(data, kinds, choices, True)
@@ -90,7 +96,7 @@ def _with_every_class(summary: Summary, saved: SavedModel, has_intercept: bool) 
     return replace(summary, names=[f"{label}: {name}" for label in saved.labels for name in names], estimate=estimate)
 
 
-def _describe(saved: SavedModel, trained: Trained, flags: Flags) -> str:
+def _describe(saved: SavedModel, trained: "Trained", flags: Flags) -> str:
     target = quoted(saved.target or "")
     if len(saved.labels) == 2:
         target += f" being {quoted(saved.labels[1])} and not {quoted(saved.labels[0])}"
@@ -107,7 +113,7 @@ def _describe(saved: SavedModel, trained: Trained, flags: Flags) -> str:
     return f"Model: {saved.model}, for {target}, from {features}.\nPenalty: {penalty}."
 
 
-def _json_fields(saved: SavedModel, trained: Trained) -> dict[str, Any]:
+def _json_fields(saved: SavedModel, trained: "Trained") -> dict[str, Any]:
     """With more than two classes, each number becomes an object with one for each class."""
 
     def by_class(values: list[float]) -> Any:

@@ -28,6 +28,8 @@ def tune_process() -> None:
     # Imports make many objects and little garbage, and nothing needs collecting on the way out.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # A reader needs the GIL often and briefly, and would wait 5 ms each time for a thread that imports.
+    sys.setswitchinterval(2e-4)
     # glibc returns each large freed block to the system, to be faulted in again, until it has freed a larger one.
     bytes(LARGEST_HEAP_BLOCK)
 
