@@ -10,7 +10,7 @@ from scipy import sparse
 
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import FAMILIES, softmax
-from steepest.rows.hessians import Bend, diagonal_sums, gram_along, joint_gram, neuron_hessian, product_sums
+from steepest.rows.hessians import Bend, curvature_along, diagonal_sums, joint_gram, neuron_hessian, product_sums
 from steepest.rows.storage import Columns
 from steepest.rows.sums import gradient_sums
 from tests.linear.references import row_losses, small_table
@@ -48,7 +48,9 @@ def test_sums_and_their_derivatives(kind, store):
     extra = neuron_hessian(block, bend, columns)[0] if kind == "neuron" else 0
     assert gram + extra == pytest.approx(differences(gradient, x), abs=1e-4)
     assert np.column_stack(product_sums(block, bend, predictor(x))[:2]).ravel() == pytest.approx(gram @ x, abs=1e-9)
-    assert gram_along(block, bend, columns, x[:, None])[0] == pytest.approx(x @ gram @ x)
+    assert np.vstack(curvature_along(block, bend, columns, x[:, None], True)).ravel() == pytest.approx(
+        [*gram @ x, x @ gram @ x]
+    )
     total, _, squares = diagonal_sums(block, bend)
     assert np.column_stack([squares, total]).ravel() == pytest.approx(gram.diagonal(), abs=1e-9)
 

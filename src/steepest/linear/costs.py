@@ -19,7 +19,8 @@ class Plan(NamedTuple):
     """A dense Hessian over `columns` columns, from `share` of the rows.
 
     It is `joint` across the scores, or one for each, or one that is `shared` by them all. In place of any
-    columns, it may have the `rank` directions with the most curvature.
+    columns, it may have the `rank` directions with the most curvature. If it is `factored`, steps with kinks and
+    bounds work from its factor.
     """
 
     columns: int
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     cost: float
     shared: bool = False
     rank: int = 0
+    factored: bool = False
 
 
 class Costs:

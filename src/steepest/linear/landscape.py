@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.core.objective import Point
+from steepest.core.driver import iterate
+from steepest.core.run import Run
 from steepest.core.settings import Settings
+from steepest.linear.auto import AutoFit
 from steepest.linear.first_order.objective import RuleObjective
-from steepest.linear.newton.automatic import TOLERANCE, AutoObjective
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
@@ -122,11 +123,12 @@ def _score_some(
     return [some.y], [some.weights], [some.scores(predictor)], [column]
 
 
-def another_run(old: LinearObjective, settings: Settings, x: Vector) -> tuple[LinearObjective, Point]:
-    """An objective on the same rows for a run from `x`, in the user's coordinates, and its start."""
-    new: LinearObjective
+def another_run(old: LinearObjective, settings: Settings, x: Vector) -> Run:
+    """A descent on the same rows from `x`, in the user's coordinates, with no verdict."""
     if settings.rule is None:
-        new = AutoObjective(old.problem, old.penalty, old.gain, TOLERANCE, False)
-    else:
-        new = RuleObjective(old.problem, old.penalty, old.gain, settings)
-    return new, new.evaluate(new.adopt(x))
+        fit = AutoFit(old.problem, old.penalty, old.gain)
+        return fit.run(fit.objective.evaluate(fit.objective.adopt(x)), settings)
+    new = RuleObjective(old.problem, old.penalty, old.gain, settings)
+    run = Run.begin(new, settings, new.evaluate(new.adopt(x)))
+    iterate(run, new.stepper, new.arrived)
+    return run

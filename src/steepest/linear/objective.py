@@ -59,24 +59,20 @@ class LinearObjective(Objective):
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]
 
-    def start_at(self, x: Vector) -> Point:
-        """The first point of a run."""
-        return self.evaluate(x)
-
-    def start_from_given(self, x: Vector) -> Point:
-        """The first point of a run whose start the user chose."""
-        return self.evaluate(x)
-
     def sweep(self, x: Vector, draw: Draw | None) -> tuple[Point, list[Block]]:
         """One pass over the rows: the point, and any rows drawn on the way."""
         self.evaluations += 1
         problem = self.problem
         task = partial(gradient_sums, family=problem.family, predictor=self.predictor(x), draw=draw)
         loss, by_weights, by_intercept, drawn = problem.rows.total(task)
-        gradient = problem.flatten(by_weights, by_intercept)
+        return self.point_from(x, loss, by_weights, by_intercept), drawn
+
+    def point_from(self, x: Vector, loss: float, by_weights: Matrix, by_intercept: Vector) -> Point:
+        """From the sums over the rows at `x`."""
+        gradient = self.problem.flatten(by_weights, by_intercept)
         gradient *= self.per_weight
         gradient += self.l2 * x
-        return Point(x, loss * self.per_weight + self.penalty_at(x), gradient), drawn
+        return Point(x, loss * self.per_weight + self.penalty_at(x), gradient)
 
     def penalty_at(self, x: Vector) -> float:
         return 0.5 * float(x @ (self.l2 * x)) + (self.proximal.value(x) if self.proximal else 0.0)

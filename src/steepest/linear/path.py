@@ -7,14 +7,12 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Array, Vector
-from steepest.core.driver import iterate
-from steepest.core.run import Run
 from steepest.core.settings import make_settings
 from steepest.errors import InputError
-from steepest.linear.newton.automatic import AutoObjective
+from steepest.linear.auto import AutoFit
+from steepest.linear.objective import LinearObjective
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
-from steepest.linear.training import RoughObjective
 from steepest.rows.block import Block
 from steepest.rows.sums import loss_sum
 
@@ -64,7 +62,7 @@ def candidate_alphas(problem: Problem, penalty: Penalty) -> Vector:
             (30 * curvatures.max(), 1e-3 * np.quantile(curvatures, 0.02) * min(1, 100 / problem.totals.counted) ** 0.5)
         )
     if penalty.l1_ratio > 0:
-        null = AutoObjective(problem, Penalty(0.0), 1.0, FOLD_TOLERANCE, False).sweep(problem.null_model(), None)[0]
+        null = LinearObjective(problem, Penalty(0.0), 1.0, problem.origin).evaluate(problem.null_model())
         if not null.finite:
             problem.refuse_values()
         slopes = np.abs(problem.predictor(null.gradient, problem.origin).weights).max(axis=0)[penalised]
@@ -97,15 +95,13 @@ def _held_out_losses(problem: Problem, penalty: Penalty, alphas: Vector, split: 
     if not (training.totals.weight > 0 and held_out.totals.weight > 0):
         raise InputError(f"cv leaves a fold with no rows to train or test on; there are {problem.totals.counted}")
     settings = make_settings(max_iter=FOLD_STEPS)
-    objective = RoughObjective(training, replace(penalty, alpha=alphas[0]), 1.0, FOLD_TOLERANCE, False)
-    point = objective.evaluate(objective.adopt(training.null_model(), objective.centre))
+    fit = AutoFit(training, replace(penalty, alpha=alphas[0]), 1.0, FOLD_TOLERANCE)
+    point = fit.evaluate_at(training.null_model(), training.origin)
     if not point.finite:
         problem.refuse_values()
     for alpha in alphas:
-        run = Run.begin(objective, settings, objective.repenalise(replace(penalty, alpha=alpha), point))
-        iterate(run, objective.stepper, objective.arrived)
-        point = run.point
-        task = partial(loss_sum, family=problem.family, predictor=objective.predictor(point.x))
+        point = fit.run_roughly(fit.repenalise(replace(penalty, alpha=alpha), point), settings)
+        task = partial(loss_sum, family=problem.family, predictor=fit.objective.predictor(point.x))
         yield held_out.rows.total(task)[0], held_out.totals.weight
 
 

@@ -28,25 +28,31 @@ def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Any, Point]:
         new = FormulaObjective(old.function, x.copy(), settings, old.proximal)
     elif isinstance(old, CallableObjective):
         new = CallableObjective(old.function, old.data, old.args, x.copy(), settings, old.proximal)
-    elif isinstance(old, CurveObjective):
-        new = old.anew(old.rows, settings, x.copy())
     else:
-        from steepest.linear.landscape import another_run
-
-        return another_run(old, settings, x)
+        assert isinstance(old, CurveObjective)
+        new = old.anew(old.rows, settings, x.copy())
     return new, new.begin()
 
 
 def solve_afresh(old: Any, settings: Settings, x: Vector) -> Result:
     """Another run from `x`, with its verdict."""
+    if not isinstance(old, SmoothObjective):
+        from steepest.linear.training import train
+
+        return train(old.problem, old.penalty, settings, old.gain, x)
     objective, start = afresh(old, settings, x)
     return descend(objective, start, objective.stepper, objective.arrived, objective, settings)
 
 
 def rerun(result: Result, settings: Settings) -> Run:
     """From the same start, without a verdict."""
+    old: Any = result.objective
     with np.errstate(all="ignore"):
-        objective, start = afresh(result.objective, settings, result.history.path[0])
+        if not isinstance(old, SmoothObjective):
+            from steepest.linear.landscape import another_run
+
+            return another_run(old, settings, result.history.path[0])
+        objective, start = afresh(old, settings, result.history.path[0])
         run = Run.begin(objective, settings, start)
         iterate(run, objective.stepper, objective.arrived, objective.escape)
     return run

@@ -11,7 +11,10 @@ import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.jit import kernel, share_unfused
-from steepest.rows.storage import Columns, Sparse, Storage
+from steepest.rows.block import ABSENT, Block, Predictor
+from steepest.rows.families import Family
+from steepest.rows.losses import apply_loss
+from steepest.rows.storage import Columns, Sparse, Storage, frozen
 
 SPLITTER = 2.0**27 + 1
 
@@ -32,6 +35,25 @@ def add_product(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
 share_unfused(add_product, add_product)
 
 
+def terms(block: Block, family: Family, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
+    """As `Block.terms`. For least squares the target joins the sum, so that its size costs no digits either."""
+    y, weights, offset = (frozen(vector) if vector.size else ABSENT for vector in block[1:4])
+    high, low = multiply(block.X, predictor.weights, predictor.centre, predictor.intercept)
+    if offset.size:
+        high, low = add_product(high, low, offset[:, None], 1.0)
+    if family.quadratic:
+        (high, low), y = add_product(high, low, y[:, None], -1.0), frozen(np.zeros(y.size))
+    losses, residuals, curvatures = np.empty(y.size), np.empty(high.shape), np.empty(high.shape)
+    apply_loss(family.code, y, weights, rounded(high, low), losses, residuals, curvatures)
+    return losses.sum(), residuals, curvatures
+
+
+def gradient_sums(block: Block, family: Family, predictor: Predictor) -> tuple[float, Matrix, Vector, int]:
+    """The loss and its gradients by the weights and by the intercept; then 1, to count the blocks."""
+    total, residuals, _ = terms(block, family, predictor)
+    return total, *accumulate(block.X, residuals, predictor.centre), 1
+
+
 def multiply(X: Storage, weights: Matrix, centre: Vector, intercept: Vector) -> tuple[Matrix, Matrix]:
     """`(X − centre) @ weights.T + intercept`, as a pair."""
     by_column = np.array(weights.T, order="C")
@@ -39,6 +61,11 @@ def multiply(X: Storage, weights: Matrix, centre: Vector, intercept: Vector) -> 
     for rows, entries in _pieces(X):
         _add_products(entries, by_column, high[rows], low[rows], False)
     return high, low
+
+
+def rounded(high: Matrix, low: Matrix) -> Matrix:
+    """Scores from a pair. Only the differences of several scores matter, so what they share is taken off first."""
+    return (high - high[:, :1] if high.shape[1] > 1 else high) + low
 
 
 def accumulate(X: Storage, factors: Matrix, centre: Vector) -> tuple[Matrix, Vector]:

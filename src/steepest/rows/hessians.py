@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
+from steepest.jit import share
+from steepest.rows import compensated
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
 from steepest.rows.storage import Columns
 from steepest.rows.sums import class_variances, probabilities
 
 NEGLIGIBLE = 1e-15
+MOST_MOVES = 2**20
 
 
 class Bend(NamedTuple):
@@ -19,13 +22,14 @@ class Bend(NamedTuple):
     family: Family
     at: Predictor
     cutoff: float = 0.0
+    compensated: bool = False
 
 
 def row_curvatures(block: Block, bend: Bend) -> Matrix:
     """Each row's weighted curvature. A row that is surely wrong keeps a trace, or its slope would look null."""
     if bend.family.quadratic:
         return block.row_weights()[:, None].copy()
-    _, residuals, curvatures = block.terms(bend.family, bend.at)
+    _, residuals, curvatures = (compensated.terms if bend.compensated else Block.terms)(block, bend.family, bend.at)
     misses = np.abs(residuals, out=residuals)
     np.maximum(curvatures, NEGLIGIBLE * misses, out=curvatures)
     if bend.cutoff:
@@ -86,18 +90,24 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
     return (total,)
 
 
-def gram_along(block: Block, bend: Bend, columns: Columns, basis: Matrix) -> tuple[Matrix]:
-    """`basisᵀ H basis` for `joint_gram`'s `H`, precise even where `H` is all but null."""
+def curvature_along(
+    block: Block, bend: Bend, columns: Columns, basis: Matrix, with_image: bool = False
+) -> tuple[Matrix, Matrix]:
+    """`H basis`, if asked for, and `basisᵀ H basis`, for `joint_gram`'s `H`: precise even where it is all but null."""
     width, count = bend.family.width, basis.shape[1]
-    curvatures, total = row_curvatures(block, bend), np.zeros((count, count))
     by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
-    for rows, chunk in block.X.chunks(columns, np.ones(block.n_rows), copies=width):
-        moves = (chunk @ by_column).reshape(len(chunk), width, count)
+    curvatures, image, gram = row_curvatures(block, bend), np.zeros(by_column.shape), np.zeros((count, count))
+    step = max(MOST_MOVES // (width * count), 1)
+    for low in range(0, block.n_rows, step):
+        X, h = block.X.part(low, min(low + step, block.n_rows)), curvatures[low : low + step, :, None]
+        moves = X.times(columns, by_column).reshape(X.n_rows, width, count)
         if width > 1:
-            moves -= _mean_move(curvatures[rows, :, None], moves)
-        roots = (moves * np.sqrt(curvatures[rows, :, None])).reshape(-1, count)
-        total += roots.T @ roots
-    return (total,)
+            moves -= _mean_move(h, moves)
+        shifts = moves * h
+        gram += moves.reshape(-1, count).T @ shifts.reshape(-1, count)
+        if with_image:
+            image += X.transposed_times(columns, shifts.reshape(X.n_rows, -1))
+    return image.reshape(columns.size, width, count).transpose(1, 0, 2).reshape(basis.shape), gram
 
 
 def _mean_move(shares: Array, moves: Array) -> Array:
@@ -114,7 +124,9 @@ def product_sums(
     shifted residuals and those at `now`. It is infinite if one moves over halfway to the edge of its range.
     """
     curvatures = row_curvatures(block, bend)
-    if step.weights.any():
+    if bend.compensated:
+        shifts = compensated.rounded(*compensated.multiply(block.X, step.weights, step.centre, step.intercept))
+    elif step.weights.any():
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
         shifts = np.tile(step.intercept, (block.n_rows, 1))
@@ -128,10 +140,21 @@ def product_sums(
             room = room / block.boost[:, None]
         # A row that has saturated since gives NaN or inf here, and no bound: its curvature must be measured again.
         relative = np.where(curvatures != 0, shifts / room, 0.0)
-        # The divergence is χ²/2, over the least part of its curvature that a row keeps along the way.
-        kept = 1.0 if bend.family.quadratic else 1.0 - float(np.abs(relative).max())
-        cost = float(relative.ravel() @ shifts.ravel()) / (2 * kept) if kept >= 0.5 else np.inf
+        largest = 0.0 if bend.family.quadratic else float(np.abs(relative).max())
+        cost = shift_cost(float(relative.ravel() @ shifts.ravel()), largest)
+    if bend.compensated:
+        return *compensated.accumulate(block.X, shifts, step.centre), cost
     return block.X.accumulate(shifts, step.centre), block.X.sum_rows(shifts), cost
+
+
+@share
+def shift_cost(chi_square: float, largest: float) -> float:
+    """A bound on the divergence between the residuals and the shifted ones, for a loss with `|l'''| ≤ l''`.
+
+    `chi_square` is `Σ shift²/curvature`, and `largest` the most `|shift|/curvature`, or 0 for least squares. A row
+    keeps at least `1 − largest` of its curvature along the way. Past a half, the shift is not trusted.
+    """
+    return chi_square / (2 * (1 - largest)) if largest <= 0.5 else np.inf
 
 
 def neuron_hessian(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:

@@ -51,6 +51,13 @@ class Columns:
     def size(self) -> int:
         return self.members.size + self.ones
 
+    def with_a_centre(self) -> tuple["Columns", Indices]:
+        """Those of them that centring fills in, with the ones; and their places among them all."""
+        places, centre = np.flatnonzero(self.centre), np.zeros(self.slots.size)
+        centre[self.members] = self.centre
+        filled = Columns.choose(self.members[places], centre, self.ones)
+        return filled, np.append(places, self.members.size) if self.ones else places
+
 
 @dataclass(slots=True)
 class Storage(ABC):
@@ -163,6 +170,17 @@ class Storage(ABC):
         self._gather(0, columns, np.ones(self.n_rows), out)
         out[:, columns.members.size :] = 1.0
         return out
+
+    def times(self, columns: Columns, table: Matrix) -> Matrix:
+        """Some columns times `table`. Unlike `multiply`, it always centres before it adds up."""
+        return np.concatenate([chunk @ table for _, chunk in self.chunks(columns, np.ones(self.n_rows))])
+
+    def transposed_times(self, columns: Columns, factors: Matrix) -> Matrix:
+        """Their transpose times `factors`, likewise."""
+        total: Matrix = np.zeros((columns.size, factors.shape[1]))
+        for rows, chunk in self.chunks(columns, np.ones(self.n_rows)):
+            total += chunk.T @ factors[rows]
+        return total
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:
         """`Σ weight·xxᵀ` over `columns`, for weights that are not negative."""
@@ -294,6 +312,22 @@ class Sparse(Storage):
         if centred.size:
             chunks = self.chunks(Columns.choose(centred, centre, False), np.ones(self.n_rows))
             out[:, centred] = sum(factors[rows].T @ chunk**2 for rows, chunk in chunks)
+        return out
+
+    def times(self, columns: Columns, table: Matrix) -> Matrix:
+        filled, places = columns.with_a_centre()
+        out = Storage.times(self, filled, table[places])
+        weights = np.zeros((self.n_columns, table.shape[1]))
+        weights[columns.members] = table[: columns.members.size]
+        weights[filled.members] = 0.0
+        self._multiply_many(weights.T, out)
+        return out
+
+    def transposed_times(self, columns: Columns, factors: Matrix) -> Matrix:
+        filled, places = columns.with_a_centre()
+        out: Matrix = np.empty((columns.size, factors.shape[1]))
+        out[: columns.members.size] = self._accumulate_many(factors, np.zeros(self.n_columns), False).T[columns.members]
+        out[places] = Storage.transposed_times(self, filled, factors)
         return out
 
     def gram(self, columns: Columns, weights: Vector) -> Matrix:

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from steepest.arrays import Matrix, Vector
 from steepest.core.proximal import Proximal, shrink
 from steepest.jit import kernel, share
+from steepest.solvers.cholesky import PivotedCholesky, SquareRoot
 
 FEWEST_FACE_STEPS = 12
 MOST_FACE_STEPS = 300
@@ -17,6 +18,7 @@ WORK = 2e9
 SETTLED = 1e-20
 # On a singular face this turns a slope without curvature into a long step, which ends on a kink.
 JITTER = 1e-12
+MOST_RELEASES = 3
 
 share(shrink)
 
@@ -24,7 +26,7 @@ share(shrink)
 def minimise_quadratic(matrix: Matrix, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
     """The `z` that minimises `gradient·(z − x) + ½ (z − x)ᵀ matrix (z − x) + proximal(z)`.
 
-    `matrix` is positive semi-definite.
+    `matrix` is positive semi-definite. Along directions that it barely resolves, `z` falls short.
     """
     matrix, target, slope = np.ascontiguousarray(matrix), x.copy(), gradient.copy()
     sweeps, exact_on = 8 + x.size // 8, np.empty(0)
@@ -39,6 +41,39 @@ def minimise_quadratic(matrix: Matrix, x: Vector, gradient: Vector, proximal: Pr
             slope, steps_left = gradient + matrix @ (target - x), steps_left - (not reached)
         exact_on, sweeps = _pattern(target, proximal), 1
     return target
+
+
+def step_by_factor(upper: Matrix, x: Vector, gradient: Vector, proximal: Proximal, guess: Vector) -> Vector:
+    """The step from `x` to that minimum for the matrix `upperᵀ upper`, with no damping, starting at a feasible `guess`.
+
+    It is the primal active-set method of Lawson and Hanson (1974). The step is kept apart from `x`, whose rounding
+    would swamp the slope along a weak direction.
+    """
+    target, step, signs = guess.copy(), guess - x, np.sign(guess)
+    free, releases, sizes = proximal.free(guess), np.zeros(x.size), np.linalg.norm(upper, axis=0)
+    while True:
+        moving, columns, pull = np.flatnonzero(free), upper[:, free], proximal.l1 * signs
+        slope = gradient + (upper @ step) @ upper
+        if moving.size:
+            face = PivotedCholesky(columns.T @ columns, SquareRoot.of(columns))
+            ray = face.down_the_null(pull[free])
+            move = -face.solve((slope + pull)[free]) if ray is None else ray
+            edges, room = _edges(target[free], move, *proximal[free].face(signs[free]))
+            length = max(min(room.min(), 1.0 if ray is None else np.inf), 0.0)
+            step[free] += length * move
+            target[free] = x[free] + step[free]
+            if (blocked := moving[room <= length]).size:
+                target[blocked], free[blocked] = edges[room <= length], False
+                step[blocked] = target[blocked] - x[blocked]
+                continue
+            # The step's own rounding leaves slopes that would hide those of the held variables.
+            slope = gradient + (upper @ step) @ upper
+            slope -= (columns @ face.solve((slope + pull)[free])) @ upper
+        wants = proximal.steepest_gradient(target, slope) * (~free & (releases < MOST_RELEASES) & (sizes > 0))
+        if not wants.any():
+            return step
+        j = np.argmax(np.abs(wants) / np.where(sizes > 0, sizes, 1.0))
+        free[j], releases[j], signs[j] = True, releases[j] + 1, np.sign(target[j] or -wants[j])
 
 
 def _pattern(x: Vector, proximal: Proximal) -> Vector:

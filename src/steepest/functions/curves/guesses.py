@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.functions.curves.least_squares import CurveObjective
-from steepest.solvers.preconditioners import Factor
+from steepest.solvers.cholesky import PivotedCholesky
 
 DRAWS, DRAWS_PER_START = 300, 10
 SHARE_NEGATED = 0.2
@@ -55,6 +55,6 @@ def _with_linear_part_solved(objective: CurveObjective, x: Vector) -> tuple[floa
     point = objective.evaluate(np.where(linear, 0.0, x))
     if not (linear.any() and point.finite):
         return point.value, x
-    x[linear] = -Factor(point.gauss_newton[linear][:, linear]).solve(point.gradient[linear])
+    x[linear] = -PivotedCholesky(point.gauss_newton[linear][:, linear]).solve(point.gradient[linear])
     point = objective.evaluate(objective.inside(x))
     return point.value, point.x

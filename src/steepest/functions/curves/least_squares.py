@@ -14,9 +14,9 @@ from steepest.core.proximal import Proximal
 from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence, Verdict
-from steepest.functions.curves.residuals import CurveFunction, Rows, gram
+from steepest.functions.curves.residuals import CurveFunction, Rows
 from steepest.functions.curves.symmetry import in_order_of_start
-from steepest.solvers.preconditioners import Factor
+from steepest.solvers.cholesky import PivotedCholesky, SquareRoot
 from steepest.solvers.rule_steps import OptimizerState
 
 MANY_ROWS = 16_000
@@ -78,7 +78,7 @@ class CurveObjective(SmoothObjective):
         if not linear.any() or np.abs((trial.x - point.x) / self.sizes(point)).max() > SHORT_STEP:
             return trial
         x = trial.x.copy()
-        x[linear] -= Factor(self.curvature(trial)[linear][:, linear]).solve(trial.gradient[linear])
+        x[linear] -= PivotedCholesky(self.curvature(trial)[linear][:, linear]).solve(trial.gradient[linear])
         better = self.evaluate(self.inside(x))
         return better if better.value < trial.value else trial
 
@@ -111,7 +111,9 @@ class CurveObjective(SmoothObjective):
         if not self.enough or not (free := self.free(point)).any():
             return False
         slopes = point.gradient[free]
-        return bool(slopes @ Factor(self.curvature(point)[free][:, free]).solve(slopes) < self.enough * point.value)
+        return bool(
+            slopes @ PivotedCholesky(self.curvature(point)[free][:, free]).solve(slopes) < self.enough * point.value
+        )
 
     def escape(self, point: Point) -> Point | None:
         if self.function.twins and not self.examiner.has_settled(point):
@@ -151,15 +153,11 @@ class CurveObjective(SmoothObjective):
     def ignores(self, point: Point, chosen: Mask) -> bool:
         return all(self.function.slopes[index].number == 0 for index in np.flatnonzero(chosen))
 
-    def factor(self, x: Vector, gauss_newton: Matrix) -> Factor:
+    def factor(self, x: Vector, gauss_newton: Matrix) -> PivotedCholesky:
         """The Gauss-Newton matrix, with its small eigenvalues measured from the derivatives themselves."""
 
-        def remeasure(vectors: Matrix) -> Matrix:
-            tables = (self.function.table(x, block, careful=True)[1:] for block in self.rows.blocks)
-            total: Matrix = np.sum([gram(vectors.T @ table) for table in tables], axis=0)
-            return total / self.rows.total_weight
-
-        return Factor(gauss_newton, remeasure)
+        tables = [self.function.table(x, block, careful=True)[1:] for block in self.rows.blocks]
+        return PivotedCholesky(gauss_newton, SquareRoot.of(np.hstack(tables).T / np.sqrt(self.rows.total_weight)))
 
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-len(self.rows) // batch_size)

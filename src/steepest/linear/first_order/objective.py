@@ -10,19 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import iterate
 from steepest.core.objective import Point
 from steepest.core.protocols import Stepper
 from steepest.core.run import Run
 from steepest.core.settings import Settings, make_settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.lazy import cached_property
+from steepest.linear.auto import SMALL_TABLE_ROWS, TOLERANCE, AutoFit
 from steepest.linear.first_order.epoch import Epochs
 from steepest.linear.first_order.scaling import choose_centre, first_scaling, scale_at
-from steepest.linear.newton.automatic import SMALL_TABLE_ROWS, TOLERANCE, AutoObjective, describe_gap
 from steepest.linear.objective import LinearObjective
-from steepest.linear.optimality import neuron
 from steepest.linear.optimality.degeneracy import Finding
+from steepest.linear.optimality.duality_gap import describe_gap
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Moments, Problem, Totals
 from steepest.solvers.methods import named_steps
@@ -120,12 +119,12 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         if self.stochastic and self.problem.family.convex and not self.small:
             return self._examine_by_pilot(point, hasty)
         auto = self._new_auto(self.problem)
-        here = auto.evaluate(auto.adopt(point.x, self.centre))
+        here = auto.evaluate_at(point.x, self.centre)
         if not here.finite:
             return Evidence()
-        local = auto.estimate(here, probe=self.settings.textbook and not self.stochastic)
+        local = auto.certifier.estimate(here, probe=self.settings.textbook and not self.stochastic)
         # The reference run moves the curvature on, and what a standstill means must be read from here.
-        finding = None if self.problem.family.convex else neuron.explain_standstill(auto, here)
+        finding = auto.local.explain_standstill(here) if auto.local else None
         if hasty and not finding and local.remaining > 2 * self.tol * point.value:
             return replace(local, threshold=self.tol * point.value)
         reference = self.reference or self._descend_from(auto, here)
@@ -163,9 +162,9 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         problem = self.problem
         sample, shift = self._new_auto(problem.on(problem.pilot)), problem.origin - self.centre
         here = self.recentred(point, shift)
-        metric, kinks = sample.metric(here), self.proximal
-        step = -metric.solve(here.gradient) if kinks is None else metric.proximal_step(here.x, here.gradient, kinks)
-        return sample.estimate(here), problem.moved(step, -shift)
+        sample.tracker.follow(here)
+        step = sample.tracker.curvature.newton_step(here)
+        return sample.certifier.estimate(here), problem.moved(step, -shift)
 
     def _fall_along(self, point: Point, lower: Point) -> float:
         """How far the value falls on the line through two points, if it is a parabola."""
@@ -174,22 +173,20 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     def _find_reference(self, x: Vector) -> Reference:
         auto = self._new_auto(self.problem)
-        return self._descend_from(auto, auto.evaluate(auto.adopt(x, self.centre)))
+        return self._descend_from(auto, auto.evaluate_at(x, self.centre))
 
-    def _new_auto(self, problem: Problem) -> AutoObjective:
-        auto = AutoObjective(problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small)
-        auto.restarts = False  # A rule is measured against the minimum of its own basin.
-        return auto
+    def _new_auto(self, problem: Problem) -> AutoFit:
+        """Without restarts, since a rule is measured against the minimum of its own basin."""
+        return AutoFit(problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small, restarts=False)
 
-    def _descend_from(self, auto: AutoObjective, start: Point) -> Reference:
+    def _descend_from(self, auto: AutoFit, start: Point) -> Reference:
         if self.problem.family.convex and not start.value <= self.null_value:
             auto = self._new_auto(self.problem)
-            start = auto.evaluate(auto.adopt(self.problem.null_model(), auto.centre))
-        run = Run.begin(auto, make_settings(max_iter=REFERENCE_STEPS), start)
-        iterate(run, auto.stepper, auto.arrived, auto.escape)
-        evidence = auto.examine(run)
-        self.grain = auto.grain
-        x = self.adopt(run.point.x, auto.centre)
+            start = auto.evaluate_at(self.problem.null_model(), self.problem.origin)
+        run = auto.run(start, make_settings(max_iter=REFERENCE_STEPS))
+        evidence = auto.certifier.examine(run)
+        self.grain = auto.objective.grain
+        x = self.adopt(run.point.x, auto.objective.centre)
         # Only a small table is followed to where the gradient must tell two values apart.
         return Reference(self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence)
 

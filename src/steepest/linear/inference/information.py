@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.linear.newton.curvature import Core
+from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.separation import EARLY
 from steepest.linear.penalty import Penalty
@@ -46,13 +46,8 @@ class InverseInformation(NamedTuple):
 
 
 def _factor(objective: LinearObjective, bend: Bend, members: Indices) -> tuple[Matrix, Matrix]:
-    hessian = Core(objective, bend, objective.problem.rows, members)
-    factor = hessian.metric.factor
-    root = factor.root
-    if root is None:
-        from scipy.linalg import lapack
-
-        root = (np.tril(lapack.dtrtri(factor.triangle, lower=True)[0]) * factor.scale).T
+    hessian = DenseHessian(objective, bend, objective.problem.rows, members)
+    factor, root = hessian.factor, hessian.factor.root
     whole = np.zeros((objective.problem.size, root.shape[1] + factor.null.shape[1]))
     whole[hessian.index] = np.hstack([root, factor.null])
     return whole[:, : root.shape[1]], whole[:, root.shape[1] :]

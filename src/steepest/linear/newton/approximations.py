@@ -1,4 +1,4 @@
-"""Measuring a metric for a model with too many coefficients for its whole Hessian."""
+"""Measuring a preconditioner for a model with too many coefficients for its whole Hessian."""
 
 from functools import partial
 from typing import NamedTuple
@@ -22,7 +22,7 @@ NO_COLUMNS = np.arange(0)
 class Approximation(NamedTuple):
     """`diagonal` is the data's part of the Hessian's. A bound can rest on `members`, whose Hessian may be in `gram`."""
 
-    metric: ByScore
+    preconditioner: ByScore
     diagonal: Vector
     members: Indices = NO_COLUMNS
     gram: Matrix | None = None
@@ -80,8 +80,8 @@ def _stiffest_block(objective: LinearObjective, bend: Bend, sample: Rows, count:
         BlockDiagonal(own + l2, index, gram + np.diag(l2[index])) for own, gram in zip(diagonals, grams, strict=True)
     ]
     several = len(parts) > 1
-    metric = ByScore(parts, spreads.shifts(problem) if spreads else None, several and objective.proximal is None)
-    measured = Approximation(metric, problem.finite(diagonal.flatten()))
+    whole = ByScore(parts, spreads.shifts(problem) if spreads else None, several and objective.proximal is None)
+    measured = Approximation(whole, problem.finite(diagonal.flatten()))
     return measured if several else measured._replace(members=members, gram=grams[0])
 
 
@@ -101,8 +101,8 @@ def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximatio
     diagonals = spreads.diagonals(problem, _levelled(spreads.variances * left, ridge, problem.totals.counted))
     roots = np.pad(roots, ((0, 0), (0, problem.fit_intercept)))
     parts = [LowRank(own + l2, roots, size) for own, size in zip(diagonals, sizes, strict=True)]
-    metric = ByScore(parts, spreads.shifts(problem), len(parts) > 1)
-    return Approximation(metric, problem.flatten(spreads.variances, spreads.total))
+    whole = ByScore(parts, spreads.shifts(problem), len(parts) > 1)
+    return Approximation(whole, problem.flatten(spreads.variances, spreads.total))
 
 
 def _measure_spreads(objective: LinearObjective, bend: Bend) -> _Spreads:

@@ -1,4 +1,4 @@
-"""Metrics that stand in for a model's Hessian where that is too large, or known only from a sample."""
+"""Preconditioners that stand in for a model's Hessian where that is too large, or known only from a sample."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.core.proximal import Proximal
-from steepest.solvers.preconditioners import BlockDiagonal, Factor
+from steepest.solvers.cholesky import PivotedCholesky
+from steepest.solvers.preconditioners import BlockDiagonal
 
 
 class ByScore:
@@ -79,7 +80,7 @@ class LowRank(BlockDiagonal):
         super().__init__(diagonal)
         self.roots, self.size = roots, size
         scaled = roots * np.sqrt(size * self._reciprocal)
-        self.inner = Factor(np.eye(len(roots)) + scaled @ scaled.T)
+        self.inner = PivotedCholesky(np.eye(len(roots)) + scaled @ scaled.T)
 
     def solve(self, gradient: Vector) -> Vector:
         """By the Woodbury identity."""
@@ -113,10 +114,7 @@ def denoised(sampled: BlockDiagonal, l2: Vector, noise: float, x: Vector, interc
         return None
     # A few columns that nearly repeat each other hardly show in that sum, but they do in the pivots.
     factor = sampled.factor
-    if (
-        factor.root is not None
-        or (factor.triangle.diagonal()[:size] ** 2 * block.diagonal()[:size] < 0.3 * diagonal).any()
-    ):
+    if factor.doubtful or (factor.triangle.diagonal()[:size] ** 2 * block.diagonal()[:size] < 0.3 * diagonal).any():
         return None
     shrunk = block.copy()
     shrunk[:size, :size] -= min(chance, 1.0) * error

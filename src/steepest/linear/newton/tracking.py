@@ -1,19 +1,19 @@
 """When to measure curvature again, and how much of it.
 
-The rule is that of renting or buying: pay for a better metric once as much has been spent for want of it.
+The rule is that of renting or buying: pay for a better preconditioner once as much has been spent for want of it.
 """
 
 import math
+from enum import Enum, auto
 
 import numpy as np
 
-from steepest.arrays import Indices, Vector
+from steepest.arrays import Indices
 from steepest.core.objective import Point
 from steepest.linear.costs import Costs, Plan
 from steepest.linear.newton.curvature import Curvature
-from steepest.linear.objective import LinearObjective
-from steepest.rows.block import Block
-from steepest.rows.sampling import Draw
+from steepest.linear.newton.objective import NewtonObjective
+from steepest.solvers.preconditioners import Preconditioner
 
 FIRST_BUDGET_SWEEPS = 4
 SMALLEST_BUDGET = 2e6
@@ -26,8 +26,19 @@ PATIENCE = 40
 # Within this share of the value from the optimum, the Hessian has about stopped changing.
 NEAR = 0.01
 FAR = 0.1
-# A partial metric is slow if a pass leaves this much of the decrement.
+# A partial preconditioner is slow if a pass leaves this much of the decrement.
 SLOW = 0.4
+
+
+class Phase(Enum):
+    """How much care a fit takes. It moves on only when the steps end short of a bound, or sums lose their digits."""
+
+    SAMPLED = auto()
+    """As much curvature, from as many rows, as the cost model finds worth it."""
+    FULL = auto()
+    """The largest Hessian that can be held, from all the rows, with its weak directions resolved."""
+    COMPENSATED = auto()
+    """The same, with sums in twice the precision."""
 
 
 class Tracker:
@@ -35,8 +46,9 @@ class Tracker:
 
     curvature: Curvature
 
-    def __init__(self, objective: LinearObjective, precision: float) -> None:
+    def __init__(self, objective: NewtonObjective, precision: float) -> None:
         self.objective = objective
+        self.phase = Phase.SAMPLED
         self.costs = Costs(objective.problem)
         self.precision = precision
         self.budget = max(FIRST_BUDGET_SWEEPS * self.costs.sweep, SMALLEST_BUDGET)
@@ -49,13 +61,16 @@ class Tracker:
         self._measured_near = False
         self._measured_after = 0
         self.measured_decrement = math.inf
-        self._draws = 0
-        self._drawn: tuple[Point, float, list[Block]] | None = None
-        self._share_wanted = self._plan(objective.problem.rows.n_columns).share
+        self._escalated_at = math.inf
+        objective.share = self._plan(objective.problem.rows.n_columns).share
 
-    def evaluate(self, x: Vector) -> Point:
-        """While the Hessian is still changing, each pass draws the sample for the next one."""
-        return self._sweep(x, self._share_wanted)
+    @property
+    def needs_compensation(self) -> bool:
+        return self.objective.coarse and self.phase is not Phase.COMPENSATED
+
+    def preconditioner_at(self, point: Point) -> Preconditioner:
+        self.follow(point)
+        return self.curvature.preconditioner
 
     def follow(self, point: Point) -> None:
         if point is self.point:
@@ -67,7 +82,22 @@ class Tracker:
             self.measure(point)
         else:
             self._anticipate(point)
-        self._drawn = None
+        self.objective.drawn = None
+
+    def escalate(self, point: Point, progress: float) -> Point | None:
+        """Go on from `point` in the next phase. The last is repeated only if the value has fallen by `progress`."""
+        doubtful = self.phase is Phase.FULL and self.curvature.plan.joint and self.curvature.hessian.factor.doubtful
+        if self.needs_compensation or doubtful:
+            self.phase, self.objective.compensated = Phase.COMPENSATED, True
+            point = self.point = self.objective.evaluate(point.x)
+        elif self.phase is Phase.SAMPLED:
+            self.phase = Phase.FULL
+        elif not point.value < self._escalated_at - progress:
+            return None
+        self.budget = self.growth = self.last_decrement = math.inf
+        self._escalated_at = point.value
+        self.measure(point)
+        return point
 
     def measure(self, point: Point) -> None:
         """Measure again. If the last measurement was near the optimum, its fault was too small a sample."""
@@ -81,15 +111,19 @@ class Tracker:
             plan = self._plan(members.size)
         sample = objective.problem.rows
         if plan.share < 1:
-            if self._drawn is None or self._drawn[0] is not point or self._drawn[1] < 0.9 * plan.share:
-                self._sweep(point.x, plan.share)
+            if objective.drawn is None or objective.drawn[0] is not point or objective.drawn[1] < 0.9 * plan.share:
+                objective.draw(point.x, plan.share)
             # Each block returns a whole Hessian, which should stay a small part of its work.
             side = plan.columns * (objective.problem.family.width if plan.joint else 1)
             smallest = max(SMALLEST_SAMPLE_BLOCK, side * sample.nbytes // sample.n_rows)
-            sample = sample.sample_of(self._drawn[2] if self._drawn else [], smallest)
+            sample = sample.sample_of(objective.drawn[2] if objective.drawn else [], smallest)
             if not sample.n_rows:  # Every row is saturated, and so had no chance of being drawn.
                 sample, plan = objective.problem.rows, plan._replace(share=1.0)
-        self._drawn = None
+        objective.drawn = None
+        if objective.proximal is not None:
+            # With bounds alone the factor is needed anyway, for the bound.
+            cheap = not objective.proximal.l1.any() and members.size < sample.n_rows
+            plan = plan._replace(factored=cheap or self.phase is not Phase.SAMPLED)
         self.curvature = Curvature(objective, point, sample, plan, members)
         self.decrement = self.curvature.decrement(point)
         self._measured_near = self.decrement < NEAR * point.value
@@ -99,16 +133,16 @@ class Tracker:
     def reweigh(self, point: Point) -> None:
         """Measure again on the same sample, which takes no pass."""
         stale = self.curvature
-        self.curvature = Curvature(self.objective, point, stale.sample, stale.plan, stale.core.columns.members)
+        self.curvature = Curvature(self.objective, point, stale.sample, stale.plan, stale.hessian.columns.members)
         self.decrement = self.measured_decrement = self.curvature.decrement(point)
         self._anticipate(point)
 
     def _anticipate(self, point: Point) -> None:
         """Settle what the next passes need to know: the size of rounding, and whether to draw a sample."""
         objective, plan = self.objective, self.curvature.plan
-        objective.grain = self.curvature.grain(point.x)
+        objective.note_rounding(point, *self.curvature.score_rounding(point.x))
         changing = plan.joint and self.decrement > FAR * point.value and not objective.problem.family.quadratic
-        self._share_wanted = plan.share if changing else 1.0
+        objective.share = plan.share if changing else 1.0
 
     def repenalise(self) -> None:
         """Take up the objective's new penalty, without measuring again where a dense Hessian can be kept."""
@@ -118,31 +152,21 @@ class Tracker:
             self.point = None
         self.decrement, self._measured_near = math.inf, False
 
-    def _sweep(self, x: Vector, share: float) -> Point:
-        if share == 1:
-            return self.objective.sweep(x, None)[0]
-        self._draws += 1
-        self._drawn = None
-        problem = self.objective.problem
-        point, drawn = self.objective.sweep(x, Draw(share, (problem.seed, self._draws), problem.precision))
-        self._drawn = point, share, drawn
-        return point
-
     def _plan(self, columns: int) -> Plan:
         objective, problem = self.objective, self.objective.problem
         budget = max(self.budget, objective.evaluations * self.costs.sweep)
         if objective.proximal is not None and problem.family.width == 1:
-            # Kinks spoil the pairs that make up for a partial metric, unless the columns are all but unrelated.
+            # Kinks spoil the pairs that make up for a partial preconditioner, unless the columns are all but unrelated.
             budget = budget if problem.rows.sparse and objective.evaluations < PATIENCE else math.inf
         # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
         widest = max(FIRST_BLOCK, 8 * objective.evaluations)
         plan = self.costs.best_plan(columns, budget, self.growth, widest)
         if not plan.joint and not objective.penalty.alpha and columns >= problem.totals.counted:
-            # Among the many exact fits, a diagonal metric leads to the one of least norm.
+            # Among the many exact fits, a diagonal preconditioner leads to the one of least norm.
             return self.costs.plan(0, False)
         dragging = objective.evaluations > FIRST_BUDGET_SWEEPS and plan.columns < columns
         if dragging and objective.proximal is None and 6 * self.costs.filled > columns:
-            # Dense columns slow a diagonal metric by moving together, in a few ways that span them all.
+            # Dense columns slow a diagonal preconditioner by moving together, in a few ways that span them all.
             return self.costs.low_rank(self._rank(columns))
         return plan
 
@@ -174,13 +198,13 @@ class Tracker:
         curvature, objective = self.curvature, self.objective
         plan = curvature.plan
         sweeps = objective.evaluations - self._measured_after
-        price = plan.cost / self.costs.sweep + (plan.share < 1 and self._drawn is None)
+        price = plan.cost / self.costs.sweep + (plan.share < 1 and objective.drawn is None)
         if not plan.joint:
             if sweeps < max(2 * self._measured_after, 4 + price):
                 return False
             pace = (self.decrement / (self.measured_decrement or 1e-300)) ** (1 / sweeps)
             return bool(pace > SLOW)
-        if not curvature.core.whole and self._others_want_in(point):
+        if not curvature.hessian.whole and self._others_want_in(point):
             return True
         if objective.problem.family.quadratic and plan.share == 1:
             return False
@@ -195,7 +219,7 @@ class Tracker:
     def _others_want_in(self, point: Point) -> bool:
         assert self.objective.proximal is not None
         wants = self.objective.proximal.steepest_gradient(point.x, point.gradient)
-        wants[self.curvature.core.index] = 0.0
+        wants[self.curvature.hessian.index] = 0.0
         return bool(wants.any())
 
 

@@ -1,37 +1,48 @@
-"""Collinear and constant columns: directions that move no score, so that the minimum is not unique."""
+"""Collinear and constant columns: directions that move no score, so that the minimum is not unique.
+
+Columns that only come close to that may leave a fit that float64 cannot settle.
+"""
 
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
 from steepest.core.objective import Point
 from steepest.core.verdict import Verdict
-from steepest.linear.newton.curvature import Core, Curvature
+from steepest.linear.newton.curvature import Curvature
+from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.objective import LinearObjective
 from steepest.linear.problem import Problem
+from steepest.options import option
 
 MOST_NAMES = 8
 Finding = tuple[Verdict, str, str]
 """A verdict, its message, and advice."""
 
 
-def null_directions(objective: LinearObjective, core: Core, point: Point) -> Matrix:
+def free_variables(objective: LinearObjective, hessian: DenseHessian, point: Point) -> Mask:
+    """Which of the Hessian's variables rest on no kink or bound."""
+    proximal = objective.proximal
+    return np.ones(hessian.index.size, bool) if proximal is None else proximal.free(point.x)[hessian.index]
+
+
+def null_directions(objective: LinearObjective, hessian: DenseHessian, point: Point) -> Matrix:
     """The directions, by column, that have no curvature and leave no kink or bound."""
-    metric = core.metric
-    if objective.proximal is not None and not (free := objective.proximal.free(point.x)).all():
-        metric = metric.among(free)
-    null = np.zeros((point.x.size, metric.factor.null.shape[1] if metric.members.size else 0))
-    if null.size:
-        null[metric.members] = metric.factor.null
+    free = free_variables(objective, hessian, point)
+    face = hessian.face(free)
+    null = np.zeros((point.x.size, face.null.shape[1]))
+    null[hessian.index[free]] = face.null
     return null
 
 
 def least_norm(curvature: Curvature, point: Point, slack: float) -> Point | None:
     """The same fit with the least norm in standardised columns, if there is a choice and it is allowed."""
     objective, proximal = curvature.objective, curvature.objective.proximal
-    if not curvature.plan.joint or not (null := null_directions(objective, curvature.core, point)).size:
+    if not curvature.plan.joint or (proximal is not None and proximal.l1.any()):
+        return None
+    if not (null := null_directions(objective, curvature.hessian, point)).size:
         return None
     x = point.x - part_along(objective.problem, null, point.x, intercept=0.0)
-    if proximal is not None and (proximal.l1.any() or (proximal.clip(x) != x).any()):
+    if proximal is not None and (proximal.clip(x) != x).any():
         return None
     tidied = objective.evaluate(x)
     return tidied if tidied.value <= point.value + slack else None
@@ -44,22 +55,46 @@ def uniqueness(curvature: Curvature, point: Point) -> tuple[str, str]:
         return "It is not unique: there are more coefficients than rows.", "Add a penalty."
     if not curvature.plan.joint:
         return "Whether it is unique was not checked." if objective.free_columns else "", ""
-    null = null_directions(objective, curvature.core, point)
-    if not null.size or objective.l2[: problem.rows.n_columns].all():
+    if objective.l2[: problem.rows.n_columns].all():
+        return "", ""
+    free = free_variables(objective, curvature.hessian, point)
+    # A lasso's bound seldom needs the rows read again, and a remark is not worth that.
+    face = curvature.hessian.face(free, resolved=curvature.plan.factored or not curvature.objective.penalty.l1_ratio)
+    if not face.null.size:
         return "", ""
     if problem.family.width > 1 and objective.proximal is not None:
         return "It is not unique: some coefficients can move together at no cost.", ""
-    involved = np.linalg.qr(null * problem.flatten(problem.spread, 0.0)[:, None])[0]
-    involved = by_column(problem, np.linalg.norm(involved, axis=1)) > 1e-6
+    moved = np.zeros(problem.size)
+    moved[curvature.hessian.index[free]] = face.moved_by_null()
+    involved = by_column(problem, moved) > 0
     constant = involved & (problem.moments.variance == 0)
     causes = [
         f"{listed(problem, columns)} {'is' if columns.sum() == 1 else 'are'} {kind}"
         for columns, kind in ((involved & ~constant, "collinear"), (constant, "constant"))
         if columns.any()
     ]
-    blur = " Any difference between them past the eleventh digit was ignored." if (involved & ~constant).any() else ""
     advice = "Drop the redundant columns, or add an L2 penalty, if the coefficients matter."
-    return f"It is not unique: {', and '.join(causes)}.{blur}", advice
+    return f"It is not unique: {', and '.join(causes)}, to the rounding of the values.", advice
+
+
+def beyond_float64(curvature: Curvature, point: Point, remaining: float) -> Finding:
+    """Why rounding keeps a fit from its minimum: the terms that cancel are too large beside what they leave."""
+    problem = curvature.objective.problem
+    terms = by_column(problem, np.abs(point.x) * problem.flatten(problem.spread + np.abs(problem.origin), 0.0))
+    if curvature.plan.joint and (weak := curvature.hessian.factor.weak).size:
+        moves = np.zeros(problem.size)
+        moves[curvature.hessian.index] = np.linalg.norm(weak, axis=1)
+        moves = by_column(problem, moves * problem.flatten(problem.spread, 0.0))
+        cause = f"{listed(problem, moves > 1e-3 * moves.max())} are all but collinear"
+        advice = "Drop one of them, replace them by their differences, or centre a column before taking its powers."
+    elif problem.family.quadratic and abs(problem.totals.mean[0]) > terms.max():
+        cause, advice = f"{option('y')} varies too little for its size", "Subtract a constant from it."
+    else:
+        large = terms >= 1e-3 * terms.max()
+        cause = f"the values of {listed(problem, large)} vary too little for their size"
+        advice = "Subtract a constant from such a column."
+    distance = f"Rounding may leave the loss {remaining / point.value:.1e} (relative) above its minimum"
+    return Verdict.FLAT, f"{distance}, and float64 cannot settle it: {cause}.", advice
 
 
 def part_along(problem: Problem, directions: Matrix, x: Vector, intercept: float) -> Vector:

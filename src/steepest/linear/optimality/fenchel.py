@@ -1,7 +1,7 @@
 """The terms of a duality gap, for Python and for compiled solvers alike.
 
-A dual point is the rows' residuals after a shift. Its gap is the cost of that shift plus the Fenchel-Young gap of the
-penalty at the slope that the shifted residuals give.
+A dual point is the rows' residuals after a shift. Its gap is the cost of that shift (`rows.hessians.shift_cost`) plus
+the Fenchel-Young gap of the penalty at the slope that the shifted residuals give.
 """
 
 import math
@@ -36,16 +36,6 @@ def penalty_gap(
             worst = max(worst, (x[j] - best) * (s + 0.5 * l2[j] * (x[j] + best)) + l1[j] * (abs(x[j]) - abs(best)))
         total += worst
     return total + most_excess * value
-
-
-@share
-def shift_cost(chi_square: float, largest: float) -> float:
-    """A bound on the divergence between the residuals and the shifted ones, for a loss with `|l'''| ≤ l''`.
-
-    `chi_square` is `Σ shift²/curvature`, and `largest` the most `|shift|/curvature`, or 0 for least squares. A row
-    keeps at least `1 − largest` of its curvature along the way. Past a half, the shift is not trusted.
-    """
-    return chi_square / (2 * (1 - largest)) if largest <= 0.5 else math.inf
 
 
 @share

@@ -10,18 +10,56 @@ import numpy as np
 from steepest.arrays import Matrix, Vector
 from steepest.core.objective import Point
 from steepest.core.verdict import Verdict
-from steepest.linear.newton.curvature import Core, Curvature
+from steepest.linear.newton.curvature import Curvature
+from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.objective import LinearObjective
+from steepest.linear.optimality.bound import Bound
 from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
 from steepest.options import is_offered, option
 from steepest.rows.families import GAUSSIAN
-from steepest.rows.hessians import count_saturated, gram_along
+from steepest.rows.hessians import count_saturated, curvature_along
 
 # Rows are taken as saturated well before rounding hides their slope, while the steps are still sound.
 EARLY = 1e6
 
 
-def complete(objective: LinearObjective, point: Point) -> Finding | None:
+class SeparationSearch:
+    """Watches one run for separation. What it has found is in `finding`."""
+
+    def __init__(self, bound: Bound) -> None:
+        self.bound, self.tracker, self.objective = bound, bound.tracker, bound.objective
+        self.finding: Finding | None = None
+        self._before_the_tail: Vector | None = None
+        self._next_look = 1e-10
+
+    def found_at(self, point: Point) -> bool:
+        """Look as the loss levels off, before its tail is followed down into rounding."""
+        if self.finding or not self.objective.may_separate:
+            return self.finding is not None
+        left = self.tracker.decrement / (point.value or 1.0)
+        if self._before_the_tail is None and left < 1e-4:
+            self._before_the_tail = point.x
+        if point.value < 1e-5 * self.objective.gain:
+            self.finding = _complete(self.objective, point)
+        if not self.finding and left < self._next_look and not self.bound.is_met(point):
+            self._next_look /= 1000
+            self.finding = _partial(self.tracker.curvature, point, self._earlier(), settled=False)
+        return self.finding is not None
+
+    def at_end(self, point: Point) -> Finding | None:
+        """What saturated rows mean at a point where the steps end. A bound on a sound Hessian rules them out."""
+        if not self.objective.may_separate:
+            return None
+        bounded, curvature = self.bound.is_met(point) and not self.bound.is_exact(point), self.tracker.curvature
+        if bounded and curvature.plan.joint and not curvature.hessian.factor.doubtful:
+            return None
+        return _complete(self.objective, point) or _partial(curvature, point, self._earlier(), settled=True)
+
+    def _earlier(self) -> Vector:
+        return self.objective.problem.null_model() if self._before_the_tail is None else self._before_the_tail
+
+
+def _complete(objective: LinearObjective, point: Point) -> Finding | None:
     """If every row is on its right side, scaling the coefficients up takes the loss to exactly zero."""
     far = 1e6 * point.x
     if not (_may_follow(objective, point, point.x) and objective.values(far[None])[0] == 0):
@@ -29,7 +67,7 @@ def complete(objective: LinearObjective, point: Point) -> Finding | None:
     return _unbounded(objective, point.x, "complete")
 
 
-def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) -> Finding | None:
+def _partial(curvature: Curvature, point: Point, earlier: Vector, settled: bool) -> Finding | None:
     """Look among the directions that move only saturated rows. `earlier` is a point from before they were.
 
     If the run has `settled` and there are such directions, but none is confirmed, the verdict is `flat`.
@@ -46,8 +84,8 @@ def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) 
     candidates = [point.x * lone * objective.unpenalised]
     loose = None
     if curvature.plan.joint:
-        core = Core(objective, bend, problem.rows, curvature.core.columns.members)
-        loose = _moving_some_score(objective, core, null_directions(objective, core, point))
+        hessian = DenseHessian(objective, bend, problem.rows, curvature.hessian.columns.members)
+        loose = _moving_some_score(objective, hessian, null_directions(objective, hessian, point))
         if not loose.size:
             return None
         candidates[:0] = [part_along(problem, loose, x, intercept=1.0) for x in (point.x, point.x - earlier)]
@@ -62,7 +100,7 @@ def in_part(curvature: Curvature, point: Point, earlier: Vector, settled: bool) 
     return Verdict.FLAT, message, _advice(objective)
 
 
-def _moving_some_score(objective: LinearObjective, core: Core, null: Matrix) -> Matrix:
+def _moving_some_score(objective: LinearObjective, hessian: DenseHessian, null: Matrix) -> Matrix:
     """The part of `null` that is not mere collinearity, found by weighing every row alike."""
     problem = objective.problem
     if not null.size:
@@ -71,8 +109,8 @@ def _moving_some_score(objective: LinearObjective, core: Core, null: Matrix) -> 
     null = np.linalg.qr(null * scale)[0] / scale
     alike = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
     alike = alike if problem.family.width > 1 else alike._replace(family=GAUSSIAN)
-    task = partial(gram_along, bend=alike, columns=core.columns, basis=null[core.index])
-    movement, turn = np.linalg.eigh(problem.rows.total(task)[0] / problem.totals.weight)
+    task = partial(curvature_along, bend=alike, columns=hessian.columns, basis=null[hessian.index])
+    movement, turn = np.linalg.eigh(problem.rows.total(task)[1] / problem.totals.weight)
     moving: Matrix = null @ turn[:, movement > 1e-14]
     return moving
 

@@ -8,8 +8,8 @@ import numpy as np
 from steepest.arrays import Matrix, Vector
 from steepest.linear.newton.curvature import Curvature
 from steepest.rows.hessians import product_sums
+from steepest.solvers.cholesky import PivotedCholesky
 from steepest.solvers.krylov import ritz_values
-from steepest.solvers.preconditioners import Factor
 
 POWER_STEPS = 6
 
@@ -21,9 +21,9 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
     """
     objective, problem = curvature.objective, curvature.objective.problem
     if curvature.plan.joint:
-        core = curvature.core
-        hessian = core.gram + np.diag(core.l2) if hessian is None else hessian
-        origin = core.columns.centre if problem.fit_intercept else None
+        dense = curvature.hessian
+        hessian = dense.gram + np.diag(dense.l2) if hessian is None else hessian
+        origin = dense.columns.centre if problem.fit_intercept else None
         return partial(_from_matrix, hessian, origin, problem.shape[0])
 
     def multiply(vector: Vector) -> Vector:
@@ -58,6 +58,6 @@ def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[fl
     if abs(values[0]) > 1e-10 * values[-1]:
         return float(values[0]), float(values[-1])
     # Rounding in the largest would swamp the smallest, but not the largest of the inverse.
-    factor = Factor(hessian)
+    factor = PivotedCholesky(hessian)
     inverse = from_origin @ factor.inverse() @ from_origin.T
     return 0.0 if factor.null.size else float(1 / np.linalg.eigvalsh(inverse)[-1]), float(values[-1])

@@ -1,0 +1,133 @@
+"""`method="auto"` for a model: the parts of a fit by measured curvature, ended by a bound."""
+
+import math
+from collections import deque
+from functools import partial
+
+from steepest.arrays import Vector
+from steepest.core.driver import descend, iterate
+from steepest.core.objective import Point
+from steepest.core.protocols import Stepper
+from steepest.core.result import Result
+from steepest.core.run import Run
+from steepest.core.settings import Settings, make_settings
+from steepest.linear.newton.objective import NewtonObjective
+from steepest.linear.newton.small_table import Planned, newton_points
+from steepest.linear.newton.tracking import Tracker
+from steepest.linear.optimality import neuron
+from steepest.linear.optimality.bound import Bound
+from steepest.linear.optimality.certifier import ModelCertifier
+from steepest.linear.optimality.separation import SeparationSearch
+from steepest.linear.optimality.termination import NEGLIGIBLE_DECREMENT, Convergence
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.solvers.quasi_newton import QuasiNewton
+
+TOLERANCE = 1e-8
+SMALL_TABLE_ROWS = 20_000
+FEWEST_PAIRS, MOST_PAIRS = 10, 60
+FAR_ABOVE = 10.0
+RESTART_STEPS = 200
+
+
+class AutoFit:
+    """One fit, to within `tol` (relative) of the optimum. A `thorough` one goes on until its step is negligible.
+
+    Without `restarts`, a loss that is not convex stays in the basin where it starts.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        gain: float,
+        tol: float = TOLERANCE,
+        thorough: bool = False,
+        restarts: bool = True,
+    ) -> None:
+        self.objective = NewtonObjective(problem, penalty, gain)
+        self.tracker = Tracker(self.objective, NEGLIGIBLE_DECREMENT if thorough else tol)
+        self.bound = Bound(self.tracker, tol)
+        separation, self.local = SeparationSearch(self.bound), None
+        if not problem.family.convex:
+            restart = partial(_restart, problem, penalty, gain, tol, thorough) if restarts else None
+            self.local = neuron.LocalSearch(self.bound, restart)
+        self.convergence = Convergence(self.bound, separation, thorough)
+        self.certifier = ModelCertifier(self.bound, separation, self.local, thorough)
+        self._ahead: deque[tuple[Point, float]] = deque()
+
+    def descend(self, start: Point, settings: Settings) -> Result:
+        return descend(self.objective, start, self.stepper, self.termination, self.certifier, settings)
+
+    def run(self, start: Point, settings: Settings) -> Run:
+        """A descent with no verdict."""
+        run = Run.begin(self.objective, settings, start)
+        iterate(run, self.stepper, self.termination, self.certifier.escape)
+        return run
+
+    def run_roughly(self, start: Point, settings: Settings) -> Point:
+        """A descent that is a means to another, such as a start. It trusts the decrement, and proves nothing."""
+
+        def close_enough(previous: Point | None, point: Point) -> bool:
+            if self._ahead:
+                return False
+            self.tracker.follow(point)
+            return self.tracker.decrement <= self.bound.threshold(point)
+
+        run = Run.begin(self.objective, settings, start)
+        iterate(run, self.stepper, close_enough)
+        return run.point
+
+    def stepper(self, run: Run) -> Stepper:
+        problem = self.objective.problem
+        # More pairs pay while they stay small beside the data.
+        memory = min(max(problem.rows.nbytes // (160 * problem.size), FEWEST_PAIRS), MOST_PAIRS)
+        trusted = partial(neuron.trusted_step, problem) if self.local else None
+        return Planned(
+            self._ahead, QuasiNewton(self.objective, self.tracker.preconditioner_at, memory, trusted=trusted)
+        )
+
+    def termination(self, previous: Point | None, point: Point) -> bool:
+        return not self._ahead and self.convergence(previous, point)
+
+    def evaluate_at(self, x: Vector, centre: Vector) -> Point:
+        """The point of the model `x`, whose intercept is the score at `centre`."""
+        return self.objective.evaluate(self.objective.adopt(x, centre))
+
+    def start_at(self, x: Vector) -> Point:
+        """The point at `x`. On a small table the steps from it are worked out too."""
+        objective = self.objective
+        self._ahead = newton_points(objective, x, self.tracker.precision)
+        if len(self._ahead) < 2 or not self._ahead[0][0].finite:
+            self._ahead.clear()
+            return objective.evaluate(x)
+        # The point that may be judged is evaluated as any other.
+        last, rate = self._ahead.pop()
+        objective.evaluations -= 1
+        self._ahead.append((objective.evaluate(last.x), rate))
+        return self._ahead.popleft()[0]
+
+    def start_from_given(self, x: Vector) -> Point:
+        """As `start_at`. From far up a steep wall or a saturated slope, the first step is to the intercept alone."""
+        objective, point = self.objective, self.start_at(x)
+        if self.local:
+            self.local.given_start = True
+        elif not objective.problem.family.quadratic and FAR_ABOVE * objective.null_value < point.value < math.inf:
+            null = self.start_at(objective.adopt(objective.problem.null_model(), objective.centre))
+            if not null.value < point.value:
+                return self.start_at(x)
+            self._ahead.appendleft((null, math.nan))
+        return point
+
+    def repenalise(self, penalty: Penalty, point: Point) -> Point:
+        """Change the penalty, and give `point` under the new one. The curvature of the data is kept."""
+        objective = self.objective
+        loss, slope = point.value - objective.penalty_at(point.x), point.gradient - objective.l2 * point.x
+        objective.set_penalty(penalty)
+        self.tracker.repenalise()
+        return Point(point.x, loss + objective.penalty_at(point.x), slope + objective.l2 * point.x)
+
+
+def _restart(problem: Problem, penalty: Penalty, gain: float, tol: float, thorough: bool, x: Vector) -> Run:
+    fit = AutoFit(problem, penalty, gain, tol, thorough, restarts=False)
+    return fit.run(fit.evaluate_at(x, problem.origin), make_settings(max_iter=RESTART_STEPS))

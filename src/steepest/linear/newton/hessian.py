@@ -1,0 +1,137 @@
+"""A model's dense Hessian over some columns, and what its factor needs to tell collinear columns from close ones."""
+
+from functools import partial
+
+import numpy as np
+
+from steepest.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from steepest.lazy import cached_property
+from steepest.linear.objective import LinearObjective
+from steepest.linear.problem import Problem
+from steepest.rows.block import Block
+from steepest.rows.hessians import Bend, curvature_along, joint_gram
+from steepest.rows.sampling import glimpse
+from steepest.rows.sources.base import Rows
+from steepest.rows.storage import Columns
+from steepest.solvers.cholesky import PivotedCholesky, SquareRoot
+from steepest.solvers.preconditioners import BlockDiagonal, FactoredBlock
+
+# The relative rounding of a value that has been through text of fifteen digits, and of one that has been computed.
+TEXT_ROUNDING = 4e-15
+FLOAT_ROUNDING = 1.5 * EPSILON
+# That of our own products with a centred column.
+PRODUCT_ROUNDING = 4 * EPSILON
+VALUES_INSPECTED = 32
+
+
+class DenseHessian:
+    """The Hessian of `sample` over some columns and the intercept, across all scores.
+
+    `index` places its variables in `x`. `gram` is the data's part. `preconditioner` holds the other variables still.
+    """
+
+    def __init__(
+        self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, gram: Matrix | None = None
+    ) -> None:
+        problem = objective.problem
+        self.columns = problem.columns(members)
+        (width, length), self.whole = problem.shape, members.size == problem.rows.n_columns
+        self.index = np.arange(problem.size)
+        if not self.whole:
+            self.index = (length * np.arange(width)[:, None] + problem.with_intercept(members)).ravel()
+        if gram is None:
+            gram = sample.total(partial(joint_gram, bend=bend, columns=self.columns))[0] * objective.per_weight
+        self.gram = gram
+        self.l2 = objective.l2[self.index]
+        self.matrix = gram.copy()
+        self.matrix.flat[:: len(gram) + 1] += self.l2
+        problem.finite(self.matrix.diagonal())
+        rows = _WeightedRows(objective, bend, sample, members, gram.diagonal(), self.l2)
+        if width > 1:
+            slots = np.arange(self.columns.size)
+            self.matrix.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += rows.gauge[:, None, None]
+        self._square_root = SquareRoot(
+            rows.along, lambda: rows.rounding, None if sample is problem.rows else rows.confirm
+        )
+        self.preconditioner = BlockDiagonal(np.zeros(problem.size), self.index, self.matrix, self._square_root)
+        self._last_face: tuple[Mask, PivotedCholesky] | None = None
+
+    @property
+    def factor(self) -> PivotedCholesky:
+        return self.preconditioner.factor
+
+    def keep_weak_directions(self) -> None:
+        """Have steps with kinks and bounds follow the directions that the matrix alone does not resolve, if any."""
+        if self.factor.weak.size:
+            self.preconditioner = FactoredBlock(self.preconditioner)
+
+    def face(self, free: Mask, resolved: bool = True) -> PivotedCholesky:
+        """The factor over those of its variables that are `free`. To be `resolved` it may read the rows again."""
+        if free.all() and resolved:
+            return self.factor
+        if self._last_face is not None and np.array_equal(self._last_face[0], free):
+            return self._last_face[1]
+        kept = np.flatnonzero(free)
+        if not resolved:
+            return PivotedCholesky(self.matrix[kept][:, kept])
+        self._last_face = free, PivotedCholesky(self.matrix[kept][:, kept], self._square_root.among(kept, free.size))
+        return self._last_face[1]
+
+
+class _WeightedRows:
+    """A square root of that Hessian: the rows times the roots of their curvatures, with the L2 penalty's below.
+
+    Moving every class's coefficient alike changes no probability, and the gradient has no part that way. So `gauge`
+    gives that move a curvature, which changes no step. With kinks that holds for the intercept only.
+    """
+
+    def __init__(
+        self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, diagonal: Vector, l2: Vector
+    ) -> None:
+        self.problem, self.per_weight = objective.problem, objective.per_weight
+        self.bend, self.sample, self.members, self.l2 = bend, sample, members, l2
+        self.diagonal = diagonal.reshape(bend.family.width, -1)
+        self.gauge = np.zeros(self.diagonal.shape[1])
+        if bend.family.width > 1:
+            first = 0 if objective.proximal is None else members.size
+            self.gauge[first:] = self.diagonal[:, first:].mean(axis=0) / bend.family.width
+
+    def along(self, basis: Matrix) -> tuple[Matrix, Matrix]:
+        return self._measure(self.sample, basis, True)
+
+    def confirm(self, basis: Matrix) -> Matrix:
+        return self._measure(self.problem.rows, basis, False)[1]
+
+    def _measure(self, rows: Rows, basis: Matrix, with_image: bool) -> tuple[Matrix, Matrix]:
+        columns, width = self.problem.columns(self.members), len(self.diagonal)
+        image, gram = rows.total(
+            partial(curvature_along, bend=self.bend, columns=columns, basis=basis, with_image=with_image)
+        )
+        shared = basis.reshape(width, columns.size, -1).sum(axis=0)
+        ridged, gauged = self.l2[:, None] * basis, self.gauge[:, None] * shared
+        image = self.per_weight * image + ridged + np.tile(gauged, (width, 1))
+        return image, self.per_weight * gram + basis.T @ ridged + shared.T @ gauged
+
+    @cached_property
+    def rounding(self) -> Vector:
+        """The norm of the rounding in each column. A value is rounded at its whole size, before it is centred."""
+        problem, count = self.problem, self.members.size
+        centred = np.sqrt(np.abs(self.diagonal))
+        stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
+        rounding = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
+        rounding[:, :count] += stored * [_precision_shown(values) for values in _some_values(problem, self.members)]
+        return rounding.ravel()
+
+
+def _some_values(problem: Problem, members: Indices) -> Matrix:
+    """A few values of each of these columns, by row."""
+    spacing = max(problem.pilot.n_rows // VALUES_INSPECTED, 1)
+    block = Block.join(*problem.pilot.total(partial(glimpse, spacing=spacing)))
+    return np.asarray(block.X.dense(Columns.plain(members, problem.rows.n_columns))).T
+
+
+def _precision_shown(values: Vector) -> float:
+    """The relative rounding of a column, by the digits that some of its values show. Whole numbers have none."""
+    if (values % 1 == 0).all() and np.abs(values).max(initial=0.0) <= 2.0**53:
+        return 0.0
+    return TEXT_ROUNDING if all(float(f"{value:.15g}") == value for value in values.tolist()) else FLOAT_ROUNDING
