@@ -14,6 +14,7 @@ _HOMES = {
     "errors": ("InputError",),
     "functions.compare": ("compare",),
     "functions.curves.fit": ("fit_curve",),
+    "functions.curves.scipy_curve_fit": ("curve_fit",),
     "functions.minimize": ("minimize", "diagnose"),
     "functions.scipy_method": ("scipy_method",),
     "linear.estimators.classifier": ("LogisticRegression",),
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from steepest.files.saved import save as save
     from steepest.functions.compare import compare as compare
     from steepest.functions.curves.fit import fit_curve as fit_curve
+    from steepest.functions.curves.scipy_curve_fit import curve_fit as curve_fit
     from steepest.functions.minimize import diagnose as diagnose
     from steepest.functions.minimize import minimize as minimize
     from steepest.functions.scipy_method import scipy_method as scipy_method

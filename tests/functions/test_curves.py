@@ -9,7 +9,7 @@ from scipy.optimize import curve_fit
 from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
 from steepest.functions.curves.curve import Curve
-from steepest.functions.curves.residuals import CurveFunction
+from steepest.functions.curves.models import FormulaModel
 from tests.functions.nist import read_reference
 
 NIST = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"
@@ -103,7 +103,9 @@ def test_redundant_parameters():
     result = fit_curve("a*d*exp(-b*t) + c", decay_data(), "y", FIRST | {"d": 2})
     assert result.success
     assert "not unique" in result.message
-    assert result.stderr is None
+    plain = fit_curve(DECAY, decay_data(), "y", FIRST)
+    assert result.stderr == pytest.approx(plain.stderr | {"a": np.nan, "d": np.nan}, nan_ok=True)
+    assert "do not determine 'a', 'd'" in str(result.summary())
 
 
 def test_a_step_has_no_best_sigmoid():
@@ -145,7 +147,7 @@ def test_a_curve_stands_alone():
         ({"formula": "a*t + b"}, "'c', which the formula does not use"),
         ({"formula": "a*y + b + c"}, "target must name"),
         ({"formula": "a*log(b - t) + c"}, "not finite at the start in .* of 60 rows, first where t = "),
-        ({"sigma": 1}, "pass weights"),
+        ({"sigma": 0}, "sigma must be above 0"),
         ({"start": FIRST | {"t": 1}}, "both a column"),
         ({"start": [1, 1, 1]}, "start must be a dict"),
         ({"target": "z"}, "no column 'z'"),
@@ -190,16 +192,16 @@ def test_several_starts_find_the_higher_peak():
     assert "another start" in result.message
 
 
-@pytest.mark.parametrize(("rows", "calls"), [(60, 1), (60, 5), (50_000, 4)])
+@pytest.mark.parametrize(("rows", "calls"), [(60, 2), (60, 5), (50_000, 4)])
 def test_ctrl_c_carries_a_curve_on_all_the_rows(monkeypatch, rows, calls):
-    products, count = CurveFunction.products, itertools.count(1)
+    table, count = FormulaModel.table, itertools.count(1)
 
-    def interrupting(*arguments):
+    def interrupting(*arguments, **options):
         if next(count) == calls:
             raise KeyboardInterrupt
-        return products(*arguments)
+        return table(*arguments, **options)
 
-    monkeypatch.setattr(CurveFunction, "products", interrupting)
+    monkeypatch.setattr(FormulaModel, "table", interrupting)
     data = decay_data(rows)
     with pytest.raises(KeyboardInterrupt) as caught:
         fit_curve(DECAY, data, "y", FIRST)

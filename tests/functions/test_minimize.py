@@ -317,6 +317,6 @@ def test_a_rule_from_a_start_where_a_variable_has_no_curvature(method):
 
 
 def test_scipy_options_of_other_methods_only_warn():
-    with pytest.warns(optimize.OptimizeWarning, match="maxfun"):
-        result = optimize.minimize(rosen, START, method=steepest.scipy_method, options={"maxfun": 10_000})
+    with pytest.warns(optimize.OptimizeWarning, match="maxcor"):
+        result = optimize.minimize(rosen, START, method=steepest.scipy_method, options={"maxcor": 10})
     assert result.success

@@ -57,6 +57,8 @@ def _as_saved(model: Any) -> SavedModel | SavedCurve:
         return model
     curve = getattr(model, "curve", model)
     if all(hasattr(curve, name) for name in ("formula", "params", "columns")):
+        if getattr(curve, "function", None) is not None:
+            raise InputError("a curve that is a Python function cannot be saved; write it as a formula, or pickle it")
         return SavedCurve(curve)
     if not any(base.__module__.startswith("steepest.linear.") for base in type(model).__mro__):
         raise InputError(f"model must be a steepest estimator or curve; got {type(model).__name__}")

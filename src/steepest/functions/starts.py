@@ -1,6 +1,10 @@
 """Several starts for one problem, and the distinct minima that they reach."""
 
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,24 +16,87 @@ from steepest.errors import InputError
 from steepest.functions.problem import Problem
 
 SPREAD = 3.0
+# Where a ridge is looked for between two points. No symmetry favours these shares of the way.
+BETWEEN = 0.382, 0.707
+
+
+class Starts:
+    """The runs on one problem. They share its `max_evaluations`, and an exception in one carries the best of all."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.limit = settings.max_evaluations
+        self.results: list[Result] = []
+        self.evaluations = self.verdict_evaluations = 0
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.evaluations - self.verdict_evaluations
+
+    def within_limit(self, settings: Settings) -> Settings:
+        return settings if self.limit == math.inf else replace(settings, max_evaluations=self.left)
+
+    def run(self, descent: Callable[[Settings], Result], settings: Settings) -> Result | None:
+        """Make a run and keep its result. After the first, None if it cannot start."""
+        if self.results and self.left <= 0:
+            return None
+        try:
+            result = descent(self.within_limit(settings))
+        except (KeyboardInterrupt, Exception) as error:
+            latest = getattr(error, "result", None)
+            if self.results and isinstance(error, InputError) and latest is None:
+                self.evaluations += 1
+                return None  # The function is undefined at this start.
+            if self.results:
+                found = [*self.results, latest] if isinstance(latest, Result) else self.results
+                with suppress(AttributeError):
+                    error.result = self.counted(min(found, key=_rank))  # type: ignore[union-attr]
+            raise
+        self.evaluations += result.nfev
+        self.verdict_evaluations += result.verdict_nfev
+        self.results.append(result)
+        return result
+
+    def counted(self, result: Result) -> Result:
+        """`result`, with the evaluations of all the runs."""
+        return replace(result, nfev=self.evaluations, verdict_nfev=self.verdict_evaluations)
+
+    def lowest_minimum(self) -> Result:
+        """That, or the lowest point if there is none, with every distinct minimum in `minima`."""
+        ranked = sorted(self.results, key=_rank)
+        minima: list[Result] = []
+        for result in ranked:
+            if result.success and not any(self._same_minimum(result, other) for other in minima):
+                minima.append(result)
+        best, lower = ranked[0], min(ranked, key=lambda result: _rank(result)[1])
+        if best.success and not lower.success and not self._same_minimum(best, lower):
+            best.diagnosis.message += f" Another start ended lower, at f = {lower.fun:.6g}, as {lower.verdict}."
+        return replace(self.counted(best), minima=tuple(minima))
+
+    def _same_minimum(self, one: Result, other: Result) -> bool:
+        """Whether the two are equally low, with no ridge between them."""
+        objective = one.objective
+        assert isinstance(objective, SmoothObjective)
+        here, there = one.history.path[-1], other.history.path[-1]
+        slack = sum(10 * r.diagnosis.remaining + r.diagnosis.threshold * 1e-3 for r in (one, other) if r.success)
+        slack += 64 * objective.precision * abs(one.fun)
+        if np.allclose(here, there, rtol=10 * objective.tolerance.accuracy, atol=0):
+            return True
+        if abs(one.fun - other.fun) > slack or self.left < len(BETWEEN):
+            return False
+        self.verdict_evaluations += len(BETWEEN)
+        return bool((objective.values(here + np.outer(BETWEEN, there - here)) <= max(one.fun, other.fun) + slack).all())
+
+
+def _rank(result: Result) -> tuple[bool, float]:
+    return not result.success, math.inf if math.isnan(result.fun) else result.fun
 
 
 def best_of_starts(problem: Problem, settings: Settings, count: int) -> Result:
-    """The lowest minimum found, or the lowest point if there is none, with every minimum in `minima`."""
-    results: list[Result] = []
-    try:
-        results.append(problem.run(settings))
-        for start in _scatter(problem, count - 1, np.random.default_rng(settings.seed)):
-            try:
-                results.append(problem.run(settings, start.copy()))
-            except InputError:
-                continue  # The function is undefined at this start.
-    except KeyboardInterrupt as interrupt:
-        if results:
-            latest = getattr(interrupt, "result", None)
-            interrupt.result = _gather([*results, latest] if latest else results)  # type: ignore[attr-defined]
-        raise
-    return _gather(results)
+    """The lowest minimum from the problem's own start and others scattered around it."""
+    starts = Starts(settings)
+    for start in (problem.start, *_scatter(problem, count - 1, np.random.default_rng(settings.seed))):
+        starts.run(partial(problem.run, start=start.copy()), settings)
+    return starts.lowest_minimum()
 
 
 def _scatter(problem: Problem, count: int, rng: np.random.Generator) -> Matrix:
@@ -43,32 +110,3 @@ def _scatter(problem: Problem, count: int, rng: np.random.Generator) -> Matrix:
     strata = rng.permuted(np.tile(np.arange(count), (start.size, 1)), axis=1).T
     shares: Matrix = (strata + rng.random(strata.shape)) / count
     return lower + (upper - lower) * shares
-
-
-def _gather(results: list[Result]) -> Result:
-    ranked = sorted(results, key=lambda result: (not result.success, result.fun))
-    minima: list[Result] = []
-    for result in ranked:
-        if result.success and not any(_same_minimum(result, other) for other in minima):
-            minima.append(result)
-    best = ranked[0]
-    lower = min(results, key=lambda result: result.fun)
-    if best.success and not lower.success and not _same_minimum(best, lower):
-        note = f" Another start ended lower, at f = {lower.fun:.6g}, as {lower.verdict}."
-        best.diagnosis.message += note
-    total, for_verdicts = (sum(getattr(result, name) for result in results) for name in ("nfev", "verdict_nfev"))
-    return replace(best, minima=tuple(minima), nfev=total, verdict_nfev=for_verdicts)
-
-
-def _same_minimum(one: Result, other: Result) -> bool:
-    """Whether the two lie on one floor: equally low, with no ridge between them."""
-    objective = one.objective
-    assert isinstance(objective, SmoothObjective)
-    slack = sum(10 * r.diagnosis.remaining + r.diagnosis.threshold * 1e-3 for r in (one, other) if r.success)
-    slack += 64 * objective.precision * abs(one.fun)
-    if np.allclose(one.x, other.x, rtol=10 * objective.tolerance.accuracy, atol=0):
-        return True
-    if abs(one.fun - other.fun) > slack:
-        return False
-    between = one.x.ravel() + np.outer([0.382, 0.707], (other.x - one.x).ravel())
-    return bool((objective.values(between) <= max(one.fun, other.fun) + slack).all())

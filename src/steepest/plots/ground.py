@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest.arrays import Matrix, Vector
 from steepest.core.objective import Objective
-from steepest.functions.curves.least_squares import CurveObjective
+from steepest.functions.curves.objective import CurveObjective
 
 GRID_SECONDS = 2.0
 FINEST_GRID, COARSEST_GRID = 201, 13
@@ -41,7 +41,8 @@ class FunctionGround:
         self.scale = np.ones(end.size)
         if isinstance(objective, CurveObjective):
             # Parameters have units of their own, so each is measured by how far it moves the curve.
-            pulls = np.sqrt(objective.evaluate(end).gauss_newton.diagonal())
+            with np.errstate(all="ignore"):
+                pulls = objective.linearize(end).factors.norms / math.sqrt(objective.rows.total_weight)
             if np.isfinite(pulls).all() and pulls.all():
                 self.scale = pulls
 

@@ -8,7 +8,7 @@ from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.encoding.names import counted
 from steepest.functions.compare import Comparison
-from steepest.functions.curves.fit import CurveResult
+from steepest.functions.curves.result import CurveResult
 from steepest.text import printable
 
 MOST_IN_A_NOTEBOOK = 30

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.functions.curves.fit import CurveResult
-from steepest.functions.curves.least_squares import CurveObjective
+from steepest.functions.curves.models import FormulaModel
+from steepest.functions.curves.objective import CurveObjective
+from steepest.functions.curves.result import CurveResult
 from steepest.plots.scene import Scene
 
 if TYPE_CHECKING:
@@ -48,14 +49,18 @@ def observe(scene: Scene) -> Observed:
 
 def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
     rows, total, names = objective.rows, len(objective.rows), result.curve.columns
-    if total > MOST_ROWS:
-        rows = rows[np.random.default_rng(0).choice(total, MOST_ROWS, replace=False)]
+    model, target = objective.problem.model, result.curve.target
+    every = rows.columns
+    shown = np.random.default_rng(0).choice(total, MOST_ROWS, replace=False) if total > MOST_ROWS else slice(None)
+    rows, predicted = rows[shown], model.values(result.x, every, total)[shown]
 
-    def predict(parameters: Vector, *columns: Vector) -> Vector:
-        values = objective.function.alone.run([*parameters, *columns])[0]
-        return np.broadcast_to(values, len(columns[0] if columns else rows))
+    def predict(parameters: Vector, along: Vector) -> Vector:
+        if isinstance(model, FormulaModel):
+            return model.values(parameters, [along], len(along))
+        # A function may depend on all its rows together, so it is drawn through its values at those.
+        order = np.argsort(every[0])
+        return np.interp(along, every[0][order], model.values(parameters, every, total)[order], np.nan, np.nan)
 
-    predicted, target = predict(result.x, *rows.columns), result.curve.target
     weights = np.ones(len(rows)) if rows.root_weights is None else rows.root_weights**2
     observed = Observed(
         predicted, rows.target, predicted, weights, f"predicted {target}", target, lambda _, x: x, False, total

@@ -15,7 +15,7 @@ from steepest.core.result import Result
 from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.functions.callables.objective import CallableObjective
-from steepest.functions.curves.least_squares import CurveObjective
+from steepest.functions.curves.objective import CurveObjective
 from steepest.functions.formula.objective import FormulaObjective
 
 REPLAY_SECONDS = 1.0
@@ -30,7 +30,7 @@ def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Any, Point]:
         new = CallableObjective(old.function, old.data, old.args, x.copy(), settings, old.proximal)
     else:
         assert isinstance(old, CurveObjective)
-        new = old.anew(old.rows, settings, x.copy())
+        new = old.problem.objective(settings, start=x.copy())
     return new, new.begin()
 
 

@@ -15,7 +15,7 @@ from steepest.core.result import Result
 from steepest.encoding.names import counted
 from steepest.errors import InputError
 from steepest.functions.compare import Comparison
-from steepest.functions.curves.fit import CurveResult
+from steepest.functions.curves.result import CurveResult
 from steepest.functions.formula.objective import FormulaObjective
 from steepest.lazy import cached_property
 from steepest.plots.ground import FunctionGround, Ground

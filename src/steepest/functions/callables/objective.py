@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,11 @@ from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
 from steepest.core.proximal import Proximal
 from steepest.core.settings import Settings
-from steepest.errors import InputError
 from steepest.functions.callables.differences import Differences
-from steepest.functions.callables.users_function import Arguments, UsersFunction
+from steepest.functions.callables.users_function import Answer, Arguments, UsersFunction, guarded
 from steepest.solvers.rule_steps import OptimizerState
 
 SINGLE_PRECISION = float(np.finfo(np.float32).eps)
-
-_DOMAIN_ERRORS = (
-    *("math domain error", "expected a positive", "expected a nonnegative", "expected a number"),  # math
-    *("must not contain infs or NaNs", "symmetric positive"),  # SciPy
-    "but found invalid values",  # torch.distributions
-)
-
-Answer = TypeVar("Answer")
 
 
 class CallableObjective(SmoothObjective):
@@ -82,17 +73,8 @@ class CallableObjective(SmoothObjective):
         return near != value and math.isfinite(near) and float(np.float32(near)) == near
 
     def _call(self, method: Callable[[Vector, Arguments], Answer], x: Vector, arguments: Arguments) -> Answer | None:
-        """The method's answer, or None where Python's arithmetic refuses what NumPy's would call NaN."""
-        self.evaluations += 1
-        try:
-            return method(x, arguments)
-        except (ArithmeticError, ValueError, RuntimeError) as error:
-            arithmetic = _is_domain_error(error)
-            if not self.begun and arithmetic:
-                raise InputError(f"the function is not finite at the start ({error}); choose another start") from error
-            if isinstance(error, InputError) or not (arithmetic or (self.probing and isinstance(error, ValueError))):
-                raise
-        return None
+        self.count()
+        return guarded(lambda: method(x, arguments), x, lenient=self.probing, at_start=not self.begun)
 
     def value(self, x: Vector, arguments: Arguments | None = None) -> float:
         value = self._call(self.function.value, x, self.arguments if arguments is None else arguments)
@@ -147,13 +129,6 @@ class CallableObjective(SmoothObjective):
                 return np.full(x.size, np.nan)
             x = optimizer.take(x, gradient)
         return x
-
-
-def _is_domain_error(error: Exception) -> bool:
-    """Whether a numerical library is saying that its argument is outside its domain."""
-    if isinstance(error, ArithmeticError) or type(error).__name__.endswith("LinAlgError"):
-        return True
-    return isinstance(error, ValueError) and any(words in str(error) for words in _DOMAIN_ERRORS)
 
 
 def _rows(column: Any, chosen: Any) -> Any:

@@ -3,7 +3,8 @@
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,43 @@ from steepest.arrays import EPSILON, Vector
 from steepest.errors import InputError
 
 Arguments = tuple[Any, ...]
+Answer = TypeVar("Answer")
+
+_DOMAIN_ERRORS = (
+    *("math domain error", "expected a positive", "expected a nonnegative", "expected a number"),  # math
+    *("must not contain infs or NaNs", "symmetric positive"),  # SciPy
+    "but found invalid values",  # torch.distributions
+)
+
+
+def guarded(call: Callable[[], Answer], x: Vector, *, lenient: bool, at_start: bool) -> Answer | None:
+    """The answer of a call at `x`, or None where Python's arithmetic refuses what NumPy's would call NaN.
+
+    If `lenient`, any `ValueError` is such a refusal. Other errors pass on, with the point as their `x`.
+    """
+    try:
+        return call()
+    except InputError:
+        raise
+    except Exception as error:
+        undefined = _is_domain_error(error)
+        if undefined and at_start:
+            raise InputError(f"the function is not finite at the start ({error}); choose another start") from error
+        if undefined or (lenient and isinstance(error, ValueError)):
+            return None
+        with suppress(AttributeError):  # An exception may be frozen.
+            error.x = x.copy()  # type: ignore[attr-defined]
+            if not at_start:
+                point = np.array2string(x, threshold=10, separator=", ")
+                error.add_note(f"Raised at x = {point}. The exception's `result` holds the best point so far.")
+        raise
+
+
+def _is_domain_error(error: Exception) -> bool:
+    """Whether a numerical library is saying that its argument is outside its domain."""
+    if isinstance(error, ArithmeticError) or type(error).__name__.endswith("LinAlgError"):
+        return True
+    return isinstance(error, ValueError) and any(words in str(error) for words in _DOMAIN_ERRORS)
 
 
 class UsersFunction:

@@ -1,201 +1,210 @@
-"""`fit_curve`: any formula of named columns and parameters, fitted by least squares."""
+"""`fit_curve`: a formula or a Python function of named columns and parameters, fitted by least squares."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
-from steepest.blackbox.optimality.terrain import Terrain
-from steepest.core.inference import Summary
+from steepest.arrays import Vector
+from steepest.core.proximal import Proximal
 from steepest.core.result import Result
-from steepest.core.settings import make_settings
-from steepest.errors import InputError, check_count
-from steepest.functions.curves.curve import Curve, column_names, read_column, read_columns
-from steepest.functions.curves.least_squares import CurveObjective
-from steepest.functions.curves.residuals import CurveFunction, Rows
-from steepest.functions.curves.search import fit
-from steepest.functions.formula.parser import check_text, parse
+from steepest.core.settings import Settings, make_settings
+from steepest.errors import InputError, check_count, check_number
+from steepest.functions.curves.models import (
+    FormulaModel,
+    FunctionModel,
+    Model,
+    arguments_of,
+    formula_model,
+    function_model_for,
+    variables_of,
+)
+from steepest.functions.curves.objective import CurveObjective, CurveProblem
+from steepest.functions.curves.observations import column_names, named_column, read_columns, with_errors
+from steepest.functions.curves.result import CurveResult, complete
+from steepest.functions.curves.robust import RobustLoss, loss_named
+from steepest.functions.curves.search import fit, fit_robustly
+from steepest.functions.formula.parser import check_text
 from steepest.functions.inputs import read_bounds, read_start
+from steepest.options import option
 from steepest.validation import listed
 
 MOST_PARAMETERS = 500
-REMEMBERED_CURVES = 8
 
 _OPTIONS = inspect.signature(make_settings).parameters.keys()
-_HINTS = {"sigma": "; pass weights=1/sigma**2", "maxfev": "; pass max_iter"}
-
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class CurveResult(Result):
-    """A fitted curve. `fun` is half the weighted mean squared residual, and `rss` their weighted sum.
-
-    `covariance` is None where standard errors would be invalid, and `withheld` then says why.
-    """
-
-    curve: Curve
-    rss: float
-    degrees_of_freedom: int
-    covariance: Matrix | None
-    withheld: str | None
-
-    @property
-    def params(self) -> dict[str, float]:
-        return dict(self.curve.params)
-
-    @property
-    def stderr(self) -> dict[str, float] | None:
-        """The standard error of each parameter, as SciPy's `curve_fit` gives by default."""
-        errors = self.summary().stderr
-        return None if errors is None else dict(zip(self.curve.params, errors.tolist(), strict=True))
-
-    def summary(self, level: float = 0.95) -> Summary:
-        """The parameters with their standard errors, t statistics, p-values and intervals."""
-        errors = None if self.covariance is None else np.sqrt(self.covariance.diagonal())
-        return Summary(list(self.curve.params), self.x, errors, self.degrees_of_freedom, self.withheld, level)
-
-    def predict(self, data: Any) -> Vector:
-        return self.curve.predict(data)
+_HINTS = {"maxfev": "; pass max_evaluations", "p0": "; pass start"}
 
 
 def fit_curve(
-    formula: str,
+    formula: str | Callable[..., Any],
     data: Any,
     target: str,
     start: Mapping[str, float],
     *,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
     weights: Any = None,
+    loss: str = "squared",
+    f_scale: float | None = None,
     bounds: Any = None,
+    fixed: Any = (),
     starts: int = 1,
     **options: Any,
 ) -> CurveResult:
-    """Choose the parameters in `start` so that `formula` is nearest to the column `target`.
+    """Choose the parameters in `start` so that a curve is nearest to the column `target`.
 
+    Parameters
+    ----------
+    formula : str or callable
+        An expression in the parameters and the columns, with an awkward column name in backticks. Or a function
+        that takes them by name, such as `def peak(x, area, centre, width)`, and returns a value for each row.
+    data : frame or dict of arrays
+        The columns. Dates and durations count as days.
+    target : str
+        The name of the column to fit.
+    start : dict
+        A first value for each parameter, by name. If one is a JAX or PyTorch array, that library finds a
+        function's derivatives; otherwise differences do.
+    sigma : str, float or array, optional
+        The standard deviation of the target's errors, for all rows or for each, or the name of a column that
+        holds it. A square matrix is their covariance.
+    absolute_sigma : bool, default=False
+        Whether `sigma` is the errors' true size. Otherwise it is scaled to match the residuals.
+    weights : str or array, optional
+        In place of `sigma`: each row's weight in the sum of squares, `1 / sigma²`. Rows of weight 0 are left out.
+    loss : {"squared", "huber", "soft_l1", "cauchy", "arctan"}, default="squared"
+        Each heeds outliers less than the one before.
+    f_scale : float, optional
+        The size of residual, over its `sigma`, at which a robust loss leaves the parabola. By default it is found
+        from the data.
+    bounds : dict, optional
+        `(lower, upper)` pairs by name, with None for no limit.
+    fixed : list of str or dict, optional
+        Parameters that keep their values in `start`, or a dict of values for them.
+    starts : int, default=1
+        How many starts to try, `start` among them. The lowest minimum is returned.
+    **options
+        `method`, `lr`, `max_iter`, `max_evaluations` and the other options of `minimize` that steer a run.
+
+    Returns
+    -------
+    CurveResult
+        With `params`, `stderr`, `summary`, `predict`, bands, and the verdict.
+
+    Raises
+    ------
+    InputError
+        For bad input, or if the curve is not finite at the start.
+
+    Examples
+    --------
     >>> data = {"t": [0, 1, 2, 3], "y": [8.0, 4.0, 2.0, 1.0]}
     >>> fit_curve("a * b^t", data, target="y", start={"a": 1, "b": 1}).x.round(9).tolist()
     [8.0, 0.5]
-
-    Args:
-        formula: An expression in the parameters and the columns. Put an awkward column name in backticks.
-        data: A frame or a dict of arrays.
-        start: A first value for each parameter, by name.
-        weights: A column's name or an array: each row's weight in the sum of squares, such as `1 / sigma²`.
-        bounds: `(lower, upper)` pairs by name, with None for no limit.
-        starts: How many starts to try, `start` among them. The lowest minimum is returned.
-        options: `method`, `lr`, `max_iter` and the other options of `minimize` that steer a run.
+    >>> fit_curve(lambda t, a, b: a * b**t, data, target="y", start={"a": 1, "b": 1}).x.round(6).tolist()
+    [8.0, 0.5]
     """
     if unknown := sorted(options.keys() - _OPTIONS):
         raise InputError(f"fit_curve does not take {listed(unknown)}" + _HINTS.get(unknown[0], ""))
-    settings, count = make_settings(**options), check_count("starts", starts)
-    names, columns = _sort_names(_variables(check_text(formula)), column_names(data), target, start)
-    x0 = read_start("start", start, names)
-    if not (bounds is None or isinstance(bounds, Mapping)):
-        raise InputError("bounds must be a dict of (lower, upper) pairs by the parameters' names")
-    box = read_bounds(bounds, x0.size, names)
-    rows = _read_rows(data, columns, target, weights)
-    function = _function(formula, tuple(names), tuple(columns))
-    objective = CurveObjective(function, rows, x0 if box is None else box.clip(x0), settings, box)
-    try:
-        return _complete(fit(objective, count), formula, target)
-    except InputError:
-        _check_start(objective, columns)
-        raise
-    except KeyboardInterrupt as interrupt:
-        if hasattr(interrupt, "result"):
-            interrupt.result = _complete(interrupt.result, formula, target)
-        raise
-
-
-# One curve is often fitted to many groups or resamples, and on few rows preparing it is a fifth of the work.
-@lru_cache(maxsize=REMEMBERED_CURVES)
-def _variables(formula: str) -> tuple[str, ...]:
-    return tuple(parse(formula).variables)
-
-
-@lru_cache(maxsize=REMEMBERED_CURVES)
-def _function(formula: str, names: tuple[str, ...], columns: tuple[str, ...]) -> CurveFunction:
-    return CurveFunction(parse(formula), names, columns)
-
-
-def _sort_names(variables: tuple[str, ...], present: list[Any], target: str, start: Any) -> tuple[list[str], list[str]]:
-    """The formula's names, as parameters and as columns."""
+    settings = make_settings(**options)
     if not hasattr(start, "keys") or not len(start):
-        raise InputError("start must be a dict with a first value for each parameter")
-    given = set(start.keys())
-    if len(given) > MOST_PARAMETERS:
-        raise InputError(f"start has {len(given):,} parameters; the limit is {MOST_PARAMETERS}")
-    if unknown := [name for name in variables if name not in given and name not in present]:
+        raise InputError(f"{option('start')} must be a dict with a first value for each parameter")
+    start = {**start, **fixed} if isinstance(fixed, Mapping) else dict(start)
+    model = _read_model(formula, column_names(data), target, start)
+    x0 = read_start(option("start"), start, model.names)
+    box = _read_limits(bounds, fixed, model, x0)
+    *columns, values = read_columns(data, [*model.columns, target], weights=weights, sigma=sigma)
+    rows = with_errors(columns, values, named_column(data, weights), named_column(data, sigma))
+    if isinstance(model, FormulaModel) and rows.root_weights is not None and rows.counted < len(rows):
+        rows = rows[rows.root_weights > 0]
+    problem = CurveProblem(model, rows, x0 if box is None else box.clip(x0), box)
+    return fit_problem(problem, settings, target, absolute_sigma, loss, f_scale, starts)
+
+
+def fit_problem(
+    problem: CurveProblem,
+    settings: Settings,
+    target: str,
+    absolute_sigma: bool,
+    loss: object,
+    f_scale: object,
+    starts: object,
+) -> CurveResult:
+    robust, count = loss_named(loss), check_count("starts", starts)
+    if problem.rows.cholesky is not None and settings.batch_size is not None:
+        raise InputError("batch_size cannot be used with a covariance matrix, which ties the rows together")
+    if robust is not None and (f_scale is not None or absolute_sigma):
+        threshold = robust.tuning if f_scale is None else check_number("f_scale", f_scale, above_zero=True)
+        problem = replace(problem, loss=RobustLoss(robust, threshold))
+    try:
+        if robust is not None and problem.loss is None:
+            result = fit_robustly(problem, settings, count, robust)
+        else:
+            result = fit(problem, settings, count)
+    except (KeyboardInterrupt, Exception) as error:
+        best = getattr(error, "result", None)
+        if isinstance(best, Result) and isinstance(best.objective, CurveObjective):
+            with suppress(AttributeError):
+                error.result = complete(best, target, bool(absolute_sigma))  # type: ignore[union-attr]
+        elif isinstance(error, InputError) and "not finite at the start;" in str(error):
+            _name_undefined_row(problem.objective(make_settings()))
+        raise
+    return complete(result, target, bool(absolute_sigma))
+
+
+def _read_model(formula: Any, present: list[Any], target: str, start: dict[str, Any]) -> Model:
+    if len(start) > MOST_PARAMETERS:
+        raise InputError(f"{option('start')} has {len(start):,} parameters; the limit is {MOST_PARAMETERS}")
+    if callable(formula):
+        kind, (variables, positional) = "function", arguments_of(formula, [*present, *start], list(start))
+    else:
+        kind, variables = "formula", variables_of(check_text(formula))
+    if unknown := [name for name in variables if name not in start and name not in present]:
         raise InputError(
-            f"the formula uses {listed(unknown)}, which is neither a column of data ({listed(present)}) "
-            "nor a parameter in start"
+            f"the {kind} uses {listed(unknown)}, which is neither a column of data ({listed(present)}) "
+            f"nor a parameter in {option('start')}"
         )
-    if unused := sorted(map(str, given - set(variables))):
-        raise InputError(f"start names {listed(unused)}, which the formula does not use")
-    if both := [name for name in variables if name in given and name in present]:
-        raise InputError(f"{listed(both)} is both a column of data and a parameter in start; rename one")
+    if unused := [name for name in start if name not in variables]:
+        raise InputError(f"{option('start')} names {listed(unused)}, which the {kind} does not use")
+    if both := [name for name in start if name in present]:
+        raise InputError(f"{listed(both)} is both a column of data and a parameter in {option('start')}; rename one")
     if not isinstance(target, str) or target in variables:
         found = repr(target) if isinstance(target, str) else type(target).__name__
-        raise InputError(f"target must name a column that the formula does not use; got {found}")
-    return [n for n in variables if n in given], [n for n in variables if n not in given]
+        raise InputError(f"target must name a column that the {kind} does not use; got {found}")
+    names = tuple(name for name in variables if name in start)
+    if kind == "formula":
+        return formula_model(formula, names)
+    make: type[FunctionModel] = function_model_for(start.values())
+    return make(formula, names, tuple(name for name in variables if name not in start), positional)
 
 
-def _read_rows(data: Any, names: list[str], target: str, weights: Any) -> Rows:
-    *columns, values = read_columns(data, [*names, target])
-    if not len(values):
-        raise InputError("data has no rows")
-    if weights is None:
-        return Rows(columns, values, None)
-    weights = read_columns(data, [weights])[0] if isinstance(weights, str) else read_column("weights", weights)
-    if len(weights) != len(values):
-        raise InputError(f"weights must have one value for each of the {len(values)} rows; got {len(weights)}")
-    if weights.min() < 0 or not weights.any():
-        raise InputError("weights must not be negative, nor all zero")
-    rows = Rows(columns, values, np.sqrt(weights))
-    return rows if weights.all() else rows[weights > 0]
+def _read_limits(bounds: Any, fixed: Iterable[str] | None, model: Model, x0: Vector) -> Proximal | None:
+    """The bounds, which are equal for a fixed parameter."""
+    if not (bounds is None or isinstance(bounds, Mapping)):
+        raise InputError(f"{option('bounds')} must be a dict of (lower, upper) pairs by the parameters' names")
+    if not (held := [fixed] if isinstance(fixed, str) else list(fixed or ())):
+        return read_bounds(bounds, x0.size, model.names)
+    if unknown := [name for name in held if name not in model.names]:
+        raise InputError(f"{option('fixed')} names {listed(unknown)}, but the parameters are {listed(model.names)}")
+    values, box = dict(zip(model.names, x0, strict=True)), read_bounds(bounds, x0.size, model.names)
+    if box is not None and (
+        outside := [n for n, x in zip(model.names, box.clip(x0), strict=True) if n in held and x != values[n]]
+    ):
+        raise InputError(f"{listed(outside)} is fixed at a value outside its bounds")
+    return read_bounds({**(bounds or {}), **{name: (values[name],) * 2 for name in held}}, x0.size, model.names)
 
 
-def _check_start(objective: CurveObjective, columns: list[str]) -> None:
-    """Name a row at which the curve is undefined for the start, if there is one."""
+def _name_undefined_row(objective: CurveObjective) -> None:
+    """Say at which row the curve is undefined for the start, if it is at any."""
     with np.errstate(all="ignore"):
-        residuals = objective.function.residuals(objective.start, objective.rows)
+        residuals = objective.residuals(objective.start)
     if (undefined := np.flatnonzero(~np.isfinite(residuals))).size:
-        values = zip(columns, objective.rows.columns, strict=True)
+        values = zip(objective.problem.model.columns, objective.rows.columns, strict=False)
         example = ", ".join(f"{name} = {column[undefined[0]]:g}" for name, column in values)
         raise InputError(
-            f"the formula is not finite at the start in {undefined.size:,} of {residuals.size:,} rows"
+            f"the curve is not finite at the start in {undefined.size:,} of {residuals.size:,} rows"
             f"{example and f', first where {example}'}; choose another start"
         ) from None
-
-
-def _complete(result: Result, formula: str, target: str) -> CurveResult:
-    objective = result.objective
-    assert isinstance(objective, CurveObjective)
-    freedom = len(objective.rows) - result.x.size
-    with np.errstate(all="ignore"):
-        covariance, withheld = _covariance(result, objective, freedom)
-    return CurveResult(
-        **{field.name: getattr(result, field.name) for field in fields(result)},
-        curve=Curve(formula, result.params or {}, target),
-        rss=2 * result.fun * objective.rows.total_weight,
-        degrees_of_freedom=freedom,
-        covariance=covariance,
-        withheld=withheld,
-    )
-
-
-def _covariance(result: Result, objective: CurveObjective, freedom: int) -> tuple[Matrix | None, str | None]:
-    """`s² (JᵀWJ)⁻¹`, or why it would mislead."""
-    finding = objective.examiner.last
-    if not result.success or finding is None:
-        return None, f"the fit ended as {result.verdict}, not at a minimum."
-    if freedom < 1:
-        return None, "there are no more rows than parameters."
-    if objective.proximal is not None and not (free := objective.proximal.free(result.x)).all():
-        return None, f"{listed(objective.name(int(i)) for i in np.flatnonzero(~free))} ended on a bound."
-    factor = objective.factor(result.x, objective.curvature(finding.point))
-    if factor.null.size or finding.terrain is Terrain.VALLEY:
-        return None, "the data do not determine every parameter."
-    return factor.inverse() * (2 * result.fun / freedom), None

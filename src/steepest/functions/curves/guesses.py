@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.functions.curves.least_squares import CurveObjective
-from steepest.solvers.cholesky import PivotedCholesky
+from steepest.functions.curves.objective import CurveObjective
 
 DRAWS, DRAWS_PER_START = 300, 10
 SHARE_NEGATED = 0.2
@@ -14,12 +13,12 @@ SHARE_NEGATED = 0.2
 
 def promising_starts(objective: CurveObjective, count: int) -> list[Vector]:
     """Up to `count` starts, the best first. A curve that is linear in all its parameters needs none."""
-    if objective.function.linear.all():
-        return []
-    rng = np.random.default_rng(objective.settings.seed)
-    draws = _draw(objective, max(DRAWS, DRAWS_PER_START * count), rng)
-    with np.errstate(all="ignore"):
-        rated = [_with_linear_part_solved(objective, objective.inside(x)) for x in draws]
+    with np.errstate(all="ignore"), objective.probe():
+        if (objective.linear | (objective.lower == objective.upper)).all():
+            return []
+        rng = np.random.default_rng(objective.settings.seed)
+        draws = _draw(objective, max(DRAWS, DRAWS_PER_START * count), rng)
+        rated = [_with_linear_part_solved(objective, x) for x in draws]
         finite = sorted((entry for entry in rated if math.isfinite(entry[0])), key=lambda entry: entry[0])
         return [_with_signs_of_start(objective, x) for _, x in finite[:count]]
 
@@ -51,10 +50,7 @@ def _draw(objective: CurveObjective, count: int, rng: np.random.Generator) -> li
 
 def _with_linear_part_solved(objective: CurveObjective, x: Vector) -> tuple[float, Vector]:
     """The least loss over the parameters in which the curve is linear, and where it is reached."""
-    linear = objective.function.linear
-    point = objective.evaluate(np.where(linear, 0.0, x))
-    if not (linear.any() and point.finite):
-        return point.value, x
-    x[linear] = -PivotedCholesky(point.gauss_newton[linear][:, linear]).solve(point.gradient[linear])
-    point = objective.evaluate(objective.inside(x))
-    return point.value, point.x
+    x = objective.inside(np.where(objective.linear, 0.0, x))
+    if objective.linear.any():
+        x = objective.solve_linear(x)
+    return objective.value(x), x

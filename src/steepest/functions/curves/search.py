@@ -1,134 +1,198 @@
 """How `method="auto"` fits a curve: from a sample of many rows, and again if a first try ends badly."""
 
 import math
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from steepest.blackbox.solve import solve
+from steepest.arrays import Vector
 from steepest.core.driver import interrupted_at
+from steepest.core.objective import OutOfEvaluations
 from steepest.core.result import Result
 from steepest.core.settings import Settings
+from steepest.errors import InputError
 from steepest.functions.curves.guesses import promising_starts
-from steepest.functions.curves.least_squares import CurveObjective
+from steepest.functions.curves.models import FormulaModel
+from steepest.functions.curves.objective import CurveObjective, CurveProblem
+from steepest.functions.curves.robust import LOSSES, Loss, RobustLoss, robust_scale
+from steepest.functions.curves.solve import solve
+from steepest.functions.starts import Starts
 
 # A curve's error has tails and plateaus, and which one a path meets depends on how boldly it sets out.
 # These are first radii, as multiples of the parameters' sizes.
-RADII = 1.0, 0.03, 0.2, 5.0
+RADII = 0.1, 1.0, 0.01, 5.0
 RESCUES = 4
 # A fit that leaves this share of the variance gives way to one from another start that halves its loss.
 POOR_FIT, DECISIVE = 0.75, 0.5
 RETRY_ITERATIONS = 1000
-SAMPLE_ROWS = 2000
-SAMPLE_TOLERANCE = 1e-4
+MANY_ROWS, SAMPLE_ROWS = 16_000, 2000
+# Fits to many rows, and to a sample of them, end when the loss can fall by no more than this share of itself.
+LARGE_FIT_TOLERANCE, SAMPLE_TOLERANCE = 5e-11, 5e-5
+# A robust fit's scale is settled once a round changes it by less than this share.
+SCALE_TOLERANCE, MOST_ROUNDS = 1e-5, 100
 
 
 class Search:
-    """Runs on one curve, of which `best` is the lowest. On a tie, a clear minimum wins."""
+    """Runs on one curve, of which `best` is the lowest. On a tie, an isolated minimum wins."""
 
-    def __init__(self, objective: CurveObjective) -> None:
-        self.objective = objective
-        self.best: Result | None = None
-        self.spent = 0
+    best: Result
 
-    def from_start(self) -> None:
-        for result in _runs(self.objective):
-            if _is_clear(self.offer(result)):
-                break
+    def __init__(self, problem: CurveProblem, settings: Settings) -> None:
+        self.problem, self.settings, self.starts = problem, settings, Starts(settings)
+        self.large = _can_be_sampled(problem) and len(problem.rows) >= MANY_ROWS
+        if self.large and settings.rule is None:
+            self.problem = replace(problem, share=LARGE_FIT_TOLERANCE)
 
-    def rescue(self, result: Result) -> None:
-        """Look elsewhere if `result` is no clear minimum, or misses the data's features altogether."""
-        objective = self.objective
-        if not _is_clear(result):
-            self.from_guesses(RESCUES, until_clear=True)
-        elif not objective.enough and 2 * result.fun > POOR_FIT * objective.rows.target_variance:
-            self.from_guesses(RESCUES, until_clear=False, below=DECISIVE * result.fun)
+    def run(self, count: int) -> Result:
+        """From `count` starts. With one, from others too if that ends badly."""
+        self._from_start()
+        if count > 1:
+            for start in self._guesses(count - 1):
+                self._from_guess(start)
+            return self.starts.lowest_minimum()
+        if may_retry(self.settings) and not self.large:
+            self._rescue()
+        return self.starts.counted(self.best)
 
-    def from_guesses(self, count: int, *, until_clear: bool, below: float = math.inf) -> None:
-        objective, settings = self.objective, self.objective.settings
-        sample = _sample(objective)
-        starts = promising_starts(sample, count)
-        self.spent += sample.evaluations
-        for start in starts:
-            attempt = objective.anew(objective.rows, _shortened(settings), start)
-            if not (first := attempt.begin()).finite:
-                continue
-            result = solve(attempt, first, attempt.settings)
+    def _from_start(self) -> None:
+        if not may_retry(self.settings):
+            self._offer(self._descend(self.settings))
+            return
+        if self.large and (sample := self._fit_sample()).success:
+            checked = sample.x if sample.diagnosis.isolated else None
+            with suppress(InputError):  # The curve is undefined at a row that the sample missed.
+                if self._offer(self._descend(self.settings, checked=checked, start=sample.x)):
+                    return
+        for radius in RADII[:1] if self.large else RADII:
+            if self._offer(self._descend(self.settings if radius == RADII[0] else _shortened(self.settings), radius)):
+                return
+
+    def _fit_sample(self) -> Result:
+        try:
+            return fit(_sample(self.problem, self.settings), replace(_shortened(self.settings), progress=False))
+        except KeyboardInterrupt as interrupt:
+            # The best point is shown on all the rows.
+            start = interrupt.result.x if hasattr(interrupt, "result") else self.problem.start
+            whole = self.problem.objective(self.settings, start=start)
+            interrupt.result = interrupted_at(whole, whole.begin(), self.settings)  # type: ignore[attr-defined]
+            raise
+
+    def _rescue(self) -> None:
+        """Look elsewhere if there is no isolated minimum, or it misses the data's features altogether."""
+        rows, below = self.problem.rows, math.inf
+        if self.best.diagnosis.isolated:
+            if self.problem.share or not is_poor(2 * self.best.fun * rows.total_weight, rows.spread):
+                return
+            below = DECISIVE * self.best.fun
+        for start in self._guesses(RESCUES):
+            result = self._from_guess(start)
+            if result and result.success and result.fun < below and self._offer(result) and below == math.inf:
+                return
+
+    def _guesses(self, count: int) -> list[Vector]:
+        settings = self.starts.within_limit(self.settings)
+        objective = _sample(self.problem, settings).objective(settings)
+        try:
+            return promising_starts(objective, count)
+        except OutOfEvaluations:
+            return []
+        except KeyboardInterrupt as interrupt:
+            interrupt.result = self.starts.counted(self.best)  # type: ignore[attr-defined]
+            raise
+        except Exception:
+            return []  # The user's function may refuse points that nobody asked for.
+        finally:
+            self.starts.evaluations += objective.evaluations + objective.verdict_evaluations
+
+    def _from_guess(self, start: Vector) -> Result | None:
+        if (result := self._descend(_shortened(self.settings), start=start)) is not None:
             result.diagnosis.message += " It was reached from another start than the one given."
-            if not (result.success and result.fun < below):
-                self.spent += result.nfev
-            elif _is_clear(self.offer(result)) and until_clear:
+        return result
+
+    def _descend(
+        self, settings: Settings, radius: float = RADII[0], checked: Vector | None = None, **changes: Any
+    ) -> Result | None:
+        return self.starts.run(
+            lambda limited: solve(self.problem.objective(limited, **changes), radius, checked), settings
+        )
+
+    def _offer(self, result: Result | None) -> bool:
+        """Keep `result` if it is the best so far, and say whether the best is an isolated minimum."""
+        if result is not None:
+            best = getattr(self, "best", result)
+            rows = self.problem.rows
+            margin = 1e-9 * best.fun + 1e-28 * rows.target_norm * rows.target_norm / rows.total_weight
+            wins_a_tie = result.diagnosis.isolated and not best.diagnosis.isolated
+            self.best = result if result.fun < best.fun + (margin if wins_a_tie else -margin) else best
+        return self.best.diagnosis.isolated
+
+
+def fit(problem: CurveProblem, settings: Settings, starts: int = 1) -> Result:
+    """The run that ends at an isolated minimum, or else the one that ends lowest."""
+    return Search(problem, settings).run(starts)
+
+
+def fit_robustly(problem: CurveProblem, settings: Settings, starts: int, loss: Loss) -> Result:
+    """Fit with the loss's threshold set by the residuals' scale, and again until that scale settles.
+
+    A loss that ignores outliers altogether has many minima, so Huber's leads the way to the right one.
+    """
+    rounds, result = Starts(settings), None
+    scale, start = _scale_at(rounds, problem.objective(settings), problem.start), problem.start
+    for stage in [loss] if loss.convex else [LOSSES["huber"], loss]:
+        for _ in range(MOST_ROUNDS):
+            weighted = replace(problem, start=start, loss=RobustLoss(stage, stage.tuning * scale))
+            count = starts if start is problem.start else 1
+            result = rounds.run(partial(fit, weighted, starts=count), settings) or rounds.results[-1]
+            assert isinstance(result.objective, CurveObjective)
+            if rounds.left < 1 or result.verdict in ("unfinished", "diverged"):
+                return rounds.counted(result)
+            scale, last = _scale_at(rounds, result.objective, result.x), scale
+            # While outliers still pull hard, they may have led the fit astray.
+            start = result.x if scale > last / 2 else problem.start
+            if abs(scale - last) <= (SCALE_TOLERANCE if stage is loss else 0.1) * last:
                 break
-
-    def offer(self, result: Result) -> Result:
-        """Count `result` and keep it if it is the best so far. Returns the best."""
-        self.spent += result.nfev
-        best = self.best or result
-        margin = 1e-9 * best.fun + 1e-28 * self.objective.rows.target_size**2
-        wins_a_tie = _is_clear(result) and not _is_clear(best)
-        self.best = result if result.fun < best.fun + (margin if wins_a_tie else -margin) else best
-        return self.best
+    return rounds.counted(rounds.results[-1])
 
 
-def fit(objective: CurveObjective, starts: int = 1) -> Result:
-    """The run that ends at a clear minimum, or else the one that ends lowest."""
-    search = Search(objective)
-    try:
-        search.from_start()
-        assert search.best is not None
-        if starts > 1:
-            search.from_guesses(starts - 1, until_clear=False)
-        elif _may_retry(objective.settings) and not objective.large:
-            search.rescue(search.best)
-    except KeyboardInterrupt as interrupt:
-        # The best point may be that of an earlier run, or of a sample; it is shown on all the rows.
-        latest = getattr(interrupt, "result", None)
-        if search.best is not None or latest is None or latest.objective.rows is not objective.rows:
-            found = [result for result in (search.best, latest) if result is not None]
-            x = min(found, key=lambda result: result.fun).x if found else objective.start
-            whole = objective.anew(objective.rows, objective.settings, x)
-            interrupt.result = interrupted_at(whole, whole.begin(), whole.settings)  # type: ignore[attr-defined]
-        raise
-    search.best.nfev = search.spent
-    return search.best
+def _scale_at(rounds: Starts, objective: CurveObjective, x: Vector) -> float:
+    rows = objective.rows
+    rounds.evaluations += 1
+    with np.errstate(all="ignore"):
+        scale = robust_scale(rows.with_weight(objective.residuals(x)))
+    # Where most rows are fitted exactly, the scale would shrink to nothing.
+    least = math.sqrt(objective.precision) * (
+        robust_scale(rows.with_weight(rows.weighted_target - np.median(rows.weighted_target)))
+        or rows.target_norm
+        or 1.0
+    )
+    return scale if scale > least else least
 
 
-def _may_retry(settings: Settings) -> bool:
+def may_retry(settings: Settings) -> bool:
     """Someone who watches or limits the steps expects one run, from their own start."""
     watched = settings.callback or settings.tol == 0 or settings.gtol or settings.ftol
     return settings.rule is None and not watched and settings.max_iter >= RETRY_ITERATIONS
+
+
+def is_poor(square: float, spread: float) -> bool:
+    return square > POOR_FIT * spread * spread
 
 
 def _shortened(settings: Settings) -> Settings:
     return replace(settings, max_iter=min(settings.max_iter, RETRY_ITERATIONS))
 
 
-def _runs(objective: CurveObjective) -> Iterator[Result]:
-    settings = objective.settings
-    if not _may_retry(settings):
-        yield solve(objective, objective.begin(), settings)
-        return
-    if objective.large and (sample := fit(_sample(objective))).success:
-        warm = objective.anew(objective.rows, settings, sample.x)
-        warm.vouched_for = sample.x if _is_clear(sample) else None
-        if (start := warm.begin()).finite:
-            yield solve(warm, start, settings)
-    for radius in RADII[:1] if objective.large else RADII:
-        attempt = objective.anew(objective.rows, settings)
-        yield solve(attempt, attempt.begin(), settings, radius)
-        settings = _shortened(settings)
+def _can_be_sampled(problem: CurveProblem) -> bool:
+    return isinstance(problem.model, FormulaModel) and problem.rows.cholesky is None
 
 
-def _is_clear(result: Result) -> bool:
-    return result.success and result.diagnosis.isolated
-
-
-def _sample(objective: CurveObjective) -> CurveObjective:
+def _sample(problem: CurveProblem, settings: Settings) -> CurveProblem:
     """The same curve on few enough rows to be cheap, and to a tolerance that suits them."""
-    rows, settings = objective.rows, _shortened(objective.settings)
-    if len(rows) > SAMPLE_ROWS:
+    rows = problem.rows
+    if len(rows) > SAMPLE_ROWS and _can_be_sampled(problem):
         rows = rows[np.random.default_rng(settings.seed).integers(len(rows), size=SAMPLE_ROWS)]
-    sample = objective.anew(rows, replace(settings, progress=False))
-    sample.tolerance.share_of_value = SAMPLE_TOLERANCE
-    return sample
+    return replace(problem, rows=rows, share=SAMPLE_TOLERANCE)

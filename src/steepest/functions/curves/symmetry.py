@@ -49,11 +49,14 @@ def _outline(term: Node, position: dict[Node, int]) -> tuple[tuple[object, ...],
 
 
 def in_order_of_start(twins: list[tuple[Indices, Indices]], x: Vector, start: Vector) -> Vector:
-    """The same curve, with twins swapped back wherever every role contradicts their order at the start."""
-    x = x.copy()
+    """The same curve, with twins swapped back wherever every role contradicts their order at the start.
+
+    It is `x` itself if none does.
+    """
     for _ in range(len(twins)):
         for one, other in twins:
             agreement = np.sign(x[one] - x[other]) * np.sign(start[one] - start[other])
             if agreement.min() < 0 and agreement.max() <= 0:
+                x = x.copy()
                 x[one], x[other] = x[other], x[one]
     return x

@@ -1,0 +1,227 @@
+"""Residuals near a point as a linear function of the step, and the steps that this model proposes.
+
+The model is the QR factorisation of the Jacobian, so it resolves whatever a QR solve does. The functions above
+`gram` are written in the part of NumPy that Numba compiles.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from steepest.arrays import EPSILON, Mask, Matrix, Vector
+
+# Up to this condition number the normal equations keep half the digits, and they are several times cheaper.
+WELL_CONDITIONED = EPSILON**-0.25
+# A singular value counts only if it is this many times the error in the Jacobian.
+RANK_MARGIN = 8.0
+# Sums of squares outside this range may have overflowed, or lost digits to underflow.
+LEAST_SQUARE, MOST_SQUARE = 1e-280, 1e280
+
+Table = Sequence[Vector]
+"""A line of derivatives for each parameter, and then the residuals."""
+
+
+class Factors(NamedTuple):
+    """`J = Q · triangle · diag(norms)`, `projected = Qᵀr` and `square = ‖r‖²`.
+
+    `inverse` is the triangle's pseudo-inverse, and `error` the relative error in the columns of `J`.
+    """
+
+    square: float
+    norms: Vector
+    triangle: Matrix
+    projected: Vector
+    inverse: Matrix
+    error: float
+
+
+def unknown_factors(square: float, size: int) -> Factors:
+    unknown = np.full((size, size), np.nan)
+    return Factors(square, unknown[0], unknown, unknown[0], unknown, math.nan)
+
+
+class Linearization(NamedTuple):
+    """The model at `x`. Within the bounds it is least at `target`, where the sum of squares is lower by `remaining`.
+
+    `noise` is the norm of the rounding in the residuals, and `gradient` is `Jᵀr`.
+    """
+
+    x: Vector
+    factors: Factors
+    gradient: Vector
+    target: Vector
+    remaining: float
+    noise: float
+
+
+def length(vector: Vector) -> float:
+    return math.sqrt(vector.dot(vector))
+
+
+def clip(x: Vector, lower: Vector, upper: Vector) -> Vector:
+    return np.minimum(np.maximum(x, lower), upper)
+
+
+def within(x: Vector, lower: Vector, upper: Vector) -> bool:
+    return not np.count_nonzero((x < lower) | (x > upper))
+
+
+def units(factors: Factors) -> Vector:
+    """The norms of the columns, with 1 for a column of zeros."""
+    return factors.norms + (factors.norms == 0)
+
+
+def decrease(factors: Factors, scaled_step: Vector) -> float:
+    """How far the model falls over a step, which is given times the norms of the columns."""
+    change = factors.triangle.dot(scaled_step)
+    return float(-change.dot(change + 2 * factors.projected))
+
+
+def least_of_model(factors: Factors, x: Vector, lower: Vector, upper: Vector) -> tuple[Vector, float]:
+    """Where the Gauss-Newton step from `x` leads within the bounds, and the decrease that it promises."""
+    step = -factors.inverse.dot(factors.projected)
+    target = x + step / units(factors)
+    if within(target, lower, upper):
+        return target, decrease(factors, step)
+    return bounded_step(factors, x, lower, upper, units(factors), math.inf)
+
+
+def linearization(problem: Any, x: Vector, factors: Factors) -> Linearization:
+    target, remaining = least_of_model(factors, x, problem.lower, problem.upper)
+    # A residual is a sum of terms of about these sizes, however much they cancel.
+    noise = problem.precision * (problem.target_norm + float(np.abs(x).dot(factors.norms)))
+    gradient = factors.projected.dot(factors.triangle) * factors.norms
+    return Linearization(x, factors, gradient, target, max(remaining, 0.0), noise)
+
+
+def bounded_step(
+    factors: Factors, x: Vector, lower: Vector, upper: Vector, scale: Vector, radius: float
+) -> tuple[Vector, float]:
+    """`least_of_model` for steps with `‖scale·step‖ ≤ radius`, by an active set (Stark and Parker, 1995)."""
+    ratio = factors.norms / scale
+    matrix = factors.triangle * ratio
+    low, high = (lower - x) * scale, (upper - x) * scale
+    step, free = np.zeros(x.size), (low < 0) & (high > 0)
+    for _ in range(4 * x.size):
+        residual = factors.projected + matrix.dot(step * ~free)
+        solution, slopes = damped_solution(matrix, free, residual, radius, cutoff(factors.error))
+        wanted = np.where(free, solution, step)
+        if not within(wanted, low, high):
+            allowed = clip(wanted, low, high)
+            room = np.where(allowed != wanted, (allowed - step) / (wanted - step), np.inf)
+            first = room.argmin()
+            step = clip(step + room[first] * (wanted - step), low, high)
+            step[first], free[first] = allowed[first], False
+            continue
+        step = wanted
+        inward = np.abs(slopes) * (~free & np.where(slopes > 0, step > low, step < high))
+        if not inward.max() > EPSILON * length(residual):
+            break
+        free[inward.argmax()] = True
+    target = np.where(step <= low, lower, np.where(step >= high, upper, x + step / scale))
+    return clip(target, lower, upper), decrease(factors, step * ratio)
+
+
+def cutoff(error: float) -> float:
+    """The share of the largest singular value below which steps ignore a direction."""
+    # One faint column may be measured far worse than the rest, and damping makes its direction harmless.
+    return RANK_MARGIN * min(error, math.sqrt(EPSILON))
+
+
+def damped_solution(matrix: Matrix, free: Mask, residual: Vector, radius: float, null: float) -> tuple[Vector, Vector]:
+    """The `u` of the free columns, about `radius` long at most, that minimises `‖matrix·u + residual‖`.
+
+    Also gives the slope there along each other column. The damping is found as by Moré and Sorensen (1983).
+    """
+    left, singular, right = np.linalg.svd(matrix * free)
+    squares = singular * singular
+    kept = (singular > null * singular[0]) & (squares > 0)
+    squares, pull, damping = np.where(kept, squares, 1.0), residual.dot(left) * singular * kept, 0.0
+    for _ in range(30):
+        lengths = pull / radius / (squares + damping)
+        excess = length(lengths)
+        if not excess > 1.1:
+            break
+        if excess == math.inf:
+            damping = np.abs(pull).sum() / radius
+            break
+        lengths /= excess
+        damping += (excess - 1) / lengths.dot(lengths / (squares + damping))
+    unexplained = residual - left.dot(pull * singular / (squares + damping))
+    return -(pull / (squares + damping)).dot(right), unexplained.dot(matrix)
+
+
+def gram(table: Table) -> Matrix:
+    """The products of the table's lines with one another."""
+    count = len(table)
+    if len(table[0]) < 200 * count or count > 16:
+        stacked = np.asarray(table)
+        return stacked @ stacked.T
+    # BLAS multiplies a few long lines several times faster pair by pair than as one matrix.
+    products = np.empty((count, count))
+    for first in range(count):
+        for second in range(first + 1):
+            products[first, second] = products[second, first] = table[first].dot(table[second])
+    return products
+
+
+def by_cholesky(products: Matrix, error: float) -> Factors | None:
+    """The factors from a table's `gram`, or None if that has lost too much."""
+    squares = products.diagonal()[:-1]
+    if not (squares.min() > LEAST_SQUARE and squares.max() < MOST_SQUARE):
+        return None
+    norms = np.sqrt(squares)
+    triangle, failed = lapack.dpotrf(products[:-1, :-1] / norms / norms[:, None])
+    inverse = lapack.dtrtri(triangle)[0]
+    if failed or not length(inverse.ravel()) < WELL_CONDITIONED:
+        return None
+    return Factors(float(products[-1, -1]), norms, triangle, (products[-1, :-1] / norms).dot(inverse), inverse, error)
+
+
+def by_householder(tables: Iterable[Table], square: float, error: float) -> Factors | None:
+    """The factors from the tables of all the blocks of rows, or None if a derivative is not finite."""
+    parts = [np.linalg.qr(np.asarray(table).T, mode="r") for table in tables]
+    size = parts[0].shape[1] - 1
+    whole = np.linalg.qr(np.vstack([*parts, np.zeros((size, size + 1))]), mode="r")[:size]
+    norms = np.hypot.reduce(whole[:, :size], axis=0, initial=0.0)
+    if not np.isfinite(whole).all() or norms.max() == math.inf:
+        return None
+    triangle = whole[:, :size] / (norms + (norms == 0))
+    inverse = np.linalg.pinv(triangle, cutoff(error))
+    return Factors(square, norms, triangle, whole[:, size].copy(), inverse, error)
+
+
+class Subspaces(NamedTuple):
+    """What the data say of some chosen parameters.
+
+    `root · rootᵀ` is `(JᵀJ)⁺`, with rows of zeros for the other parameters. `aliased` marks those that can
+    move without changing the fit. `is_sharp` says that a wide gap parts the singular values that are kept from
+    those that are not; without one, rounding and not the curve may have decided the rank.
+    """
+
+    root: Matrix
+    aliased: Mask
+    is_sharp: bool
+
+
+def subspaces(factors: Factors, chosen: Mask) -> Subspaces:
+    null, aliased = RANK_MARGIN * factors.error, np.zeros(chosen.size, bool)
+    if chosen.all() and length(factors.inverse.ravel()) * null * chosen.size < 1 and _is_inverse(factors):
+        return Subspaces(factors.inverse / factors.norms[:, None], aliased, True)
+    _, singular, right = np.linalg.svd(factors.triangle[:, chosen], full_matrices=False)
+    kept = singular > null * singular.max(initial=0.0)
+    root = np.zeros((chosen.size, int(kept.sum())))
+    root[chosen] = right[kept].T / singular[kept] / units(factors)[chosen, None]
+    least = singular[kept].min(initial=1.0)
+    # A null vector is known only to within the error over the gap.
+    aliased[chosen] = np.linalg.norm(right[~kept], axis=0) > min(10 * null / least, 0.1)
+    # The singular values of powers fall geometrically, so the square of the last one kept foretells the next.
+    return Subspaces(root, aliased, bool(kept.all() or least**2 > min(100 * null, 1e-4)))
+
+
+def _is_inverse(factors: Factors) -> bool:
+    """Whether the pseudo-inverse has dropped no direction: the trace of the projection is the rank."""
+    return bool(np.vdot(factors.inverse, factors.triangle.T) > factors.norms.size - 0.5)

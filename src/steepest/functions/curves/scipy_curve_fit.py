@@ -1,0 +1,212 @@
+"""`fit_curve` with the arguments and answers of `scipy.optimize.curve_fit`."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from steepest import validation
+from steepest.arrays import Array, Vector
+from steepest.core.settings import make_settings
+from steepest.core.verdict import Verdict
+from steepest.errors import InputError
+from steepest.functions.curves.fit import fit_problem
+from steepest.functions.curves.models import function_model_for
+from steepest.functions.curves.objective import CurveObjective, CurveProblem
+from steepest.functions.curves.observations import with_errors
+from steepest.functions.curves.result import CurveResult
+from steepest.functions.inputs import read_bounds, read_start
+from steepest.functions.scipy_method import as_in_scipy
+from steepest.validation import as_floats, check_row_order, listed
+
+# These tune SciPy's own solvers and differences. Here steps, scales and tolerances follow from the problem.
+_IGNORED = {"ftol", "xtol", "gtol", "epsfcn", "diff_step", "factor", "diag", "x_scale", "verbose", "workers"}
+_IGNORED |= {"tr_solver", "tr_options", "jac_sparsity"}
+
+
+def curve_fit(
+    f: Callable[..., Any],
+    xdata: Any,
+    ydata: Any,
+    p0: Any = None,
+    sigma: Any = None,
+    absolute_sigma: bool = False,
+    check_finite: bool | None = None,
+    bounds: Any = (-np.inf, np.inf),
+    method: str | None = None,
+    jac: Callable[..., Any] | str | None = None,
+    *,
+    full_output: bool = False,
+    nan_policy: str | None = None,
+    **kwargs: Any,
+) -> tuple[Any, ...]:
+    """Fit `f(xdata, *parameters)` to `ydata`, as `scipy.optimize.curve_fit` does.
+
+    Parameters
+    ----------
+    f : callable
+        The curve. It returns a value for each of `ydata`.
+    xdata : array or object
+        Lists, tuples and arrays reach `f` as float64 arrays, and anything else as it is.
+    ydata : array of shape (n_rows,)
+        The values to fit.
+    p0 : array, optional
+        The start. By default each parameter of `f` starts at 1, or within its bounds.
+    sigma : float, array or matrix, optional
+        The standard deviations of `ydata`, or its covariance.
+    absolute_sigma : bool, default=False
+        Whether `sigma` is the errors' true size. Otherwise it is scaled to match the residuals.
+    check_finite : bool, optional
+        With False, `xdata` may hold NaN and inf.
+    bounds : pair or scipy.optimize.Bounds, default=(-inf, inf)
+        The lower limits and the upper limits, each one number or one for each parameter.
+    method : {None, "lm", "trf", "dogbox"}
+        All run the same method.
+    jac : callable, optional
+        `jac(xdata, *parameters)` gives the Jacobian. Differences take over if it does not match `f`.
+    full_output : bool, default=False
+        Also return `infodict`, `mesg` and `ier`.
+    nan_policy : {None, "raise", "omit"}
+        With "omit", rows with a missing or masked value are left out.
+    **kwargs
+        `maxfev` or `max_nfev`, `loss`, `f_scale`, `col_deriv` and `callback` as in SciPy, and `starts` as in
+        `fit_curve`. SciPy's tolerances, scales and step sizes are accepted and not needed.
+
+    Returns
+    -------
+    popt : ndarray
+        The parameters.
+    pcov : ndarray
+        Their covariance. It is inf, with an `OptimizeWarning`, for those that the data do not determine.
+    infodict : dict
+        `nfev`, `fvec`, and the whole `result` that `fit_curve` would give.
+    mesg : str
+        The verdict's message.
+    ier : int
+        1 at a minimum, and otherwise 0.
+
+    Raises
+    ------
+    RuntimeError
+        If the fit is unfinished. Its `result` holds the best point.
+    InputError
+        For bad input. It is a `ValueError`.
+
+    Examples
+    --------
+    >>> popt, pcov = curve_fit(lambda t, a, b: a * b**t, [0, 1, 2, 3], [8.0, 4.0, 2.0, 1.0])
+    >>> popt.round(6).tolist()
+    [8.0, 0.5]
+    """
+    if method not in (None, "lm", "trf", "dogbox"):
+        raise InputError(f"method must be 'lm', 'trf', 'dogbox' or None; got {method!r}")
+    options = {name: value for name, value in kwargs.items() if name not in _IGNORED}
+    names = _parameter_names(f, p0)
+    lower, upper = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    box = read_bounds(SimpleNamespace(lb=lower, ub=upper), len(names), names)
+    start = _default_start(box, len(names)) if p0 is None else read_start("p0", p0, None).ravel()
+    xdata, target, sigma = _read_rows(xdata, ydata, sigma, check_finite, nan_policy)
+    make = function_model_for([p0, *p0] if isinstance(p0, list | tuple) else [p0])
+    transposed = bool(options.pop("col_deriv", False))
+    slopes = _on_xdata(jac, xdata, transpose=transposed) if callable(jac) else None
+    model = make(_on_xdata(f, xdata), names, (), names, slopes)
+    rows = with_errors(_numeric_columns(xdata, target.size), target, None, sigma)
+    # SciPy counts calls in a different way for each method, and always makes at least one for each step.
+    limit = options.pop("maxfev", None) or options.pop("max_nfev", None)
+    settings = make_settings(max_iter=limit, callback=as_in_scipy(options.pop("callback", None)))
+    loss, f_scale, starts = options.pop("loss", "linear"), options.pop("f_scale", 1.0), options.pop("starts", 1)
+    if unknown := sorted(options.keys() - {"max_nfev"}):
+        raise InputError(f"curve_fit does not take {listed(unknown)}")
+    problem = CurveProblem(model, rows, start if box is None else box.clip(start), box)
+    result = fit_problem(problem, settings, "ydata", absolute_sigma, loss, f_scale, starts)
+    answer = result.x, _covariance(result)
+    if not full_output:
+        return answer
+    assert isinstance(result.objective, CurveObjective)
+    details = {
+        "nfev": result.nfev + result.verdict_nfev,
+        "fvec": result.objective.residuals(result.x),
+        "result": result,
+    }
+    return *answer, details, result.message, int(result.success)
+
+
+def _parameter_names(f: Callable[..., Any], p0: Any) -> tuple[str, ...]:
+    try:
+        parameters = list(inspect.signature(f).parameters.values())[1:]
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    count = len(names) if p0 is None else read_start("p0", p0, None).size
+    if not count:
+        raise InputError("f does not show how many parameters it has; give p0")
+    return tuple(names[:count]) + tuple(f"p[{index}]" for index in range(len(names), count))
+
+
+def _default_start(box: Any, size: int) -> Vector:
+    if box is None:
+        return np.ones(size)
+    has_lower, has_upper = np.isfinite(box.lower), np.isfinite(box.upper)
+    lower, upper = np.where(has_lower, box.lower, 0.0), np.where(has_upper, box.upper, 0.0)
+    return np.select([has_lower & has_upper, has_lower, has_upper], [(lower + upper) / 2, lower + 1, upper - 1], 1.0)
+
+
+def _read_rows(xdata: Any, ydata: Any, sigma: Any, check: bool | None, nan_policy: object) -> tuple[Any, Vector, Any]:
+    if nan_policy not in (None, "raise", "omit"):
+        raise InputError(f"nan_policy must be None, 'raise' or 'omit'; got {nan_policy!r}")
+    parts = xdata if isinstance(xdata, list | tuple) and len(xdata) < 100 else [xdata]
+    check_row_order(
+        {f"xdata[{i}]" if len(parts) > 1 else "xdata": part for i, part in enumerate(parts)}
+        | {"ydata": ydata, "sigma": sigma}
+    )
+    target = np.atleast_1d(as_floats("ydata", ydata))
+    if target.ndim != 1:
+        raise InputError(f"ydata must have one number in each row; got shape {target.shape}")
+    is_array = isinstance(xdata, list | tuple | np.ndarray)
+    xdata = as_floats("xdata", xdata) if is_array else xdata
+    if nan_policy == "omit":
+        missing = validation.is_missing(xdata)
+        kept = ~(np.isnan(target) | missing.any(axis=tuple(range(missing.ndim - 1))))
+        xdata, target = xdata[..., kept] if is_array else xdata[kept], target[kept]
+        if sigma is not None and (sigma := as_floats("sigma", sigma)).size > 1:
+            sigma = sigma[np.ix_(*[kept] * sigma.ndim)]
+    validation.check_finite("ydata", target)
+    if is_array and (check is None or check or nan_policy == "raise"):
+        validation.check_finite("xdata", xdata)
+    return xdata, target, sigma
+
+
+def _on_xdata(function: Callable[..., Any], xdata: Any, *, transpose: bool = False) -> Callable[..., Any]:
+    def call(*parameters: Any) -> Any:
+        answer = function(xdata.copy() if isinstance(xdata, np.ndarray) else xdata, *parameters)
+        return np.transpose(answer) if transpose else answer
+
+    call.__name__ = getattr(function, "__name__", "f")
+    return call
+
+
+def _numeric_columns(xdata: Any, count: int) -> list[Vector]:
+    """Whatever columns of numbers `xdata` has. Their scales suggest other starts."""
+    try:
+        array: Array = as_floats("xdata", xdata, exact=False)
+    except InputError:
+        return []
+    lines = array if array.shape[-1:] == (count,) else array.T
+    return [line for line in np.atleast_2d(lines) if line.shape == (count,) and np.isfinite(line).all()]
+
+
+def _covariance(result: CurveResult) -> Array:
+    from scipy.optimize import OptimizeWarning
+
+    if result.verdict in (Verdict.UNFINISHED, Verdict.DIVERGED):
+        error = RuntimeError(f"Optimal parameters not found: {result.message}")
+        error.result = result  # type: ignore[attr-defined]
+        raise error
+    covariance = result.uncertainty.covariance
+    if not result.success or np.isnan(covariance).any():
+        reason = result.withheld if result.success else result.message
+        warnings.warn(f"Covariance of the parameters could not be estimated: {reason}", OptimizeWarning, stacklevel=3)
+    return np.where(np.isnan(covariance) | (not result.success), np.inf, covariance)

@@ -1,0 +1,83 @@
+"""One descent on a curve's error."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.core.driver import descend, interrupted_at
+from steepest.core.objective import OutOfEvaluations, Point
+from steepest.core.protocols import MakeStepper, Termination
+from steepest.core.result import Result
+from steepest.core.run import Stop
+from steepest.functions.curves import gauss_newton as gn
+from steepest.functions.curves.linearization import Linearization, length
+from steepest.functions.curves.objective import CurveObjective
+from steepest.functions.curves.optimality import CurveCertifier, accuracy_of
+from steepest.solvers.methods import named_steps
+
+# A run that gains less than this share of its loss in so many steps is handed to the certifier.
+STAGNANT_SHARE, STAGNANT_STEPS = 1e-4, 25
+
+
+class GaussNewton:
+    """The stepper and the termination test. The first radius is `first_radius` times the parameters' sizes."""
+
+    rate = 1.0
+
+    def __init__(self, objective: CurveObjective, first_radius: float) -> None:
+        self.objective, self.first_radius = objective, first_radius
+        self.extent: Vector | None = None
+        self.last_step: tuple[Linearization, Point, float] | None = None
+        self.steps, self.milestone = 0, math.inf
+
+    def advance(self, point: Point, iteration: int) -> Point | None:
+        here = self.objective.model_at(point)
+        self.extent = gn.first_extent(here) if self.extent is None else np.maximum(self.extent, np.abs(here.x))
+        if self.last_step is not None and self.last_step[1] is point:
+            previous, _, radius = self.last_step
+        else:
+            sizes = gn.sizes_at(here.x, self.extent)
+            previous, radius = here, self.first_radius * length(gn.trust_scale(here, sizes) * sizes)
+        if math.isnan(here.remaining):
+            return None
+        following, radius = gn.advance(self.objective, previous, here, self.extent, radius)
+        if following is here:
+            return None
+        self.last_step = here, self.objective.point(following), radius
+        return self.last_step[1]
+
+    def has_converged(self, previous: Point | None, point: Point) -> bool:
+        objective = self.objective
+        self.steps += 1
+        if self.steps % STAGNANT_STEPS == 0:
+            stagnant, self.milestone = point.value > (1 - STAGNANT_SHARE) * self.milestone, point.value
+            if stagnant:
+                return True
+        return gn.has_converged(objective, objective.model_at(point), accuracy_of(objective), objective.problem.share)
+
+
+def solve(objective: CurveObjective, first_radius: float, checked: Vector | None = None) -> Result:
+    """Descend from the objective's start. `checked` is a minimum on a sample of the rows."""
+    settings, steps = objective.settings, GaussNewton(objective, first_radius)
+    make_stepper: MakeStepper = lambda _: steps  # noqa: E731
+    termination: Termination = steps.has_converged
+    if settings.rule is not None:
+        make_stepper, termination = named_steps, objective.arrived
+    try:
+        with np.errstate(all="ignore"):
+            start = objective.begin()
+    except OutOfEvaluations:
+        return _before_first_step(objective, Stop.EVALUATIONS)
+    except (KeyboardInterrupt, Exception) as error:
+        if isinstance(error, KeyboardInterrupt) or math.isfinite(objective.start_value):
+            with suppress(AttributeError):  # An exception may be frozen.
+                error.result = _before_first_step(objective, Stop.INTERRUPTED)  # type: ignore[union-attr]
+        raise
+    return descend(objective, start, make_stepper, termination, CurveCertifier(objective, objective, checked), settings)
+
+
+def _before_first_step(objective: CurveObjective, stop: Stop) -> Result:
+    point = Point(objective.start, objective.start_value, np.full(objective.start.size, np.nan))
+    return interrupted_at(objective, point, objective.settings, stop)
