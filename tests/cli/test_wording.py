@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from steepest.cli import training
+from steepest.linear.estimators import fitting
 
 PYTHON_SPELLING = r'max_iter|"auto"|C=inf|finite C|alpha=0\b|method=|Use lr'
 
@@ -53,7 +53,7 @@ def test_ctrl_c_in_cross_validation_says_so_and_keeps_the_old_model(run, plants,
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "cross_validate", interrupt)
+    monkeypatch.setattr(fitting, "cross_validate", interrupt)
     Path("m.json").write_text("old")
     assert "cross-validation" in run("fit plants.csv --target grew --alpha cv --out m.json", status=1).stderr
     assert Path("m.json").read_text() == "old"

@@ -18,6 +18,7 @@ from steepest.files.notation import Notation
 from steepest.rows.families import family_named
 
 VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_2 = Path(__file__).parent / "version_2"
 SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
@@ -60,7 +61,10 @@ def models(draw):
     rows = len(classes) if len(classes) > 2 else 1
     numbers = np.array([[draw(finite) for _ in range(encoding.width + 1)] for _ in range(rows)])
     reading = Reading(Notation(draw(st.sampled_from([None, ","])), None, (draw(st.text()),)), tuple(names))
-    target, offset = draw(st.text()), draw(st.none() | st.text())
+    target, offset = (
+        draw(st.text()),
+        draw(st.dictionaries(st.sampled_from(["offset", "exposure"]), st.none() | st.text())),
+    )
     labels = tuple(map(str, classes))
     return SavedModel(
         family_named(kind, len(classes)),
@@ -80,7 +84,7 @@ def models(draw):
 def test_a_round_trip_changes_no_bit(tmp_path_factory, model):
     steepest.save(model, path := tmp_path_factory.getbasetemp() / "model.json")
     loaded = steepest.load(path)
-    for name in ("model", "encoding", "classes", "labels", "target", "offset", "reading"):
+    for name in ("model", "encoding", "classes", "labels", "target", "offsets", "reading"):
         assert getattr(loaded, name) == getattr(model, name)
     assert (loaded.coef.tobytes(), loaded.intercept.tobytes()) == (model.coef.tobytes(), model.intercept.tobytes())
 
@@ -90,9 +94,9 @@ def places(value, path=()):
     return [path, *(place for key, child in children for place in places(child, (*path, key)))]
 
 
-@pytest.mark.parametrize("name", ["logistic.json", "libsvm.json", "curve.json"])
-def test_any_damaged_field_is_refused(tmp_path, name):
-    text = (VERSION_1 / name).read_text()
+@pytest.mark.parametrize("path", sorted([*VERSION_1.iterdir(), *VERSION_2.iterdir()]), ids=lambda path: path.name)
+def test_any_damaged_field_is_refused(tmp_path, path):
+    text, name = path.read_text(), path.name
     for *parents, key in places(json.loads(text))[1:]:
         for damage in ({"a": []}, [[None]], float("nan"), 10**400):
             holder = content = json.loads(text)
@@ -177,3 +181,50 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
 def test_only_a_fitted_model_is_saved(tmp_path):
     with pytest.raises(InputError, match="not fitted"):
         steepest.save(steepest.LinearRegression(), tmp_path / "m.json")
+
+
+def test_version_2_levels_dates_and_exposure():
+    model = steepest.load(VERSION_2 / "tweedie.json")
+    rows = [
+        {"job": "cook", "start": "1970-01-11", "years": 2},
+        {"job": "NA", "start": None, "years": 1},
+        {"job": "pilot", "start": "1970-01-01", "years": 1},
+        {"start": "1970-01-01T12:00+00:00", "years": 0.5},
+    ]
+    scores = np.array([-1 + 10 * 0.125, -1 + 0.5 + 4 * 0.125 + 3, -1 + 1, -1 + 2 + 0.5 * 0.125])
+    np.testing.assert_allclose(model.predict(rows), np.exp(scores) * [2, 1, 1, 0.5])
+    np.testing.assert_allclose(model.predict(rows[:2], exposure=1), np.exp(scores[:2]))
+    assert model.family.power == 1.25
+
+
+@pytest.mark.parametrize("name", ["logistic.json", "libsvm.json", "curve.json"])
+def test_version_1_is_saved_again_as_the_same_model(tmp_path, name):
+    old = steepest.load(VERSION_1 / name)
+    steepest.save(old, tmp_path / name)
+    assert json.loads((tmp_path / name).read_text())["version"] == 2
+    rows = [[5.0, 7.0]] if name == "libsvm.json" else {"soil": ["sand"], "water": ["dry"], "shade": [1], "t": [2]}
+    predict = "predict" if name == "curve.json" else "predict_proba"
+    np.testing.assert_array_equal(getattr(steepest.load(tmp_path / name), predict)(rows), getattr(old, predict)(rows))
+
+
+@pytest.mark.parametrize(
+    ("model", "several"),
+    [
+        (steepest.GammaRegression(missing="fill"), False),
+        (steepest.TweedieRegression(power=1.7, missing="drop"), False),
+        (steepest.BinomialRegression(missing="fill"), False),
+        (steepest.Ridge(missing="fill"), True),
+    ],
+    ids=["gamma", "tweedie", "binomial", "several targets"],
+)
+def test_a_saved_encoding_predicts_from_raw_frames_and_records(tmp_path, model, several):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"code": rng.choice(["NA", "01", "1", " 1", None], 80), "x": rng.normal(size=80)})
+    frame["band"], frame["day"] = pd.cut(rng.random(80), 3), pd.to_datetime(rng.integers(99, size=80), unit="D")
+    frame.loc[:3, "x"] = None
+    expected = model.fit(frame, rng.random((80, 2) if several else 80)).predict(frame)
+    steepest.save(model, tmp_path / "m.json")
+    loaded = steepest.load(tmp_path / "m.json")
+    assert (loaded.family.parameters, loaded.coef_.tolist()) == (model.family_.parameters, model.coef_.tolist())
+    for data in (frame, frame.to_dict("records"), frame.to_numpy()):
+        np.testing.assert_allclose(loaded.predict(data), expected, rtol=1e-13)

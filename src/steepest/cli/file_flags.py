@@ -29,7 +29,12 @@ file_flags = together(
         click.option("--delimiter", metavar="CHAR", help="What separates fields: a character, tab or space."),
         click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
         click.option("--thousands", metavar="CHAR", help="The thousands separator."),
-        click.option("--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing value."),
+        click.option(
+            "--missing",
+            multiple=True,
+            metavar="TEXT",
+            help="One more spelling of a missing value. For fit, also what to do: fill (default), drop or error.",
+        ),
         click.option("--not-missing", multiple=True, metavar="TEXT", help="A spelling, such as NA, to keep."),
         click.option("--encoding", default="utf-8", metavar="NAME", help="The text's encoding; utf-8 by default."),
         click.option("--sheet", metavar="NAME", help="The sheet of a spreadsheet."),

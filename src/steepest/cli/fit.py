@@ -23,11 +23,19 @@ _column_flags = together(
             "--case", type=click.Choice(["merge", "keep"]), help="Whether Yes and yes are one category or two."
         ),
         click.option("--weight", metavar="NAME", help="The column of row weights."),
-        click.option("--offset", metavar="NAME", help="A column to add to the score, such as log exposure."),
+        click.option("--offset", metavar="NAME", help="A column to add to the score, as it stands."),
+        click.option("--exposure", metavar="NAME", help="A column that the mean is in proportion to, such as time."),
+        click.option("--clusters", metavar="NAME", help="A column of labels, for clustered standard errors."),
+        click.option("--positive", metavar="CLASS", help="Which of two classes to model; the last by default."),
+        click.option("--baseline", multiple=True, metavar="A=LEVEL", help="The level that the others are set against."),
+        click.option(
+            "--min-frequency", type=click.IntRange(1), metavar="N", help="Pool the categories of fewer than N rows."
+        ),
     ]
 )
 _model_flags = together(
     [
+        click.option("--power", type=float, help="A tweedie model's variance power, from 1 to 2; 1.5 by default."),
         click.option("--alpha", metavar="A", help="The penalty's strength, 0 for none, or cv to choose it."),
         click.option("-C", "--C", "inverse_alpha", metavar="C", help="A logistic penalty as in scikit-learn."),
         click.option(
@@ -38,15 +46,25 @@ _model_flags = together(
         ),
         click.option("--cv", type=click.IntRange(2, 1000), default=5, help="Folds for --alpha cv; 5 by default."),
         click.option("--penalty-weights", multiple=True, metavar="A=0,...", help="Factors on the penalty, by column."),
+        click.option("--standardize", is_flag=True, help="Penalise standardised columns, so that units do not matter."),
+        click.option(
+            "--standard-errors",
+            type=click.Choice(["auto", "classical", "robust", "none"]),
+            default="auto",
+            help="By default classical where they hold, and robust elsewhere.",
+        ),
         click.option("--class-weight", metavar="A=2,...", help="Weights by class, or balanced."),
         click.option("--no-intercept", is_flag=True, help="Fit no intercept."),
-        click.option("--reduction", type=click.Choice(["mean", "sum"]), help="How rows' losses are combined."),
+        click.option(
+            "--reduction", type=click.Choice(["mean", "sum"]), default="mean", help="How rows' losses are combined."
+        ),
         click.option("--n-jobs", type=int, help="The number of threads."),
     ]
 )
 _NOT_FOR_CURVES = (
-    *("model", "features", "drop", "categorical", "case", "offset", "alpha", "inverse_alpha", "l1_ratio"),
-    *("cv", "penalty_weights", "class_weight", "no_intercept", "reduction", "n_jobs"),
+    *("model", "features", "drop", "categorical", "numeric", "case", "offset", "exposure", "clusters", "positive"),
+    *("baseline", "min_frequency", "power", "alpha", "inverse_alpha", "l1_ratio", "cv", "penalty_weights"),
+    *("standardize", "standard_errors", "class_weight", "no_intercept", "reduction", "n_jobs"),
 )
 
 
@@ -106,6 +124,7 @@ def fit(file: str, **flags: Any) -> None:
             f"--out saves the model as JSON, but {flags['out']} is named as a table. "
             "Name a .json file; `steepest predict` then writes predictions."
         )
+    flags |= _split_missing(flags["missing"])
     load_arrow_alone()
     from steepest.cli.fit_report import report
 
@@ -117,11 +136,22 @@ def fit(file: str, **flags: Any) -> None:
         from steepest.cli.fit_curve import fit_curve
 
         _refuse_model_flags()
+        if flags["missing_policy"] not in (None, "drop"):
+            raise InputError(f"--missing {flags['missing_policy']} is for models; a curve leaves incomplete rows out")
         fitted = fit_curve(file, flags)
     names = {"target": fitted.saved.target or "y", "classes": fitted.saved.labels or None}
     with pictures(fitted.result, flags, fitted.summary, **names):
         report(fitted, flags["out"], flags["as_json"])
     finish(fitted.result.success)
+
+
+def _split_missing(values: tuple[str, ...]) -> dict[str, Any]:
+    """`--missing` takes both what to do with missing values and more ways to spell them."""
+    policies = {"error", "fill", "drop"}.intersection(values)
+    if len(policies) > 1:
+        raise InputError("--missing takes only one of error, fill and drop")
+    spellings = tuple(value for value in values if value not in policies)
+    return {"missing": spellings, "missing_policy": next(iter(policies), None)}
 
 
 def _refuse_model_flags() -> None:

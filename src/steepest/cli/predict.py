@@ -18,6 +18,7 @@ from steepest.text import printable
 if TYPE_CHECKING:
     from steepest.files.blocks import Extent, Progress
     from steepest.files.model import SavedCurve, SavedModel
+    from steepest.files.predictions import Offsets
     from steepest.files.table import Table
 
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 @click.argument("file")
 @click.option("--out", metavar="FILE", help="A .csv, .tsv, .gz or .parquet file; standard output by default.")
 @click.option("--keep", multiple=True, metavar="A,B,...", help="Columns to copy beside the predictions.")
+@click.option("--offset", metavar="NAME", help="The column of offsets, or one number; by default as in the fit.")
+@click.option("--exposure", metavar="NAME", help="The column of exposures, or one number: 1 gives rates.")
 @file_flags
 @json_flag
 def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
@@ -48,9 +51,11 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     elif flags["as_json"]:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
     model, extent, gaps = load(model_file), Extent(), Gaps()
+    offsets = _offsets(model, flags)
     # Progress would be drawn among predictions that go to the terminal.
     with working(f"Reading {file}", quiet=out is None and sys.stdout.isatty()) as progress:
-        blocks = predict_blocks(model, _read_for(model, file, flags, extent, progress), flags["keep"], gaps)
+        tables = _read_for(model, file, offsets, flags, extent, progress)
+        blocks = predict_blocks(model, tables, flags["keep"], offsets, gaps)
         first = next(blocks)
         (_print_csv if out is None else partial(write_table, out))(chain([first], blocks))
     notes = [*describe_reading(extent, flags), *gaps.notes()]
@@ -63,18 +68,39 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         say(f"Wrote {extent.rows:,} predictions to {out}.")
 
 
+def _offsets(model: "SavedModel | SavedCurve", flags: Flags) -> "Offsets":
+    """Where the "offset" and the "exposure" come from: a column's name, or a number."""
+    from steepest.encoding.names import is_number
+    from steepest.files.model import SavedModel
+
+    given = {role: text for role in ("offset", "exposure") if (text := flags[role]) is not None}
+    if isinstance(model, SavedModel):
+        numbers = {role: float(text) for role, text in given.items() if is_number(text)}
+        return {**given, **numbers, **model.offset_columns(given)}
+    if given:
+        raise InputError("--offset and --exposure are for models, and this file holds a curve")
+    return {}
+
+
 def _read_for(
-    model: "SavedModel | SavedCurve", file: str, flags: Flags, extent: "Extent", progress: "Progress"
+    model: "SavedModel | SavedCurve",
+    file: str,
+    offsets: "Offsets",
+    flags: Flags,
+    extent: "Extent",
+    progress: "Progress",
 ) -> Iterator["Table"]:
     """A file like the training one. If that had no header, this one may lack the target's column too."""
+    from steepest.files.model import Reading, SavedModel
     from steepest.files.readers.stream import stream_blocks
 
-    names = model.reading.names
+    reading = model.reading or Reading()
+    names, columns = reading.names, model.encoding.names if isinstance(model, SavedModel) else model.columns
     request = request_from(
         flags,
-        wanted=tuple(model.columns),
+        wanted=(*columns, *(source for source in offsets.values() if isinstance(source, str))),
         as_written=(*model.text_columns, *every_name(flags["keep"])),
-        saved_notation=model.reading.notation,
+        saved_notation=reading.notation,
         saved_names=(names, tuple(name for name in names if name != model.target)) if names else (),
     )
     for table in stream_blocks(file, request):

@@ -13,6 +13,8 @@ class Choices:
     target: str
     weight: str | None = None
     offset: str | None = None
+    exposure: str | None = None
+    clusters: str | None = None
     features: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -25,7 +27,11 @@ class Choices:
 
     @property
     def roles(self) -> list[str]:
-        return [name for name in (self.target, self.weight, self.offset) if name is not None]
+        return [name for name in (self.target, self.weight, self.offset, self.exposure) if name is not None]
+
+    @property
+    def offsets(self) -> dict[str, str]:
+        return {role: name for role in ("offset", "exposure") if (name := getattr(self, role)) is not None}
 
     def first_levels(self, table: Table) -> dict[str, tuple[str]]:
         return {name: (level,) for name, level in zip(table.find(self.baselines), self.baselines.values(), strict=True)}

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Array, Indices, Mask, Vector
-from steepest.encoding.names import counted, listing, quoted
+from steepest.encoding.columns import refuse_missing
+from steepest.encoding.names import counted, label_key, listing, quoted
 from steepest.encoding.tabular import ALL_ROWS, Kind, Selection
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
 from steepest.files.choices import Choices
 from steepest.files.limits import most_scored_rows
 from steepest.files.table import Table
-from steepest.files.target import Target, choose_target, read_complete, refuse_rows
+from steepest.files.target import Target, choose_target, read_complete, read_offsets, refuse_rows
+from steepest.linear.offsets import check_offsets
 from steepest.rows.families import Family
 from steepest.rows.spill import Spill
 
@@ -59,6 +61,19 @@ class Dataset:
         for table, part in zip(tables, self.shares[share], strict=True):
             for low in range(0, len(part.y), step):
                 yield table, part if len(part.y) <= step else part.take(slice(low, low + step))
+
+    def number_clusters(self, name: str) -> Indices:
+        """Each training row's cluster, as a number from 0."""
+        numbers: dict[str, int] = {}
+        found = []
+        for table, part in self.walk():
+            text, codes, missing, _ = table.labels(column := table.find([name])[0])
+            unlabelled = np.zeros(len(table), bool)
+            unlabelled[part.rows] = missing[codes[part.rows]]
+            refuse_rows(table, column, unlabelled, "a cluster cannot be missing; --missing drop leaves such rows out")
+            used, places = np.unique(codes[part.rows], return_inverse=True)
+            found.append(np.array([numbers.setdefault(label_key(text[code]), len(numbers)) for code in used])[places])
+        return np.concatenate(found)
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -104,8 +119,12 @@ def prepare(
     blocks = source if isinstance(source, Blocks) else Blocks.of(source)
     roles = blocks.head.find(choices.roles)
     if len(set(roles)) < len(roles):
-        raise InputError("--target, --weight and --offset must name different columns")
+        raise InputError("--target, --weight, --offset and --exposure must name different columns")
     target = choose_target(blocks, choices, family)
+    check_offsets(target.family, choices.offsets)
+    if choices.missing == "drop":
+        clusters = dict.fromkeys(blocks.head.find(filter(None, [choices.clusters])), Kind.TEXT)
+        required = dict.fromkeys(roles[1:], Kind.NUMBERS) | clusters | dict(required or {})
     left_out = {name: _LeftOut(kind) for name, kind in ({target.name: Kind.NUMBERS} | dict(required or {})).items()}
     usable: Spill[Part] = Spill(blocks.budget.vectors)
     for table in blocks:
@@ -128,11 +147,18 @@ def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[
     y, usable = target.values(table), np.ones(len(table), bool)
     for name, rows in left_out.items():
         if (missing := (np.isnan(y) if name == target.name else table.gaps(name, rows.kind)) & usable).any():
+            if choices.missing == "error":
+                refuse_missing(table, name, ALL_ROWS, missing)
             usable &= ~missing
             rows.add(table, name, missing)
-    weights, offset = (read_complete(table, name, usable) for name in (choices.weight, choices.offset))
+    weights = None if choices.weight is None else read_complete(table, choices.weight, usable)
     if weights is not None:
         refuse_rows(table, table.find(choices.roles)[1], (weights < 0) & usable, "a weight cannot be negative")
+    has_weight = usable if weights is None else usable & (weights > 0)
+    offset = read_offsets(table, choices.offsets, has_weight)
+    if choices.exposure is not None and offset is not None:
+        reason = "a row to fit needs some exposure; leave it out, or give it a --weight of zero"
+        refuse_rows(table, *table.find([choices.exposure]), offset == -np.inf, reason)
     part = Part(ALL_ROWS, y, weights, offset)
     return part.copy() if usable.all() else part.take(usable)
 

@@ -31,6 +31,8 @@ def choose_kinds(blocks: Blocks, choices: Choices) -> Kinds:
     if (target := table.find([choices.target])[0]) in only:
         raise InputError(f"{quoted(target)} is the target, so it cannot be among --features")
     excluded, asked = {*table.find(choices.roles), *find_listed(table, choices.drop)}, only | numeric
+    if choices.clusters is not None:
+        excluded |= set(table.find([choices.clusters])) - asked - categorical
     names = [name for name in table.columns if name not in excluded and (not only or name in asked | categorical)]
     kinds: Kinds = dict.fromkeys(names, Kind.CATEGORIES)
     for profile in profile_columns(blocks, (name for name in names if name not in categorical)):

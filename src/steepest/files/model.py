@@ -1,6 +1,7 @@
 """A fitted model together with its column handling: what a model file holds."""
 
 import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,17 +9,19 @@ import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.encoding.columns import Categorical, Numeric
-from steepest.encoding.frame import has_names
+from steepest.encoding.frame import Frame, has_names
 from steepest.encoding.gaps import Gaps
 from steepest.encoding.names import listing
-from steepest.encoding.tabular import ALL_ROWS, Selection
+from steepest.encoding.tabular import ALL_ROWS, Selection, Tabular
 from steepest.errors import InputError
 from steepest.files.indexed import AnyEncoding, IndexedEncoding
 from steepest.files.notation import Notation
 from steepest.files.table import Table, from_frame
-from steepest.files.target import read_complete
+from steepest.files.target import read_offsets
+from steepest.linear.offsets import check_offsets, require_offsets
 from steepest.rows.families import Family
 from steepest.rows.links import likeliest_class, log_probabilities, raw_scores
+from steepest.validation import as_floats, as_real, check_row_order
 
 Label = str | int | float | bool
 
@@ -37,10 +40,27 @@ class Reading:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedModel:
-    """Predicts from a frame or a dict by column name, or from an array with the columns in order.
+    """A linear model with the encoding of its columns, as `load` gives it.
 
-    `coef` has a row for each class, or one row for two classes and for a regression. `labels` spells
-    `classes` as the training file did. `offset` names a column that is added to the score.
+    It predicts from a frame, a dict of columns or a list of records by name, or from an array with the columns in
+    order. An unseen category gets the average effect, with a warning.
+
+    Attributes
+    ----------
+    family : Family
+        The loss and the link.
+    encoding : Encoding
+        How columns become features.
+    coef, intercept : ndarray
+        A row and an entry for each of several classes or targets, or else just one.
+    classes, labels : tuple
+        A classifier's classes, as values and as the training file spelled them.
+    target : str or None
+        The column that was predicted, if the model came from a file.
+    offsets : dict
+        Under "offset" and "exposure", if the fit had them, the column that holds each, or None if it had no name.
+    reading : Reading or None
+        How the training file was written. None if the model was fitted in Python.
     """
 
     family: Family
@@ -50,8 +70,8 @@ class SavedModel:
     classes: tuple[Label, ...] = ()
     labels: tuple[str, ...] = ()
     target: str | None = None
-    offset: str | None = None
-    reading: Reading = field(default_factory=Reading)
+    offsets: Mapping[str, str | None] = field(default_factory=dict)
+    reading: Reading | None = None
 
     @property
     def model(self) -> str:
@@ -61,7 +81,7 @@ class SavedModel:
     @property
     def columns(self) -> list[str]:
         """The columns that a prediction needs."""
-        return [*self.encoding.names, *([self.offset] if self.offset else [])]
+        return [*self.encoding.names, *filter(None, self.offsets.values())]
 
     @property
     def text_columns(self) -> list[str]:
@@ -75,11 +95,11 @@ class SavedModel:
 
     @property
     def coef_(self) -> Array:
-        return self.coef if self.classes else self.coef[0]
+        return self.coef if self.classes or len(self.coef) > 1 else self.coef[0]
 
     @property
     def intercept_(self) -> Vector | float:
-        return self.intercept if self.classes else float(self.intercept[0])
+        return self.intercept if self.classes or len(self.coef) > 1 else float(self.intercept[0])
 
     @property
     def classes_(self) -> Array:
@@ -91,73 +111,124 @@ class SavedModel:
     def n_features_in_(self) -> int:
         return self.encoding.span if isinstance(self.encoding, IndexedEncoding) else len(self.encoding.names)
 
-    def decision_function(self, data: Any, offset: Any = None) -> Array:
-        return raw_scores(self._scores(data, offset))
+    def decision_function(self, data: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """The scores, before the link.
 
-    def predict(self, data: Any, offset: Any = None) -> Array:
-        scores = self._scores(data, offset)
-        if self.classes:
-            return likeliest_class(self.classes_, scores)
-        return self.family.link.mean(scores[:, 0])
+        Parameters
+        ----------
+        data, offset, exposure
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or with a column for each of several classes or targets
+        """
+        return raw_scores(self._scores(data, offset, exposure))
+
+    def predict(self, data: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """Each row's mean, or its likeliest class.
+
+        Parameters
+        ----------
+        data : frame, dict, list of dicts, array or sparse matrix
+            The rows.
+        offset, exposure : float or array-like of shape (rows,), optional
+            Needed if the fit had them, unless it knows their columns and `data` holds those.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or with a column for each of several targets
+        """
+        scores = self._scores(data, offset, exposure)
+        return likeliest_class(self.classes_, scores) if self.classes else self.family.link.mean(raw_scores(scores))
 
     def predict_proba(self, data: Any, offset: Any = None) -> Matrix:
+        """The probability of each of `classes_`.
+
+        Parameters
+        ----------
+        data, offset
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         if not self.classes:
             raise InputError(f"a {self.model} model has no class probabilities; use predict")
-        return np.exp(log_probabilities(self._scores(data, offset)))
+        return np.exp(log_probabilities(self._scores(data, offset, None)))
 
-    def score_table(self, table: Table, gaps: Gaps, rows: Selection = ALL_ROWS) -> Matrix:
+    def offset_columns(self, given: Collection[str]) -> dict[str, str]:
+        """The columns that make up for what the user has not `given`."""
+        named = {role: name for role, name in self.offsets.items() if name is not None and role not in given}
+        named = named if len(given) < len(self.offsets) else {}
+        require_offsets(self.offsets, [*given, *named])
+        check_offsets(self.family, set(given) - {"offset"})
+        return named
+
+    def score_table(self, table: Any, gaps: Gaps, rows: Selection = ALL_ROWS) -> Matrix:
         """Scores without the offset. `gaps` counts missing values and unseen categories."""
-        if table.sparse is not None and self.encoding.names:
+        if getattr(table, "sparse", None) is not None and self.encoding.names:
             raise InputError(f"{table.title} is a LIBSVM file, but the model needs {listing(self.encoding.names)}")
         return self.encoding.scores(table, self.coef, gaps, rows) + self.intercept
 
-    def _scores(self, data: Any, offset: Any) -> Matrix:
-        by_name = has_names(data)
-        data = data if by_name else self._check_array(data)
-        if not by_name and self._takes_as_is(data):
+    def _scores(self, data: Any, offset: Any, exposure: Any) -> Matrix:
+        given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
+        check_row_order({"data": data, **given})
+        if not has_names(data):
+            require_offsets(self.offsets, given)
+            data = self._check_array(data)
+        named = self.offset_columns(given)
+        if not has_names(data) and self._takes_as_is(data):
             data = self.encoding.narrow(data) if isinstance(self.encoding, IndexedEncoding) else data
-            scores = data @ self.coef.T + self.intercept
+            scores = np.asarray(data @ self.coef.T + self.intercept)
         elif isinstance(self.encoding, IndexedEncoding):
             raise InputError("a model from a LIBSVM file predicts from a finite array or a sparse matrix")
         else:
-            if not by_name:
-                data = dict(
-                    zip(self.encoding.names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True)
-                )
-            table = from_frame(data, self.columns if offset is None else self.encoding.names, self.reading.notation)
+            table = _as_table(data, self.encoding.names, [*named.values()], self.reading)
             scores = self.score_table(table, gaps := Gaps())
-            offset = read_complete(table, self.offset) if offset is None else offset
+            scores += 0.0 if (found := read_offsets(table, named)) is None else found[:, None]
             for note in gaps.unseen_notes():
                 warnings.warn(note, stacklevel=3)
-        return np.asarray(scores + self._check_offset(offset, scores))
+        return scores + sum(_as_offset(role, values, scores) for role, values in given.items())
 
     def _check_array(self, data: Any) -> Any:
         if hasattr(data, "tocsr"):
             data = data.tocsr()
-        elif not isinstance(data, np.ndarray):
-            data = np.array(data, object if self.text_columns else None)
+        elif self.text_columns or any(column.dates for column in self.encoding.columns if isinstance(column, Numeric)):
+            data = data if isinstance(data, np.ndarray) else np.array(data, object)
+        else:
+            data = as_real("data", data)
         if data.ndim != 2 or data.shape[1] != self.n_features_in_:
             raise InputError(f"data must have shape (rows, {self.n_features_in_}); got {data.shape}")
         return data
 
     def _takes_as_is(self, data: Any) -> bool:
-        plain = all(isinstance(column, Numeric) and not column.flagged for column in self.encoding.columns)
+        plain = all(isinstance(c, Numeric) and not (c.flagged or c.dates) for c in self.encoding.columns)
         if data.dtype.kind not in "biuf" or not plain:
             return False
         return bool(np.isfinite(data.data if hasattr(data, "tocsr") else data).all())
 
-    def _check_offset(self, offset: Any, scores: Matrix) -> Matrix | float:
-        if offset is None and self.offset:
-            raise InputError(f"the model was fitted with the offset {self.offset!r}; pass offset=")
-        if offset is None:
-            return 0.0
-        values = np.asarray(offset, float)
-        if values.shape not in ((), scores.shape[:1], scores.shape) or not np.isfinite(values).all():
-            raise InputError(f"offset must be {len(scores)} finite numbers; got shape {values.shape}")
-        return values[:, None] if values.ndim == 1 else values
-
     def __repr__(self) -> str:
         return f"SavedModel({self.model!r}, target={self.target!r}, features={self.encoding.width})"
+
+
+def _as_table(data: Any, names: list[str], others: list[str], reading: Reading | None) -> Tabular:
+    """A model from a file reads text as it read that file's. An array's columns are `names`."""
+    if not has_names(data):
+        data = dict(zip(names, (data.toarray() if hasattr(data, "tocsr") else data).T, strict=True))
+    return Frame(data) if reading is None else from_frame(data, [*names, *others], reading.notation)
+
+
+def _as_offset(role: str, given: Any, scores: Matrix) -> Array:
+    values = as_floats(role, given)
+    if values.shape not in ((), scores.shape[:1], scores.shape) or not np.isfinite(values).all():
+        raise InputError(f"{role} must be {len(scores)} finite numbers; got shape {values.shape}")
+    if role == "exposure" and (values < 0).any():
+        raise InputError("exposure must not be negative")
+    with np.errstate(divide="ignore"):
+        values = np.log(values) if role == "exposure" else values
+    return values[:, None] if values.ndim == 1 else values
 
 
 @dataclass(frozen=True, eq=False)

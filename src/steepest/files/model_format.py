@@ -26,7 +26,7 @@ class DamageError(ValueError):
 
 
 def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
-    reading = {**asdict(saved.reading.notation), "names": saved.reading.names}
+    reading = saved.reading and {**asdict(saved.reading.notation), "names": saved.reading.names}
     common = {"format": FORMAT, "version": VERSION, "target": saved.target, "reading": reading}
     if isinstance(saved, SavedCurve):
         return {**common, "model": "curve", "formula": saved.formula, "params": saved.params}
@@ -40,7 +40,7 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
         **common,
         "model": saved.model,
         **saved.family.parameters,
-        "offset": saved.offset,
+        "offsets": saved.offsets,
         "classes": saved.classes,
         "labels": saved.labels,
         **encoding,
@@ -50,6 +50,10 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
 
 
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    _field(content, "reading", dict)
+    if content.get("model") != "curve":
+        offset = _field(content, "offset", str, _NOTHING)
+        content = content | {"offsets": {"offset": offset} if offset else {}}
     if "columns" not in content:
         return content
     columns = _list(content, "columns", dict)
@@ -59,13 +63,13 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
 def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
     content = _from_version_1(content) if content["version"] == 1 else content
     model, target = _field(content, "model", str), _field(content, "target", str, _NOTHING)
-    reading = _decode_reading(_field(content, "reading", dict))
+    reading = None if _field(content, "reading", dict, _NOTHING) is None else _decode_reading(content["reading"])
     if model == "curve":
         from steepest.functions.curves.curve import Curve
 
         params = _field(content, "params", dict)
         values = {name: float(_field(params, name, *_NUMBER)) for name in params}
-        return SavedCurve(Curve(_field(content, "formula", str), values, target), reading)
+        return SavedCurve(Curve(_field(content, "formula", str), values, target), reading or Reading())
     _require(model in FAMILIES, "'model' is of an unknown kind")
     encoding = _decode_encoding(content)
     classes, labels = _list(content, "classes", str, bool, *_NUMBER), _list(content, "labels", str)
@@ -75,11 +79,14 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
     _require(len(classes) >= 2 if family.classes else not classes, "'classes' does not suit the model")
     intercept = _list(content, "intercept", *_NUMBER)
     coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
-    fits = len(intercept) == len(coef) == family.width and all(len(row) == encoding.width for row in coef)
+    scores = max(len(coef), 1) if family.quadratic else family.width  # Least squares may have several targets.
+    fits = len(intercept) == len(coef) == scores and all(len(row) == encoding.width for row in coef)
     _require(fits, "the coefficients do not match the columns and classes")
-    offset = _field(content, "offset", str, _NOTHING)
+    offsets = _field(content, "offsets", dict)
+    _require(offsets.keys() <= {"offset", "exposure"}, "'offsets' is of an unknown kind")
+    offsets = {role: _field(offsets, role, str, _NOTHING) for role in offsets}
     return SavedModel(
-        family, encoding, np.array(coef, float), np.array(intercept, float), classes, labels, target, offset, reading
+        family, encoding, np.array(coef, float), np.array(intercept, float), classes, labels, target, offsets, reading
     )
 
 

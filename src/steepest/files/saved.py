@@ -15,9 +15,24 @@ from steepest.output import write_atomically
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, a fitted curve or a loaded model. A failure leaves an old file whole.
+    """Write a model as JSON, which holds no code and no rows. A failure leaves an old file whole.
 
-    An estimator that was fitted on an array has columns named `x0`, `x1` and so on.
+    Parameters
+    ----------
+    model : estimator, fitted curve or loaded model
+        An estimator is saved with the encoding of its frame. One that was fitted on an array has columns named
+        `x0`, `x1` and so on, unless it was given `feature_names`.
+    path : str or path
+        The file to write.
+
+    Raises
+    ------
+    InputError
+        If the model is not fitted, or the file cannot be written.
+
+    See Also
+    --------
+    load
     """
     content = encode(_as_saved(model))
     try:
@@ -29,7 +44,24 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> SavedModel | SavedCurve:
-    """Open a model file. The result has `predict` and, for a classifier, `predict_proba`."""
+    """Open a file that `save` or `steepest fit --out` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+
+    Returns
+    -------
+    SavedModel or SavedCurve
+        It has `predict` and, for a classifier, `predict_proba`. They take a raw frame, a dict of columns or a list
+        of records.
+
+    Raises
+    ------
+    InputError
+        If the file is not a model, is damaged, or comes from a newer release.
+    """
     try:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -69,11 +101,15 @@ def _as_saved(model: Any) -> SavedModel | SavedCurve:
 
 def _from_estimator(estimator: Any) -> SavedModel:
     coef = np.atleast_2d(estimator.coef_)
-    names = getattr(estimator, "feature_names_in_", [f"x{place}" for place in range(coef.shape[1])])
+    names = estimator._names or [f"x{place}" for place in range(coef.shape[1])]
     classes = tuple(getattr(label, "item", lambda label=label: label)() for label in getattr(estimator, "classes_", ()))
     if not all(isinstance(label, str | int | float) for label in classes):
         raise InputError("model's classes must be text, numbers or booleans to be saved")
-    encoding = Encoding(tuple(Numeric(str(name)) for name in names))
+    encoding = estimator.encoding_ or Encoding(tuple(map(Numeric, names)))
+    if len(set(encoding.names)) < len(encoding.names):
+        raise InputError("model has two columns of one name, so it cannot be saved")
+    # A series keeps its name through np.log, so that name does not say which column holds the offset.
+    offsets, labels = dict.fromkeys(estimator.offsets_), tuple(map(str, classes))
     return SavedModel(
-        estimator.family_, encoding, coef, np.atleast_1d(estimator.intercept_), classes, tuple(map(str, classes))
+        estimator.family_, encoding, coef, np.atleast_1d(estimator.intercept_), classes, labels, None, offsets
     )

@@ -1,5 +1,6 @@
 """The column to predict, and the model that it calls for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from steepest.arrays import Mask, Vector
 from steepest.encoding.columns import UNSEEN, Categorical
 from steepest.encoding.names import label_key, listing, near_duplicates, quoted
-from steepest.encoding.tabular import ALL_ROWS
+from steepest.encoding.tabular import ALL_ROWS, Tabular
 from steepest.encoding.tally import MOST_CLASSES, LabelTally
 from steepest.errors import InputError
 from steepest.files.blocks import Blocks
@@ -48,14 +49,29 @@ def refuse_rows(table: Table, name: str, bad: Mask, reason: str) -> None:
         raise InputError(f"{table.where(row)}: column {quoted(name)} has {quoted(cell)}, but {reason}")
 
 
-def read_complete(table: Table, name: str | None, needed: Mask | bool = True) -> Vector | None:
-    """A column of weights or offsets, for which no value can be made up."""
-    if name is None:
-        return None
-    column = table.find([name])[0]
-    values = table.numbers(column)
-    refuse_rows(table, column, np.isnan(values) & needed, "a weight or an offset cannot be missing")
+def read_complete(table: Tabular, name: str, needed: Mask | bool = True) -> Vector:
+    """A column of weights, offsets or exposures, for which no value can be made up."""
+    values = table.numbers(column := table.find([name])[0])
+    if (missing := np.isnan(values) & needed).any():
+        raise InputError(
+            f"{table.where(int(np.argmax(missing)))}: column {quoted(column)} has no value, but a weight, an offset "
+            "or an exposure cannot be missing"
+        )
     return values
+
+
+def read_offsets(table: Tabular, sources: Mapping[str, str | float], needed: Mask | bool = True) -> Vector | None:
+    """The "offset" plus the log of the "exposure", each a column's name or a number. It is 0 where not `needed`."""
+    total = np.zeros(len(table)) if sources else None
+    for role, source in sources.items():
+        values = read_complete(table, source, needed) if isinstance(source, str) else np.full(len(table), source)
+        if role == "exposure":
+            if (negative := (values < 0) & needed).any():
+                raise InputError(f"{table.where(int(np.argmax(negative)))}: an exposure cannot be negative")
+            with np.errstate(divide="ignore", invalid="ignore"):
+                values = np.log(values)
+        total = total + np.where(needed, values, 0.0)
+    return total
 
 
 def choose_target(blocks: Blocks, choices: Choices, family: Family | None) -> Target:

@@ -6,6 +6,7 @@ import numpy as np
 
 from steepest.errors import InputError
 from steepest.linear.estimators.inputs import as_numbers, is_lazy, wrong_shape
+from steepest.linear.offsets import check_offsets, require_offsets
 from steepest.rows.families import Family
 from steepest.validation import as_floats, check_row_order
 
@@ -18,23 +19,11 @@ class Offsets:
         self.given = tuple(name for name in ("offset", "exposure") if getattr(self, name) is not None)
 
     def require(self, fitted_with: tuple[str, ...]) -> None:
-        """Refuse to leave out what the model was fitted with. Where that was one of the two, either will do."""
-        if len(self.given) < len(fitted_with):
-            name = next(name for name in fitted_with if name not in self.given)
-            neutral = "offset=0" if name == "offset" else "exposure=1"
-            raise InputError(
-                f"the model was fitted with an {name}, so pass {name}= for these rows too; {neutral} leaves it out, "
-                "which gives rates. In cross-validation, sklearn.set_config(enable_metadata_routing=True) passes it on"
-            )
+        advice = ". In cross-validation, sklearn.set_config(enable_metadata_routing=True) passes it on"
+        require_offsets(fitted_with, self.given, advice)
 
     def check(self, family: Family) -> None:
-        if self.given and family.width > 1:
-            raise InputError(f"{self.given[0]} cannot be used with more than two classes")
-        if self.exposure is not None and not family.link.multiplicative:
-            raise InputError(
-                "exposure needs a model with a log link, such as PoissonRegression; pass offset= for what adds to "
-                "the score, or sample_weight= for numbers of trials"
-            )
+        check_offsets(family, self.given)
 
     def total(self, family: Family, X: Any, gaps: bool = False) -> Any:
         """The offset plus the log of the exposure, or None. With `gaps`, it may be NaN."""
