@@ -194,6 +194,9 @@ def test_version_2_levels_dates_and_exposure():
     scores = np.array([-1 + 10 * 0.125, -1 + 0.5 + 4 * 0.125 + 3, -1 + 1, -1 + 2 + 0.5 * 0.125])
     np.testing.assert_allclose(model.predict(rows), np.exp(scores) * [2, 1, 1, 0.5])
     np.testing.assert_allclose(model.predict(rows[:2], exposure=1), np.exp(scores[:2]))
+    np.testing.assert_allclose(
+        np.log(model.predict_interval(rows[1:2])), scores[1] + np.array([[-0.98, 0.98]]), atol=1e-4
+    )
     assert model.family.power == 1.25
 
 

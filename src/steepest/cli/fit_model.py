@@ -20,7 +20,7 @@ from steepest.files.dataset import prepare
 from steepest.files.design import lay_out, measure_shares
 from steepest.files.features import choose_kinds, learn_encoding, usable
 from steepest.files.limits import MOST_COEFFICIENTS
-from steepest.files.model import Label, Reading, SavedModel
+from steepest.files.model import Label, Reading, SavedModel, Uncertainty
 from steepest.files.readers.libsvm import LABEL
 from steepest.rows.families import Family, family_named
 
@@ -55,6 +55,7 @@ def fit_model(file: str, flags: Flags) -> Fit:
         target=data.target.name,
         offsets={role: blocks.head.find([name])[0] for role, name in choices.offsets.items()},
         reading=Reading.of(blocks.head),
+        uncertainty=Uncertainty.of(fitted.summary, data.target.family),
     )
     return Fit(
         notes=[*describe_reading(blocks.extent, flags), *data.notes, *column_notes],
@@ -154,6 +155,8 @@ def _json_fields(saved: SavedModel, fitted: "Fitted") -> dict[str, Any]:
         errors = np.pad(errors, ((len(saved.coef) - len(errors), 0), (0, 0)))
     has_intercept = errors is not None and errors.shape[1] > saved.encoding.width
     return {
+        **{name: getattr(summary, name) for name in ("log_likelihood", "null_deviance", "aic", "bic", "dispersion")},
+        "stderr_kind": summary.kind,
         "model": saved.model,
         **saved.family.parameters,
         "classes": list(saved.labels) or None,

@@ -18,7 +18,6 @@ from steepest.text import printable
 if TYPE_CHECKING:
     from steepest.files.blocks import Extent, Progress
     from steepest.files.model import SavedCurve, SavedModel
-    from steepest.files.predictions import Offsets
     from steepest.files.table import Table
 
 
@@ -29,6 +28,14 @@ if TYPE_CHECKING:
 @click.option("--keep", multiple=True, metavar="A,B,...", help="Columns to copy beside the predictions.")
 @click.option("--offset", metavar="NAME", help="The column of offsets, or one number; by default as in the fit.")
 @click.option("--exposure", metavar="NAME", help="The column of exposures, or one number: 1 gives rates.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    is_flag=False,
+    flag_value=0.95,
+    metavar="[LEVEL]",
+    help="Add the lower and upper ends of an interval (0.95) for each mean.",
+)
 @file_flags
 @json_flag
 def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
@@ -38,10 +45,9 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
     order. The output has a column named prediction and, for a classifier, a probability for each class.
     """
     load_arrow_alone()
-    from steepest.encoding.gaps import Gaps
     from steepest.files.blocks import Extent
     from steepest.files.paths import check_output
-    from steepest.files.predictions import predict_blocks
+    from steepest.files.predictions import Predictions
     from steepest.files.saved import load
     from steepest.files.writing import write_table
 
@@ -50,15 +56,15 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         check_output(out, [model_file, file])
     elif flags["as_json"]:
         raise InputError("--json needs --out, since the predictions would otherwise go to standard output")
-    model, extent, gaps = load(model_file), Extent(), Gaps()
+    model, extent = load(model_file), Extent()
     offsets = _offsets(model, flags)
+    predictions = Predictions(model, flags["keep"], offsets, flags["interval"])
     # Progress would be drawn among predictions that go to the terminal.
     with working(f"Reading {file}", quiet=out is None and sys.stdout.isatty()) as progress:
-        tables = _read_for(model, file, offsets, flags, extent, progress)
-        blocks = predict_blocks(model, tables, flags["keep"], offsets, gaps)
+        blocks = predictions.of(_read_for(model, file, offsets, flags, extent, progress))
         first = next(blocks)
         (_print_csv if out is None else partial(write_table, out))(chain([first], blocks))
-    notes = [*describe_reading(extent, flags), *gaps.notes()]
+    notes = [*describe_reading(extent, flags), *predictions.gaps.notes()]
     if out is None:
         complain("\n  ".join(notes))
     elif flags["as_json"]:
@@ -68,7 +74,7 @@ def predict(model_file: str, file: str, out: str | None, **flags: Any) -> None:
         say(f"Wrote {extent.rows:,} predictions to {out}.")
 
 
-def _offsets(model: "SavedModel | SavedCurve", flags: Flags) -> "Offsets":
+def _offsets(model: "SavedModel | SavedCurve", flags: Flags) -> dict[str, str | float]:
     """Where the "offset" and the "exposure" come from: a column's name, or a number."""
     from steepest.encoding.names import is_number
     from steepest.files.model import SavedModel
@@ -77,15 +83,15 @@ def _offsets(model: "SavedModel | SavedCurve", flags: Flags) -> "Offsets":
     if isinstance(model, SavedModel):
         numbers = {role: float(text) for role, text in given.items() if is_number(text)}
         return {**given, **numbers, **model.offset_columns(given)}
-    if given:
-        raise InputError("--offset and --exposure are for models, and this file holds a curve")
+    if given or flags["interval"]:
+        raise InputError("--offset, --exposure and --interval are for models, and this file holds a curve")
     return {}
 
 
 def _read_for(
     model: "SavedModel | SavedCurve",
     file: str,
-    offsets: "Offsets",
+    offsets: dict[str, str | float],
     flags: Flags,
     extent: "Extent",
     progress: "Progress",

@@ -1,7 +1,6 @@
 """The library's messages name Python's arguments. These name the flags, and leave users' own names alone."""
 
 import re
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +8,6 @@ import click
 from steepest.options import Option
 
 if TYPE_CHECKING:
-    from steepest.core.inference import Summary
     from steepest.core.result import Result
 
 _NAMED_ALIKE = (
@@ -83,8 +81,3 @@ def reword_result(result: "Result") -> "Result":
     )
     diagnosis.conclude(diagnosis.verdict, message, _advice_in_flags(diagnosis.advice))
     return result
-
-
-def reword_summary(summary: "Summary") -> "Summary":
-    reason = summary.withheld
-    return replace(summary, withheld=reason and reason.replace("alpha=0, or C=inf", "--alpha 0"))

@@ -9,6 +9,7 @@ from steepest.core.protocols import Certifier
 from steepest.core.rules import GD, Rule
 from steepest.core.run import Run, Stop, norm
 from steepest.core.verdict import Evidence, Verdict
+from steepest.options import option
 
 # A first few steps may overshoot at a rate that then does well.
 SETTLING_STEPS = 10
@@ -79,15 +80,16 @@ def _trouble(run: Run, rule: Rule) -> str | None:
 
 def _explain_divergence(run: Run, rule: Rule, diagnosis: Diagnosis, trouble: str) -> tuple[Verdict, str, str]:
     used, limit = run.settings.lr or 1.0, rule.stable_limit()
-    message = f"The steps {trouble} at lr={used:g}"
+    message = f"The steps {trouble} at {option('lr', used)}"
     largest = max(run.smoothness_to_best, diagnosis.max_eigenvalue, -diagnosis.min_eigenvalue)
     if limit is None or not 0 < largest < math.inf:
         rate = _rounded_down(used / 10)
-        return Verdict.DIVERGED, f"{message}.", f'Try lr={rate:g}, or use lr="auto".'
+        return Verdict.DIVERGED, f"{message}.", f"Try {option('lr', rate)}, or use {option('lr', 'auto')}."
     # Momentum carries a point to steeper ground than it has seen, and a batch is steeper than the whole.
     margin = 0.5 if rule.name == "gd" else 0.2
     rate = _rounded_down(min(margin * limit / largest, used / (2 if run.settings.batch_size is None else 10)))
-    return (Verdict.DIVERGED, f"{message}; lr={rate:g} would be stable here.", f'Use lr={rate:g}, or lr="auto".')
+    stable = option("lr", rate)
+    return Verdict.DIVERGED, f"{message}; {stable} would be stable here.", f"Use {stable}, or {option('lr', 'auto')}."
 
 
 def _rounded_down(rate: float) -> float:
@@ -98,35 +100,40 @@ def _rounded_down(rate: float) -> float:
 def _explain_stop(run: Run, diagnosis: Diagnosis) -> tuple[Verdict, str, str]:
     if run.stop in (Stop.NO_STEP, Stop.CONVERGED, Stop.NOT_FINITE) and not run.settings.textbook:
         return (Verdict.STALLED, "No step helps, though this is not shown to be a minimum.", "Try another start.")
+    gtol, ftol = option("gtol"), option("ftol")
     cause, advice = {
         Stop.CALLBACK: ("The callback stopped the run", "Let it run longer."),
         Stop.INTERRUPTED: ("Interrupted", "Start again from this point, the best so far."),
-        Stop.GRADIENT: ("The gradient fell below gtol", "Lower gtol, or leave it out."),
-        Stop.VALUE: ("The change in the value fell below ftol", "Lower ftol, or leave it out."),
-        Stop.EVALUATIONS: ("Reached max_evaluations", "Raise it, or start again from this point, the best so far."),
-        Stop.ITERATIONS: ("Reached max_iter", ""),
+        Stop.GRADIENT: (f"The gradient fell below {gtol}", f"Lower {gtol}, or leave it out."),
+        Stop.VALUE: (f"The change in the value fell below {ftol}", f"Lower {ftol}, or leave it out."),
+        Stop.EVALUATIONS: (
+            f"Reached {option('max_evaluations')}",
+            "Raise it, or start again from this point, the best so far.",
+        ),
+        Stop.ITERATIONS: (f"Reached {option('max_iter')}", ""),
     }.get(run.stop, ("The steps became negligible", ""))
     message = f"{cause} after {run.iteration:,} iteration{'s' * (run.iteration != 1)}, short of a minimum."
     return Verdict.UNFINISHED, message, advice or _advise_on_rate(run, diagnosis)
 
 
 def _advise_on_rate(run: Run, diagnosis: Diagnosis) -> str:
-    settings = run.settings
+    settings, max_iter, lr = run.settings, option("max_iter"), option("lr")
     if settings.rule is None:
-        return "Raise max_iter, or start again from this point."
+        return f"Raise {max_iter}, or start again from this point."
     if settings.lr is None or not isinstance(settings.rule, Rule):
-        return 'Raise max_iter, or leave method at "auto".'
-    otherwise = 'or leave method and lr at "auto".'
+        return f"Raise {max_iter}, or use {option('method', 'auto')}."
+    otherwise = f"or use {option('method', 'auto')} and {option('lr', 'auto')}."
     limit = diagnosis.max_stable_lr
     if limit is None or settings.batch_size is not None:
         jittering = run.point.value > run.best.value
-        return f"{'Lower lr or add a schedule' if jittering else 'Raise max_iter or lr'}, {otherwise}"
+        first = f"Lower {lr} or add a {option('schedule')}" if jittering else f"Raise {max_iter} or {lr}"
+        return f"{first}, {otherwise}"
     # The gradient shown jumps at a bound or a kink of L1, which says nothing of the rate.
     smooth = run.smoothness and run.objective.proximal is None
     on_path = (settings.rule.stable_limit() or 0.0) / run.smoothness if smooth else math.inf
     if on_path < settings.lr < limit:
-        advice = f"Try lr={_rounded_down(on_path / 2):g}, {otherwise}"
+        advice = f"Try {option('lr', _rounded_down(on_path / 2))}, {otherwise}"
         return f"The path crossed steeper ground, where only rates below {on_path:.3g} are stable. {advice}"
     if settings.lr > 0.95 * limit:
-        return f"The rate is at the edge of stability here. Use lr={_rounded_down(limit / 2):g}, {otherwise}"
-    return f"Rates below {limit:.3g} are stable here. Raise max_iter, {otherwise}"
+        return f"The rate is at the edge of stability here. Use {option('lr', _rounded_down(limit / 2))}, {otherwise}"
+    return f"Rates below {limit:.3g} are stable here. Raise {max_iter}, {otherwise}"

@@ -10,6 +10,7 @@ import numpy as np
 from steepest.core.rules import LBFGS, Rule, resolve_rule
 from steepest.core.schedules import Schedule, resolve_schedule
 from steepest.errors import InputError, check_count, check_number
+from steepest.options import option
 
 DEFAULT_STEPS = 10_000
 DEFAULT_EPOCHS = 1_000
@@ -74,9 +75,9 @@ def make_settings(
         batch = 1
     rule = resolve_rule(method)
     if isinstance(rule, LBFGS) and batch is not None:
-        raise InputError("batch_size cannot be used with lbfgs, which needs the gradient over all rows")
+        raise InputError(f"{option('batch_size')} cannot be used with lbfgs, which needs the gradient over all rows")
     if isinstance(rule, LBFGS) and schedule is not None:
-        raise InputError("schedule cannot be used with lbfgs, whose line search chooses each step")
+        raise InputError(f"{option('schedule')} cannot be used with lbfgs, whose line search chooses each step")
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be callable; got {callback!r}")
     default_limit = DEFAULT_STEPS if batch is None else DEFAULT_EPOCHS

@@ -1,9 +1,9 @@
 """A fitted model together with its column handling: what a model file holds."""
 
 import warnings
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from steepest.rows.links import likeliest_class, log_probabilities, raw_scores
 from steepest.validation import as_floats, as_real, check_row_order
 
 Label = str | int | float | bool
+# A covariance grows as the square of the coefficients, and so would the file.
+MOST_COVARIED = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,21 @@ class Reading:
     @classmethod
     def of(cls, table: Table) -> "Reading":
         return cls(table.origin.notation, tuple(table.columns) if table.origin.headerless else ())
+
+
+class Uncertainty(NamedTuple):
+    """The fields of a fit's summary from which intervals are made."""
+
+    root: Matrix
+    null: Matrix
+    degrees_of_freedom: float | None
+    dispersion: float | None
+
+    @classmethod
+    def of(cls, summary: Any, family: Family) -> "Uncertainty | None":
+        if summary is None or summary.root is None or family.width > 1 or len(summary.root) > MOST_COVARIED:
+            return None
+        return cls(*(getattr(summary, name) for name in cls._fields))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +78,8 @@ class SavedModel:
         Under "offset" and "exposure", if the fit had them, the column that holds each, or None if it had no name.
     reading : Reading or None
         How the training file was written. None if the model was fitted in Python.
+    uncertainty : Uncertainty or None
+        What `predict_interval` needs, if the fit had standard errors.
     """
 
     family: Family
@@ -72,6 +91,7 @@ class SavedModel:
     target: str | None = None
     offsets: Mapping[str, str | None] = field(default_factory=dict)
     reading: Reading | None = None
+    uncertainty: Uncertainty | None = None
 
     @property
     def model(self) -> str:
@@ -157,6 +177,42 @@ class SavedModel:
         if not self.classes:
             raise InputError(f"a {self.model} model has no class probabilities; use predict")
         return np.exp(log_probabilities(self._scores(data, offset, None)))
+
+    def predict_interval(
+        self, data: Any, level: float = 0.95, kind: str = "mean", offset: Any = None, exposure: Any = None
+    ) -> Matrix:
+        """An interval for each row's mean, or for the probability of the second of two classes.
+
+        Parameters
+        ----------
+        data, offset, exposure
+            As for `predict`.
+        level : float
+            The confidence.
+        kind : {"mean", "observation"}
+            For least squares, "observation" adds the noise of a new row.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+        """
+        spread, ends = self.intervals(level, kind)
+        return ends(spread._scores(data, offset, exposure))
+
+    def intervals(self, level: float, kind: str) -> tuple["SavedModel", Callable[[Matrix], Matrix]]:
+        """A model whose scores hold each row's error too, and the way from those to the ends of an interval."""
+        from steepest.linear.inference.intervals import Intervals
+        from steepest.linear.inference.summary import ModelSummary
+
+        if self.uncertainty is None:
+            raise InputError(
+                "the model was saved without a covariance: that needs a fit with standard errors, of one target or "
+                f"two classes, and of at most {MOST_COVARIED} coefficients"
+            )
+        estimate = np.append(self.intercept, self.coef)[-len(self.uncertainty.root) :]
+        summary = ModelSummary((), estimate, None, level=level, **self.uncertainty._asdict())
+        intervals = Intervals(summary, self.family, self.encoding.width, kind)
+        return replace(self, coef=intervals.predictor.weights, intercept=intervals.predictor.intercept), intervals.ends
 
     def offset_columns(self, given: Collection[str]) -> dict[str, str]:
         """The columns that make up for what the user has not `given`."""

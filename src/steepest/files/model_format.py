@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from steepest.arrays import Matrix
 from steepest.encoding.columns import Categorical, Encoding, Numeric
 from steepest.files.indexed import AnyEncoding, IndexedEncoding
-from steepest.files.model import Reading, SavedCurve, SavedModel
+from steepest.files.model import Reading, SavedCurve, SavedModel, Uncertainty
 from steepest.files.notation import Notation
 from steepest.rows.families import FAMILIES, family_named
 
@@ -46,6 +47,8 @@ def encode(saved: SavedModel | SavedCurve) -> dict[str, Any]:
         **encoding,
         "intercept": saved.intercept.tolist(),
         "coefficients": saved.coef.tolist(),
+        "uncertainty": saved.uncertainty
+        and {key: np.asarray(value).tolist() for key, value in saved.uncertainty._asdict().items()},
     }
 
 
@@ -53,7 +56,7 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     _field(content, "reading", dict)
     if content.get("model") != "curve":
         offset = _field(content, "offset", str, _NOTHING)
-        content = content | {"offsets": {"offset": offset} if offset else {}}
+        content = content | {"offsets": {"offset": offset} if offset else {}, "uncertainty": None}
     if "columns" not in content:
         return content
     columns = _list(content, "columns", dict)
@@ -78,16 +81,25 @@ def decode(content: dict[str, Any]) -> SavedModel | SavedCurve:
     family = family_named(model, len(classes), **parameters)
     _require(len(classes) >= 2 if family.classes else not classes, "'classes' does not suit the model")
     intercept = _list(content, "intercept", *_NUMBER)
-    coef = [_list({"coefficients": row}, "coefficients", *_NUMBER) for row in _list(content, "coefficients", list)]
+    coef = _matrix(content, "coefficients")
     scores = max(len(coef), 1) if family.quadratic else family.width  # Least squares may have several targets.
-    fits = len(intercept) == len(coef) == scores and all(len(row) == encoding.width for row in coef)
+    fits = len(intercept) == scores and coef.shape == (scores, encoding.width)
     _require(fits, "the coefficients do not match the columns and classes")
     offsets = _field(content, "offsets", dict)
     _require(offsets.keys() <= {"offset", "exposure"}, "'offsets' is of an unknown kind")
     offsets = {role: _field(offsets, role, str, _NOTHING) for role in offsets}
+    uncertainty = _decode_uncertainty(_field(content, "uncertainty", dict, _NOTHING), encoding.width)
     return SavedModel(
-        family, encoding, np.array(coef, float), np.array(intercept, float), classes, labels, target, offsets, reading
+        family, encoding, coef, np.array(intercept, float), classes, labels, target, offsets, reading, uncertainty
     )
+
+
+def _decode_uncertainty(record: dict[str, Any] | None, width: int) -> Uncertainty | None:
+    if record is None:
+        return None
+    root, null = _matrix(record, "root"), _matrix(record, "null")
+    _require(len(root) == len(null) and len(root) in (width, width + 1), "'uncertainty' does not match the columns")
+    return Uncertainty(root, null, *(_field(record, key, *_NUMBER, _NOTHING) for key in Uncertainty._fields[2:]))
 
 
 def _decode_reading(reading: dict[str, Any]) -> Reading:
@@ -142,3 +154,9 @@ def _list(record: dict[str, Any], key: str, *kinds: type) -> tuple[Any, ...]:
     values = tuple(_field(record, key, list))
     _require(all(_is_of(value, kinds) for value in values), f"{key!r} holds the wrong kind of value")
     return values
+
+
+def _matrix(record: dict[str, Any], key: str) -> Matrix:
+    rows = [_list({key: row}, key, *_NUMBER) for row in _list(record, key, list)]
+    _require(len(set(map(len, rows))) == 1, f"the rows of {key!r} do not match")
+    return np.array(rows, float)

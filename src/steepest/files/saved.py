@@ -9,7 +9,7 @@ import numpy as np
 
 from steepest.encoding.columns import Encoding, Numeric
 from steepest.errors import InputError
-from steepest.files.model import SavedCurve, SavedModel
+from steepest.files.model import SavedCurve, SavedModel, Uncertainty
 from steepest.files.model_format import FORMAT, VERSION, decode, encode
 from steepest.output import write_atomically
 
@@ -110,6 +110,6 @@ def _from_estimator(estimator: Any) -> SavedModel:
         raise InputError("model has two columns of one name, so it cannot be saved")
     # A series keeps its name through np.log, so that name does not say which column holds the offset.
     offsets, labels = dict.fromkeys(estimator.offsets_), tuple(map(str, classes))
-    return SavedModel(
-        estimator.family_, encoding, coef, np.atleast_1d(estimator.intercept_), classes, labels, None, offsets
-    )
+    family, intercept = estimator.family_, np.atleast_1d(estimator.intercept_)
+    uncertainty = Uncertainty.of(getattr(estimator, "summary_", None), family)
+    return SavedModel(family, encoding, coef, intercept, classes, labels, offsets=offsets, uncertainty=uncertainty)

@@ -8,11 +8,13 @@ import numpy as np
 from steepest.arrays import Array, Vector
 from steepest.core.proximal import Proximal
 from steepest.errors import InputError
+from steepest.options import option
 from steepest.validation import as_floats, check_finite, check_row_order, is_missing, listed
 
 
 def read_start(name: str, x0: Any, names: Sequence[str] | None) -> Array:
     """A copy of the start: in its own shape, or as one value for each of `names`."""
+    name = option(name)
     if names is not None and hasattr(x0, "keys"):
         x0 = dict(x0)
         if missing := [variable for variable in names if variable not in x0]:
@@ -49,7 +51,9 @@ def read_bounds(bounds: Any, size: int, names: Sequence[str] | None, start: Arra
     if (wrong := ~(box.lower <= box.upper) | (box.lower == np.inf) | (box.upper == -np.inf)).any():
         index = int(wrong.argmax())
         where = f"x[{index}]" if names is None else names[index]
-        raise InputError(f"bounds for {where} allow no value: lower {box.lower[index]}, upper {box.upper[index]}")
+        raise InputError(
+            f"{option('bounds')} for {where} allow no value: lower {box.lower[index]}, upper {box.upper[index]}"
+        )
     return box if np.isfinite(box.lower).any() or np.isfinite(box.upper).any() else None
 
 
@@ -60,7 +64,7 @@ def _sides(bounds: Any, size: int, names: Sequence[str] | None, start: Array | N
     if isinstance(bounds, Mapping):
         if names is None:
             raise InputError("bounds can be given by name only where the variables have names; give pairs")
-        _refuse_unknown("bounds", bounds, names)
+        _refuse_unknown(option("bounds"), bounds, names)
         pairs = [bounds.get(name, (None, None)) for name in names]
     else:
         pairs = list(bounds)

@@ -16,6 +16,7 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries
 from threadpoolctl import ThreadpoolController
 
 from steepest.errors import InputError
+from steepest.options import option
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -27,7 +28,7 @@ def count_threads(n_jobs: object) -> int:
     if n_jobs is None:
         return cores
     if not isinstance(n_jobs, Integral) or int(n_jobs) == 0:
-        raise InputError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
+        raise InputError(f"{option('n_jobs')} must be a whole number other than 0; got {n_jobs!r}")
     return int(n_jobs) if int(n_jobs) > 0 else max(cores + 1 + int(n_jobs), 1)
 
 
