@@ -67,11 +67,17 @@ def newton_optimum(kind, X, y, alpha=0.0, weights=None):
     x = np.zeros(design.shape[1])
     for _ in range(200):
         scores = design @ x
-        if kind == "logistic":
+        if kind in ("logistic", "binomial"):
             mean, bend = special.expit(scores), special.expit(scores) * special.expit(-scores)
         else:
             mean, bend = (scores, 1.0) if kind == "linear" else (np.exp(scores),) * 2
-        gradient = design.T @ (share * (mean - y)) + ridge * x
+        residuals = mean - y
+        if power := {"gamma": 2.0, "tweedie": 1.5}.get(kind):
+            residuals, bend = (
+                residuals * mean ** (1 - power),
+                ((2 - power) * mean + (power - 1) * y) * mean ** (1 - power),
+            )
+        gradient = design.T @ (share * residuals) + ridge * x
         root = np.vstack([design * np.sqrt(share * bend)[:, None], np.diag(np.sqrt(ridge))])
         scale = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->j", root, root)), 1e-150)
         root *= scale

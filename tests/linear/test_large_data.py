@@ -9,8 +9,19 @@ import pandas as pd
 import pytest
 from scipy import sparse, special
 
-from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, SigmoidNeuron
+from steepest import (
+    BinomialRegression,
+    GammaRegression,
+    InputError,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegression,
+    SigmoidNeuron,
+    TweedieRegression,
+)
+from steepest.linear.inference import sandwich
 from steepest.rows.sources import streamed
+from tests.linear.references import draw_targets
 
 ROWS = 30_000
 UNEVEN = (9000, 0, 1, 4999, 2000, 2000, 2000, 2000, 2000, 3000, 3000, 0)
@@ -25,6 +36,9 @@ MODELS = {
     "linear": (LinearRegression, {"alpha": 0.01}, SCORES + RNG.normal(size=ROWS)),
     "poisson": (PoissonRegression, {"alpha": 0.01}, RNG.poisson(np.exp(SCORES / 2))),
     "neuron": (SigmoidNeuron, {"alpha": 1e-3}, special.expit(SCORES + RNG.normal(size=ROWS))),
+    "gamma": (GammaRegression, {"alpha": 0.01}, draw_targets("gamma", SCORES, np.random.default_rng(1))),
+    "tweedie": (TweedieRegression, {"alpha": 0.01}, draw_targets("tweedie", SCORES, np.random.default_rng(1))),
+    "binomial": (BinomialRegression, {"alpha": 0.01}, draw_targets("binomial", SCORES, np.random.default_rng(1))),
 }
 
 
@@ -77,6 +91,23 @@ def test_memory_file_and_cluster_agree_on_rows_sorted_by_target(tmp_path, lazy, 
         model = kind(**penalty, l1_ratio=l1_ratio).fit(rows, targets)
         assert_same_loss(model, reference)
         np.testing.assert_array_equal(model.coef_ == 0, reference.coef_ == 0)
+
+
+@pytest.mark.parametrize("errors", ["classical", "robust", "clustered"])
+def test_memory_file_and_cluster_give_one_summary(tmp_path, lazy, monkeypatch, errors):
+    y, towns = MODELS["tweedie"][2], np.random.default_rng(0).integers(0, 3000, ROWS)
+
+    def fit(rows, wrap):
+        clusters = wrap(towns) if errors == "clustered" else None
+        model = TweedieRegression(standard_errors=errors if clusters is None else True)
+        model.fit(rows, wrap(y), wrap(WEIGHTS), exposure=wrap(1 + towns % 3), clusters=clusters)
+        summary, intervals = model.summary(), np.asarray(model.predict_interval(rows, exposure=1))
+        return [*summary.stderr, summary.aic, summary.null_deviance, *intervals[-1]]
+
+    expected = fit(X, np.asarray)
+    monkeypatch.setattr(sandwich, "MOST_HELD", 2**17)
+    assert fit(mapped(tmp_path, X), np.asarray) == pytest.approx(expected)
+    assert fit(lazy(X), lazy) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

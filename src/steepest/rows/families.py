@@ -134,7 +134,7 @@ class Family:
         return rarity
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(family_named, **self.parameters), (self.name, max(self.width, 2))
+        return (softmax, (self.width,)) if self.width > 1 else (partial(family_named, **self.parameters), (self.name,))
 
     def __repr__(self) -> str:
         return f"Family({self.name!r}{''.join(f', {name}={value!r}' for name, value in self.parameters.items())})"

@@ -224,3 +224,13 @@ def test_an_exact_fit_has_no_tests(kind, seed):
 
 def test_a_saturated_table_of_counts_keeps_its_errors():
     assert unpenalised("poisson").fit([[0], [1]], [25, 100]).summary().stderr == pytest.approx([0.2, 0.05**0.5])
+
+
+def test_a_small_column_among_aliased_timestamps_is_not_determined():
+    rng = np.random.default_rng(0)
+    sent, delay, other = np.round(1.7e12 + rng.uniform(0, 3e10, 200)), rng.integers(0, 50, 200), rng.normal(size=200)
+    X = np.column_stack([sent, delay, sent + delay, other])
+    model = unpenalised("linear").fit(X, delay / 6 + rng.normal(size=200))
+    assert np.isnan(model.summary().stderr).tolist() == [False, True, True, True, False]
+    assert np.isfinite(model.predict_interval(X)).all()
+    assert np.isnan(model.predict_interval(X + np.array([0, 9, 0, 0]))).all()

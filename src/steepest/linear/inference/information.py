@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
+from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.separation import EARLY
@@ -13,17 +13,14 @@ from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
-from steepest.rows.hessians import Bend
 from steepest.rows.storage import frozen
-
-# In standardised columns, a null direction of length 1 that moves a quantity by less than this leaves it determined.
-UNMOVED = 1e-6
 
 
 class InverseInformation(NamedTuple):
     """`root @ root.T` is a generalised inverse, about the origin. `null` holds the directions that it leaves out.
 
-    Those move no score, or only the scores of separated rows. `rank` counts the directions that are left.
+    Those move no score, or only the scores of separated rows. They are scaled so that a combination of coefficients is
+    undetermined if `null` moves it further than `root` does. `rank` counts the directions that are left.
     """
 
     root: Matrix
@@ -35,22 +32,13 @@ class InverseInformation(NamedTuple):
         """At `x`, which is about the origin. The columns that are not `members` are held, and have rows of zeros."""
         summed = LinearObjective(problem, Penalty(0.0), problem.totals.weight, problem.origin)
         bend = summed.bend(x)
-        root, null = _factor(summed, bend._replace(cutoff=EARLY * bend.cutoff * separated), members)
-        if null.size:
-            scale = problem.flatten(problem.spread, 1.0)[:, None]
-            null = np.linalg.qr(null * scale)[0]
-            null *= (np.linalg.norm(null, axis=1, keepdims=True) > UNMOVED) / scale
+        hessian = DenseHessian(summed, bend._replace(cutoff=EARLY * bend.cutoff * separated), problem.rows, members)
+        factor = hessian.factor
+        root, null = np.zeros((problem.size, factor.root.shape[1])), np.zeros((problem.size, factor.null.shape[1]))
+        root[hessian.index], null[hessian.index] = factor.root, factor.null / (8 * max(factor.null_rounding, EPSILON))
         # Moving every class's coefficients alike changes nothing.
         independent = max(problem.family.width - 1, 1) * (members.size + problem.fit_intercept)
         return cls(root, null, independent - null.shape[1])
-
-
-def _factor(objective: LinearObjective, bend: Bend, members: Indices) -> tuple[Matrix, Matrix]:
-    hessian = DenseHessian(objective, bend, objective.problem.rows, members)
-    factor, root = hessian.factor, hessian.factor.root
-    whole = np.zeros((objective.problem.size, root.shape[1] + factor.null.shape[1]))
-    whole[hessian.index] = np.hstack([root, factor.null])
-    return whole[:, : root.shape[1]], whole[:, root.shape[1] :]
 
 
 def as_expected(problem: Problem, at: Predictor) -> Problem:

@@ -4,10 +4,12 @@ import numpy as np
 
 from steepest.arrays import Matrix
 from steepest.errors import InputError
-from steepest.linear.inference.information import UNMOVED
 from steepest.linear.inference.summary import ModelSummary
 from steepest.rows.block import Predictor
 from steepest.rows.families import Family
+
+# One row may be rounded by this much more than is typical of them all.
+LEEWAY = 100.0
 
 
 class Intervals:
@@ -33,6 +35,6 @@ class Intervals:
         score, offset = scores[:, :1], scores[:, 1:2]
         # A row without exposure has a mean of exactly zero.
         parts = np.where(offset == -np.inf, 0.0, scores[:, 2:] - offset)
-        errors = np.sqrt(np.square(parts[:, : self.rank]).sum(axis=1, keepdims=True) + self.noise)
-        errors[np.linalg.norm(parts[:, self.rank :], axis=1) > UNMOVED] = np.nan
+        errors, unknown = (np.linalg.norm(each, axis=1, keepdims=True) for each in np.split(parts, [self.rank], axis=1))
+        errors = np.where(unknown > LEEWAY * errors, np.nan, np.sqrt(errors**2 + self.noise))
         return self.link.mean(score + self.reach * errors * np.array([-1.0, 1.0]))

@@ -15,7 +15,7 @@ from steepest.core.verdict import Verdict
 from steepest.lazy import cached_property
 from steepest.linear.costs import LARGEST_BLOCK
 from steepest.linear.inference.dispersion import Scatter, Weighting, objection_to_classical
-from steepest.linear.inference.information import UNMOVED, InverseInformation, as_expected
+from steepest.linear.inference.information import InverseInformation, as_expected
 from steepest.linear.inference.likelihood import log_likelihood, null_deviance
 from steepest.linear.inference.sandwich import scatter_of_clusters, scatter_of_rows
 from steepest.linear.inference.summary import ModelSummary, NamesByClass
@@ -131,8 +131,9 @@ class _Inference:
         found = self._classical(why) if classical else self._sandwich(why)
         if isinstance(found, str):
             return replace(summary, withheld=found)
-        null = self._in_summary(self._observed.null)
-        missing = self._missing(null, found.unseen)
+        null, bread = self._in_summary(self._observed.null), self._in_summary(self._observed.root)
+        missing = self._missing(np.linalg.norm(null, axis=1) > np.linalg.norm(bread, axis=1), found.unseen)
+        null *= np.linalg.norm(found.root) / np.linalg.norm(bread)
         unknown = np.logical_or.reduce(list(missing.values()))
         if unknown.all():
             reason = _SEPARABLE if self.separated else f"no coefficient has one: {', or '.join(missing)}."
@@ -231,7 +232,7 @@ class _Inference:
         # A row or cluster with a coefficient to itself has no residual, which hides its noise. With fewer units than
         # coefficients some directions must lack scatter, and only an estimate that lies wholly in them is in doubt.
         hidden = np.square(bread @ unscattered).sum(axis=1) / np.square(bread).sum(axis=1)
-        unseen = hidden > (0.25 if units > self._observed.rank else 1 - UNMOVED)
+        unseen = hidden > (0.25 if units > self._observed.rank else 1 - 1e-6)
         return _Covariance(kind, note, bread @ root * math.sqrt(factor), freedom, unseen)
 
     def _in_summary(self, directions: Matrix) -> Matrix:
@@ -242,10 +243,9 @@ class _Inference:
             table[:, -1] -= problem.origin @ table[:, :-1]
         return _contrasts(problem, table.reshape(directions.shape))
 
-    def _missing(self, null: Matrix, unseen: Mask | bool) -> dict[str, Mask]:
+    def _missing(self, moved: Mask, unseen: Mask | bool) -> dict[str, Mask]:
         """The estimates that have no standard error, by cause."""
         problem = self.problem
-        moved = np.linalg.norm(null, axis=1) * _by_estimate(problem, problem.spread, 1.0) > UNMOVED
         unit = "row" if self.request.clusters is None else "cluster"
         causes = {
             "fixed by equal bounds": _by_estimate(problem, self.fixed * 1.0, 0.0) > 0,

@@ -46,7 +46,7 @@ class ModelSummary(Summary):
     spread : ndarray or None
         The standard deviation of each estimate's column, and NaN for an intercept.
     root, null : ndarray or None
-        `root @ root.T` is the covariance of any combination of the estimates that is orthogonal to `null`.
+        `root @ root.T` is the covariance of any combination of the estimates that `null` moves less than `root` does.
     """
 
     kind: str | None = None
