@@ -26,6 +26,8 @@ _HOMES = {
         "GammaRegression",
         "SigmoidNeuron",
     ),
+    "networks.torch_optimizer": ("TorchOptimizer",),
+    "networks.train": ("train",),
     "files.saved": ("load", "save"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
@@ -76,3 +78,5 @@ if TYPE_CHECKING:
     from steepest.linear.estimators.regressors import PoissonRegression as PoissonRegression
     from steepest.linear.estimators.regressors import SigmoidNeuron as SigmoidNeuron
     from steepest.linear.estimators.regressors import TweedieRegression as TweedieRegression
+    from steepest.networks.torch_optimizer import TorchOptimizer as TorchOptimizer
+    from steepest.networks.train import train as train

@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -107,8 +108,14 @@ def _callback_stops(run: Run) -> bool:
     if run.settings.callback is None:
         return False
     shown = run.shown
+    return asks_to_stop(
+        run.settings.callback, Iterate(shown.x.copy(), shown.value, shown.gradient.copy(), run.iteration)
+    )
+
+
+def asks_to_stop(callback: Callable[[Any], object], state: object) -> bool:
     try:
-        answer = run.settings.callback(Iterate(shown.x.copy(), shown.value, shown.gradient.copy(), run.iteration))
+        answer = callback(state)
     except StopIteration:
         return True
     return isinstance(answer, bool | np.bool_) and bool(answer)

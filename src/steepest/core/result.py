@@ -83,14 +83,11 @@ class Result(Drawable):
         settings = self.settings and replace(self.settings, callback=None, schedule=None)
         return {**self.__dict__, "objective": None, "settings": settings}
 
-    def __repr__(self) -> str:
+    def _shown(self) -> dict[str, object]:
         named = self.names is not None and len(self.names) <= MOST_NAMED
-        fields = {
-            "verdict": self.verdict,
-            "message": self.message,
-            "fun": repr(self.fun),
-            **({"params": self.params} if named else {"x": np.array2string(self.x, threshold=MOST_NAMED)}),
-            "nit": self.nit,
-            "nfev": self.nfev,
-        }
+        return {"params": self.params} if named else {"x": np.array2string(self.x, threshold=MOST_NAMED)}
+
+    def __repr__(self) -> str:
+        fields = {"verdict": self.verdict, "message": self.message, "fun": repr(self.fun), **self._shown()}
+        fields |= {"nit": self.nit, "nfev": self.nfev}
         return "\n".join(f"{name:>8}: {value}" for name, value in fields.items())

@@ -1,0 +1,93 @@
+"""The course of a training run, epoch by epoch, and what it says to do next."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# A smaller fall than this share of the loss is no improvement. Nor is a fall that is lost in the rounding of the start.
+TOLERANCE, RESOLUTION = 1e-3, 1e-6
+# A plateau lasts this many epochs, this many steps, and this share of the run before it.
+PLATEAU_EPOCHS, PLATEAU_STEPS, PLATEAU_SHARE = 5, 100, 0.25
+RATE_CUT = 0.3
+# After this many cuts in a row that brought no improvement, the rate is not what holds the loss up.
+MOST_CUTS = 6
+
+
+class Epoch(NamedTuple):
+    """One row of the history. `monitored` is the held-out loss, or failing that the training loss."""
+
+    loss: float
+    monitored: float
+    gradient_norm: float
+    step: float
+    rate: float
+
+
+@dataclass
+class Course:
+    """All that a checkpoint keeps but the tensors. The start is epoch 0.
+
+    `improved` is the last epoch that gained more than the tolerance, and `cuts` the epochs after which the rate fell.
+    """
+
+    epochs: list[Epoch]
+    rate: float
+    best: int = 0
+    improved: int = 0
+    cuts: list[int] = field(default_factory=list)
+    steps: int = 0
+    skipped: int = 0
+    blow_ups: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.epochs) - 1
+
+    @property
+    def start(self) -> float:
+        return self.epochs[0].monitored
+
+    @property
+    def lowest(self) -> float:
+        return self.epochs[self.best].monitored
+
+    @property
+    def tolerance(self) -> float:
+        """In the loss's own units, and unmoved by a large constant added to it."""
+        fall = self.start - self.lowest
+        return max(TOLERANCE * min(abs(self.lowest), fall), RESOLUTION * max(fall, abs(self.start)))
+
+    def add(self, epoch: Epoch) -> None:
+        self.epochs.append(epoch)
+        if epoch.monitored < self.lowest:
+            self.best = self.count
+            if epoch.monitored < self.epochs[self.improved].monitored - self.tolerance:
+                self.improved = self.count
+
+    def blew_up(self, epoch: int = -1) -> bool:
+        """Whether the loss after that epoch was not finite, or far above where it began."""
+        margin = max(abs(self.start), self.start - self.lowest)
+        return not self.epochs[epoch].monitored <= self.start + margin
+
+    @property
+    def patience(self) -> int:
+        return math.ceil(
+            max(PLATEAU_EPOCHS, PLATEAU_STEPS * self.count / max(self.steps, 1), PLATEAU_SHARE * self.improved)
+        )
+
+    @property
+    def idle(self) -> int:
+        return self.count - self.improved
+
+    @property
+    def futile_cuts(self) -> int:
+        return sum(cut >= self.improved for cut in self.cuts)
+
+    @property
+    def on_plateau(self) -> bool:
+        """Whether the loss has stopped improving at the present rate."""
+        return self.count - max([self.improved, *self.cuts[-1:]]) >= self.patience
+
+    def cut_rate(self, factor: float = RATE_CUT) -> None:
+        self.rate *= factor
+        self.cuts.append(self.count)

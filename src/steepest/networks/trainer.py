@@ -1,0 +1,218 @@
+"""The loop over epochs: steps, evaluation, the best weights, and when to lower the rate or stop."""
+
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+
+from steepest.core.progress import ProgressLine
+from steepest.core.run import Stop
+from steepest.errors import InputError
+from steepest.networks.auto_rate import AutoRate
+from steepest.networks.batches import Batches, count_rows
+from steepest.networks.course import MOST_CUTS, RATE_CUT, Course, Epoch
+from steepest.networks.libraries import Tensor
+from steepest.networks.network import Batch, Network, check_arguments
+from steepest.networks.optimizers import FixedRate, Optimizer, Options
+from steepest.networks.output_layer import fit_output_scale
+from steepest.networks.scales import initial_rates
+
+# Losses stay on the device until this many have gathered, since reading one waits for all the work before it.
+READ_EVERY = 128
+# The batches that may be looked through for one with a finite loss, and that measure buffers afresh.
+SAMPLE_BATCHES = 32
+BAR_WIDTH = 20
+
+
+class Mean:
+    """The mean loss over batches, weighted by their rows, with those that were not finite counted apart."""
+
+    def __init__(self, network: Network) -> None:
+        self.library = network.library
+        self.pending: list[tuple[Tensor, Tensor, int]] = []
+        self.sums, self.rows, self.batches, self.skipped = np.zeros(2), 0, 0, 0
+
+    def add(self, loss: Tensor, gradient_norm: Tensor, rows: int) -> None:
+        self.pending.append((loss, gradient_norm, rows))
+        self.batches += 1
+        if len(self.pending) == READ_EVERY:
+            self.read()
+
+    def read(self) -> tuple[float, float]:
+        """The mean loss and the mean norm of a batch's gradient."""
+        if self.pending:
+            *columns, rows = zip(*self.pending, strict=True)
+            figures = np.array([self.library.scalars(column) for column in columns])
+            finite, self.pending = np.isfinite(figures).all(axis=0), []
+            weights = np.array(rows)[finite]
+            # Added one at a time, so that the bits do not depend on how often the progress line asks.
+            self.sums = np.vstack([self.sums, (figures[:, finite] * weights).T]).cumsum(axis=0)[-1]
+            self.rows += int(weights.sum())
+            self.skipped += int((~finite).sum())
+        loss, norm = self.sums / self.rows if self.rows else (math.nan, math.nan)
+        return float(loss), float(norm)
+
+
+class Trainer:
+    """Every epoch draws its random numbers from the seed and its own number alone, so a run can resume after any."""
+
+    optimizer: Optimizer
+
+    def __init__(
+        self, network: Network, data: Batches, validation: Batches | None, options: Options, seed: int
+    ) -> None:
+        self.network, self.data, self.validation, self.options, self.seed = network, data, validation, options, seed
+        self.course = Course([], 1.0 if options.lr is None else options.lr)
+        self.best: list[Tensor] = []
+        self.initial: list[Tensor] = []
+
+    @contextmanager
+    def seeded(self, *stream: int) -> Iterator[int]:
+        """A context with all global generators seeded, which a loader or a loss may draw from. It puts them back."""
+        seed = int(np.random.SeedSequence([self.seed, *stream]).generate_state(1)[0])
+        states = random.getstate(), np.random.get_state()
+        try:
+            with self.network.borrowed():
+                random.seed(seed)
+                np.random.seed(seed)
+                self.network.seed(seed)
+                yield seed
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
+    @contextmanager
+    def sampling(self) -> Iterator[Iterator[Batch]]:
+        """Training batches to experiment on. Afterwards the weights and the run's random numbers are as before."""
+        weights = self.network.snapshot()
+        try:
+            with self.seeded(0) as seed, self.data.undisturbed():
+                yield map(self.network.placed, self.data.for_training(seed))
+        finally:
+            self.network.restore(weights)
+
+    def begin(self) -> None:
+        """Check the loss, measure the start, and make the optimiser. An error leaves the weights as they were."""
+        network = self.network
+        with self.seeded(0):
+            for batches in filter(None, (self.data, self.validation)):
+                batch = next(batches.for_evaluation())
+                check_arguments(network.users_loss, batch, batches.name)
+                # Lazy layers make their weights on the first call.
+                network.loss(network.placed(batch))
+        batch, loss, norm = self._first_usable_batch()
+        monitored = self.monitored()
+        if not math.isfinite(monitored):
+            name = "data" if self.validation is None else "validation"
+            raise InputError(f"the loss on {name} is not finite before any training; look for NaN or inf in its rows")
+        self.best = self.initial = network.snapshot()
+        with self.seeded(0):
+            rates = (
+                []
+                if self.options.lr is not None
+                else initial_rates(network.library, network.parameters, network.frozen)
+            )
+            if rates and (fitted := fit_output_scale(network, batch, rates)) != rates:
+                rates, self.best = fitted, network.snapshot()
+                loss = monitored = self.monitored()
+            self.optimizer = self.new_optimizer(rates)
+        self.course.epochs.append(Epoch(monitored if self.validation is None else loss, monitored, norm, 0.0, math.nan))
+
+    def new_optimizer(self, rates: list[float]) -> Optimizer:
+        network, options = self.network, self.options
+        if options.lr is not None and options.rule is not None:
+            return FixedRate(network.library, options, network.parameters, options.rule)
+        return AutoRate(network.library, options, network.parameters, rates)
+
+    def _first_usable_batch(self) -> tuple[Batch, float, float]:
+        with self.sampling() as batches:
+            for batch in islice(batches, SAMPLE_BATCHES):
+                loss, gradient = self.network.gradient(batch)
+                if math.isfinite(norm := float(gradient.norm)):
+                    if norm == 0:
+                        self.network.check_differentiable(batch)
+                    return batch, float(loss), norm
+        raise InputError("the loss or its gradient is not finite before any training; look for NaN or inf in data")
+
+    def evaluated(self, batches: Batches) -> Mean:
+        mean = Mean(self.network)
+        with self.seeded():
+            for batch in batches.for_evaluation():
+                loss = self.network.loss(self.network.placed(batch))
+                mean.add(loss, loss, count_rows(batch))
+        mean.read()
+        return mean
+
+    def monitored(self) -> float:
+        """The held-out loss, in which every batch counts. Failing that the training loss, less its bad batches."""
+        mean = self.evaluated(self.validation or self.data)
+        return math.nan if self.validation and mean.skipped else mean.read()[0]
+
+    def run_epoch(self, progress: ProgressLine) -> None:
+        network, course, mean = self.network, self.course, Mean(self.network)
+        with self.seeded(course.count + 1) as seed:
+            before = self.best if course.best == course.count else network.snapshot()
+            for batch in self.data.for_training(seed):
+                loss, gradient = network.gradient(network.placed(batch))
+                network.parameters = self.optimizer.step(network.parameters, gradient, course.rate)
+                mean.add(loss, gradient.norm, count_rows(batch))
+                if progress.is_due():
+                    progress.write(self._progress(mean))
+            loss, norm = mean.read()
+            moves = [network.library.widened(new - old) for new, old in zip(network.parameters, before, strict=False)]
+            step = math.hypot(*network.library.norms(moves).tolist())
+            if 0 < mean.skipped < mean.batches:
+                self._repair_buffers(before)
+        monitored = self.monitored() if mean.rows else math.nan
+        course.steps += mean.batches
+        course.skipped += mean.skipped if math.isfinite(monitored) else 0
+        course.add(Epoch(monitored if self.validation is None else loss, monitored, norm, step, course.rate))
+        if course.best == course.count:
+            self.best = network.snapshot()
+        if self.options.lr is None:
+            # Only the advice after a fixed rate diverged needs the initial weights from here on.
+            self.initial = []
+
+    def _repair_buffers(self, before: list[Tensor]) -> None:
+        """A batch with NaN spoils batch norm's statistics, so measure them again on batches that have none."""
+        network, xp = self.network, self.network.library.xp
+        if all(
+            bool(xp.isfinite(new).all()) or not xp.isfinite(old).all()
+            for new, old in zip(network.weights, before, strict=True)
+        ):
+            return
+        good = [*network.snapshot()[: len(network.parameters)], *before[len(network.parameters) :]]
+        with self.sampling() as batches:
+            for batch in islice(batches, SAMPLE_BATCHES):
+                network.restore(good)
+                if math.isfinite(network.gradient(batch)[0]):
+                    good = network.snapshot()
+        network.restore(good)
+
+    def _progress(self, mean: Mean) -> str:
+        done = min(BAR_WIDTH * mean.batches // (self.data.steps or 1), BAR_WIDTH)
+        bar = f"[{'#' * done:<{BAR_WIDTH}}]" if self.data.steps else f"batch {mean.batches:,}"
+        held_out = f"  held-out {self.course.epochs[-1].monitored:.5g}" if self.validation else ""
+        return f"epoch {self.course.count + 1:,} {bar}  loss {mean.read()[0]:.5g}{held_out}"
+
+    def steer(self) -> Stop | None:
+        """After an epoch: why the run should end, if it should. Otherwise go back and lower the rate if need be."""
+        course = self.course
+        if self.options.lr is not None:
+            if not math.isfinite(course.epochs[-1].monitored):
+                return Stop.NOT_FINITE
+            return Stop.CONVERGED if course.idle >= 2 * course.patience else None
+        blew_up = course.blew_up()
+        if not (blew_up or course.on_plateau):
+            return None
+        # One cut settles whether noise held up a loss that has been falling. One that never fell may need several.
+        if course.futile_cuts >= (MOST_CUTS if blew_up else 1 if course.improved else 2):
+            return Stop.NOT_FINITE if blew_up else Stop.CONVERGED
+        course.blow_ups += blew_up
+        course.cut_rate(RATE_CUT if course.improved else RATE_CUT**2)
+        self.network.restore(self.best)
+        self.optimizer.restart()
+        return None

@@ -1,0 +1,176 @@
+"""The verdict on a training run, from its history and from a look at a few batches."""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest.core.diagnosis import Diagnosis
+from steepest.core.run import Stop
+from steepest.core.verdict import Evidence, Verdict
+from steepest.networks.course import Course
+from steepest.networks.network import Batch, Network
+from steepest.networks.trainer import Trainer
+from steepest.options import option
+from steepest.validation import listed
+
+# A layer is named once this share of its units is dead, or of its outputs saturated.
+MOST_UNITS = 0.9
+# An output is saturated where the slope is under this share of its largest.
+FAINT_SLOPE = 0.01
+# A rise of the held-out loss by this many tolerances, while the training loss falls, is overfitting.
+OVERFITTING = 20
+SAMPLED_BATCHES, TRIAL_STEPS, MOST_TRIALS = 4, 30, 30
+
+
+class TrainingDiagnosis(Diagnosis):
+    """The verdict on a network. It has no eigenvalues: the measures are those of the history."""
+
+    def __init__(self, evidence: Evidence, fun: float, course: Course, held_out: bool) -> None:
+        super().__init__(evidence, fun, course.epochs[course.best].gradient_norm)
+        self._rows = [
+            ("training loss", f"{fun:.5g}", f"{course.epochs[0].loss:.5g} at the start"),
+            *[("held-out loss", f"{course.lowest:.5g}", f"{course.start:.5g} at the start")] * held_out,
+            ("best epoch", f"{course.best:,}", f"of {course.count:,}"),
+            ("gradient norm", f"{self.gradient_norm:.5g}", "the mean over that epoch's batches"),
+            ("cuts of the rate", f"{len(course.cuts):,}", f"{course.blow_ups:,} after a blow-up"),
+            ("batches skipped", f"{course.skipped:,}", "for a loss or gradient that was not finite"),
+        ]
+
+    def measures(self) -> list[tuple[str, str, str]]:
+        return self._rows
+
+
+class Layers(NamedTuple):
+    """Sentences on the layers that cannot learn, and whether they cut the network off from its input."""
+
+    findings: list[str]
+    blocked: bool
+
+
+def judge(trainer: Trainer, stop: Stop) -> Evidence:
+    """The network must hold the best weights."""
+    course = trainer.course
+    name = "held-out loss" if trainer.validation else "training loss"
+    kept = f"The best {name}, {course.lowest:.5g}, was after epoch {course.best:,} of {course.count:,}."
+    if stop is Stop.INTERRUPTED or not course.count:
+        cause = "Interrupted." if stop is Stop.INTERRUPTED else "No epoch was run."
+        return Evidence(Verdict.UNFINISHED, f"{cause} {kept}", "Train again from these weights, the best so far.")
+    layers, overfit = _examine_layers(trainer), trainer.validation is not None and _overfits(course)
+    notes = [*layers.findings]
+    if overfit:
+        notes.insert(0, "After that the network was overfitting: the held-out loss rose while the training loss fell.")
+    if course.skipped:
+        notes.append(f"Skipped {course.skipped:,} of {course.steps:,} batches, whose loss or gradient was not finite.")
+    if course.blow_ups:
+        notes.append("The loss blew up on the way, so the run went back and lowered its rate.")
+    advice = "Scale the inputs, or change the initial weights or the activation." if layers.findings else ""
+    if overfit and not advice:
+        advice = f"More rows, dropout or {option('weight_decay')} may lower the held-out loss."
+    if _diverged(trainer, stop, layers):
+        verdict, (opening, advice) = Verdict.DIVERGED, _explain_divergence(trainer)
+    elif layers.blocked:
+        verdict, opening = Verdict.FLAT, "The network's output does not depend on its input."
+    elif not course.improved and (stop is Stop.CONVERGED or layers.findings or not course.epochs[-1].gradient_norm):
+        verdict, opening = Verdict.FLAT, f"The {name} never fell."
+        advice = advice or "Unless the network was trained already, check the loss and the data."
+    elif stop is Stop.CONVERGED or (course.improved and course.idle >= course.patience):
+        verdict, opening = Verdict.TRAINED, f"The {name} has stopped improving."
+    else:
+        cause = "The callback stopped the run" if stop is Stop.CALLBACK else "The epochs ran out"
+        state = f"while the {name} was still improving" if not course.idle else "too soon to tell if it would improve"
+        verdict, opening = Verdict.UNFINISHED, f"{cause} {state}."
+        advice = advice or ("Let it run longer." if stop is Stop.CALLBACK else f"Raise {option('epochs')}.")
+    return Evidence(verdict, " ".join([opening, kept, *notes]), advice)
+
+
+def _overfits(course: Course) -> bool:
+    best, rise = (
+        course.epochs[course.best],
+        OVERFITTING * max(course.tolerance, 1e-3 * abs(course.lowest) * (not course.improved)),
+    )
+    return any(e.monitored > best.monitored + rise and e.loss < best.loss for e in course.epochs[course.best + 1 :])
+
+
+def _diverged(trainer: Trainer, stop: Stop, layers: Layers) -> bool:
+    course = trainer.course
+    if stop is Stop.NOT_FINITE or trainer.options.lr is None:
+        return stop is Stop.NOT_FINITE
+    first, losses = course.epochs[0].loss, [epoch.loss for epoch in course.epochs[1:]]
+    blown = first + max(abs(first), course.start - course.lowest)
+    # Steps that blow up can also kill every unit, after which the loss lies still.
+    return losses[-1] > blown or (max(losses) > blown and (layers.blocked or not course.improved))
+
+
+def _explain_divergence(trainer: Trainer) -> tuple[str, str]:
+    if (rate := trainer.options.lr) is None:
+        return "The loss blew up at every rate tried.", "Look for a log, a square root or a division that meets 0."
+    auto = option("lr", "auto")
+    for _ in range(MOST_TRIALS):
+        rate = float(f"{rate / 4:.1g}")
+        if _descends(trainer, rate):
+            # A longer run meets steeper ground than the trial did.
+            advised = option("lr", float(f"{rate / 3:.1g}"))
+            return (
+                f"The loss blew up at {option('lr', trainer.options.lr)}; {advised} would work.",
+                f"Use {advised}, or {auto}.",
+            )
+    return f"The loss blew up at {option('lr', trainer.options.lr)}.", f"Use {auto}."
+
+
+def _descends(trainer: Trainer, rate: float) -> bool:
+    """Whether a few steps from the initial weights lower the loss, and never raise it far."""
+    network = trainer.network
+    with trainer.sampling() as batches:
+        network.restore(trainer.initial)
+        sample = [b for b in islice(batches, TRIAL_STEPS) if math.isfinite(network.loss(b))]
+        network.restore(trainer.initial)
+        optimizer, first = trainer.new_optimizer([]), [float(network.gradient(batch)[0]) for batch in sample]
+        for step in range(TRIAL_STEPS):
+            loss, gradient = network.gradient(sample[step % len(sample)])
+            if not float(loss) <= max(first) + abs(max(first)):
+                return False
+            network.parameters = optimizer.step(network.parameters, gradient, rate)
+        return sum(float(network.gradient(batch)[0]) for batch in sample) < sum(first)
+
+
+def _examine_layers(trainer: Trainer) -> Layers:
+    network = trainer.network
+    with trainer.sampling() as batches:
+        sample = list(islice(batches, SAMPLED_BATCHES))
+        findings = _stuck_units(network, sample)
+        norms = np.array([network.gradient(batch)[1].norms.tolist() for batch in sample])
+        usable = np.isfinite(norms).all(axis=1)
+        reached = (norms[usable] > 0).any(axis=0)
+        # Where nothing has a gradient but the loss fell, the rows are simply fitted exactly.
+        if reached.all() or not usable.any() or (not reached.any() and trainer.course.improved):
+            return Layers(findings, False)
+        unreached = [name for name, is_reached in zip(network.names, reached, strict=True) if not is_reached]
+        findings.append(f"No gradient reaches {listed(unreached)}.")
+        matrices = reached[[tensor.ndim > 1 for tensor in network.parameters]]
+        return Layers(
+            findings, matrices.sum() < min(len(matrices), 2) and _ignores_input(network, sample[usable.argmax()])
+        )
+
+
+def _ignores_input(network: Network, batch: Batch) -> bool:
+    """Whether the loss stays the same when the batch's first array is matched with other rows."""
+    if not getattr(batch[0], "ndim", 0):
+        return False
+    mixed = network.library.xp.roll(batch[0], 1, 0), *batch[1:]
+    return math.isclose(network.loss(batch), network.loss(mixed), rel_tol=1e-5)
+
+
+def _stuck_units(network: Network, sample: list[Batch]) -> list[str]:
+    stuck: dict[str, dict[str, bool]] = {"dead": {}, "saturated": {}}
+    for batch in sample:
+        for layer, kind, outputs in network.activations(batch):
+            if kind == "relu":
+                trouble, share = "dead", (outputs <= 0).all(axis=0).mean()
+            else:
+                centred = 2 * outputs - 1 if kind == "sigmoid" else outputs
+                trouble, share = "saturated", (1 - centred**2 < FAINT_SLOPE).mean()
+            stuck[trouble][layer] = stuck[trouble].get(layer, True) and share >= MOST_UNITS
+    named = {trouble: [layer for layer in layers if layers[layer]] for trouble, layers in stuck.items()}
+    return [f"Nearly all units are {trouble} in layer {listed(layers)}." for trouble, layers in named.items() if layers]
