@@ -316,6 +316,7 @@ COMMENTED = {
     "units and a last word": "# x z y\n# m s kg\n" + ROWS + "# end of run\n",
     "no space after the mark": "#x z y\n" + ROWS,
     "a wordy title": "The table of y against x in 2015\nx z y\n" + ROWS,
+    "a title as wide": "y by site\nx z y\n" + ROWS,
     "a plain header": "# y is the response\nx\tz\ty\n" + ROWS.replace(" ", "\t"),
 }
 

@@ -1,12 +1,11 @@
 import json
 import os
+import random
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse
 
 import steepest
@@ -19,8 +18,8 @@ from steepest.rows.families import family_named
 
 VERSION_1 = Path(__file__).parent / "version_1"
 VERSION_2 = Path(__file__).parent / "version_2"
-SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
-finite = st.floats(allow_nan=False, allow_infinity=False)
+CHARACTERS = 'ab1 "\\\n\0\x1b\u2028é日😀'
+EXTREMES = [0.0, -0.0, 5e-324, -1.7976931348623157e308, 2.0**53 + 2]
 
 
 def test_version_1_named_columns():
@@ -41,30 +40,41 @@ def test_version_1_indices_and_curve():
     np.testing.assert_array_equal(predictions, [8, 2, np.nan])
 
 
-@st.composite
-def columns(draw, name):
-    if draw(st.booleans()):
-        return Numeric(name, draw(st.none() | finite), draw(st.booleans()))
-    levels, flagged = draw(st.lists(st.text(), min_size=2, max_size=4, unique=True)), draw(st.booleans())
-    shares = [draw(st.floats(0, 1)) for _ in range(len(levels) - 1 + flagged)]
-    return Categorical(name, tuple(levels), tuple(shares), flagged, draw(st.booleans()))
+def text(rng):
+    return "".join(rng.choices(CHARACTERS, k=rng.randrange(6)))
 
 
-@st.composite
-def models(draw):
-    names = draw(st.lists(st.text(), max_size=3, unique=True))
-    encoding = Encoding(tuple(draw(columns(name)) for name in names)) if names else IndexedEncoding(1, 3)
-    kind, classes = draw(st.sampled_from(["logistic", "linear", "poisson", "neuron"])), ()
+def finite(rng):
+    return rng.choice([*EXTREMES, *(rng.gauss() * 10.0 ** rng.randint(-300, 300) for _ in range(10))])
+
+
+def different(rng, draw, count):
+    values = {}
+    while len(values) < count:
+        values[draw(rng)] = None
+    return tuple(values)
+
+
+def random_column(rng, name):
+    flagged, merge_case = rng.choices([False, True], k=2)
+    if rng.random() < 0.5:
+        return Numeric(name, rng.choice([None, finite(rng)]), flagged)
+    levels = different(rng, text, rng.randint(2, 4))
+    return Categorical(name, levels, tuple(rng.random() for _ in range(len(levels) - 1 + flagged)), flagged, merge_case)
+
+
+def random_model(rng):
+    names = different(rng, text, rng.randrange(4))
+    encoding = Encoding(tuple(random_column(rng, name) for name in names)) if names else IndexedEncoding(1, 3)
+    kind, classes = rng.choice(["logistic", "linear", "poisson", "neuron"]), ()
     if kind == "logistic":
-        label = draw(st.sampled_from([st.text(), st.integers(-(2**63), 2**63), finite]))
-        classes = tuple(draw(st.lists(label, min_size=2, max_size=4, unique=True)))
+        label = rng.choice([text, finite, lambda rng: rng.randint(-(2**63), 2**63)])
+        classes = different(rng, label, rng.randint(2, 4))
     rows = len(classes) if len(classes) > 2 else 1
-    numbers = np.array([[draw(finite) for _ in range(encoding.width + 1)] for _ in range(rows)])
-    reading = Reading(Notation(draw(st.sampled_from([None, ","])), None, (draw(st.text()),)), tuple(names))
-    target, offset = (
-        draw(st.text()),
-        draw(st.dictionaries(st.sampled_from(["offset", "exposure"]), st.none() | st.text())),
-    )
+    numbers = np.array([[finite(rng) for _ in range(encoding.width + 1)] for _ in range(rows)])
+    reading = Reading(Notation(rng.choice([None, ","]), None, (text(rng),)), names)
+    target = text(rng)
+    offset = {role: rng.choice([None, text(rng)]) for role in rng.sample(["offset", "exposure"], rng.randrange(3))}
     labels = tuple(map(str, classes))
     return SavedModel(
         family_named(kind, len(classes)),
@@ -79,9 +89,9 @@ def models(draw):
     )
 
 
-@SEEDED
-@given(model=models())
-def test_a_round_trip_changes_no_bit(tmp_path_factory, model):
+@pytest.mark.parametrize("seed", range(100))
+def test_a_round_trip_changes_no_bit(tmp_path_factory, seed):
+    model = random_model(random.Random(seed))
     steepest.save(model, path := tmp_path_factory.getbasetemp() / "model.json")
     loaded = steepest.load(path)
     for name in ("model", "encoding", "classes", "labels", "target", "offsets", "reading"):

@@ -3,8 +3,6 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from steepest import InputError, minimize
 from steepest.functions.formula import program
@@ -71,15 +69,16 @@ def test_broken_formulas_get_a_quick_clear_error(text, cause):
     assert time.process_time() - began < 5
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from([*"xy0129.e+-*/^(),[]` ", "exp", "max", "pi", "**"]), max_size=12))
-def test_any_text_is_read_or_refused(pieces):
-    try:
-        formula = parse("".join(pieces))
-    except InputError as error:
-        assert str(error).startswith("formula")
-    else:
-        assert formula.output in formula.graph.nodes
+def test_any_text_is_read_or_refused():
+    rng = np.random.default_rng(0)
+    pieces = [*"xy0129.e+-*/^(),[]` ", "exp", "max", "pi", "**"]
+    for length in rng.integers(13, size=3000):
+        try:
+            formula = parse("".join(rng.choice(pieces, length)))
+        except InputError as error:
+            assert str(error).startswith("formula")
+        else:
+            assert formula.output in formula.graph.nodes
 
 
 PLAIN = "exp expm1 log log2 log10 log1p sqrt abs sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh"

@@ -198,7 +198,7 @@ class Table(Tabular):
         word = self.text(name)[row].as_py().strip()
         skip = "" if self.origin.format == "table" else f"--skip-lines {self.lines[row]} leaves the row out."
         if skip and name_key(word) == name_key(name):
-            return f"{self.where(row)}: this row repeats the header. {skip}"
+            return f"{self.where(row)}: this row repeats the header. {skip} --header-line starts the table here."
         cause = f"{self.where(row)}: column {quoted(name)} should hold numbers, but has {quoted(word)}."
         return f"{cause} {cell_rules.explain_word(word)} {skip}".rstrip()
 

@@ -68,21 +68,28 @@ def find_named_row(rows: Sequence[Row], wanted: Sequence[str]) -> Row | None:
     keys = {name_key(name) for name in wanted}
     width, extent = _table_shape(rows)
     best, best_score = None, (0, False, 0)
-    for place, (line, cells) in enumerate(rows[:HEADER_WITHIN] if keys else ()):
+    for place, (_, cells) in enumerate(rows[:HEADER_WITHIN] if keys else ()):
         hits = [column for column, cell in enumerate(cells) if name_key(cell) in keys]
         if 0 not in hits and name_key(_uncommented(cells[0])) in keys:
             hits.insert(0, 0)
         score = len(hits), _extent(cells) <= width, filled(cells)
-        # Among comments the header comes last, after any sentence that happens to have as many words.
-        better = score > best_score or (score == best_score and best and _COMMENT_MARK.match(best[1][0]))
+        better = score > best_score or (score == best_score and best and _is_title(best, rows, place))
         if hits and better and not _looks_like_data(rows, place, hits):
-            best, best_score = (line, cells), score
+            best, best_score = rows[place], score
             continue
         # Neither comments nor a preamble's pairs of a key and a value show that the data has begun.
         is_data = len(cells) >= width and score[2] >= best_score[2] and not _COMMENT_MARK.match(cells[0])
         if best and is_data and _count_numbers(cells) and _extent(best[1]) >= min(extent, 3):
             break
     return best
+
+
+def _is_title(earlier: Row, rows: Sequence[Row], place: int) -> bool:
+    """Whether a row only happens to have as many words as the one at `place`, which is nearer to the data."""
+    if _count_numbers(rows[place][1]) and not _COMMENT_MARK.match(rows[place][1][0]):
+        return False
+    numbers_follow = any(_count_numbers(cells) for _, cells in rows[place + 1 : place + 2])
+    return bool(_COMMENT_MARK.match(earlier[1][0])) or (earlier is rows[place - 1] and numbers_follow)
 
 
 def _uncommented(cell: str) -> str:
