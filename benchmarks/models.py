@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn import datasets, linear_model
 
 import steepest
 from benchmarks import data, peers
 from benchmarks.race import Row, fastest, race, timed
+from tests.linear.references import EVERY_MODEL, draw_targets
 
 WELL_SCALED = ["lbfgs", "newton-cholesky", "newton-cg", "glum", "Snap ML"]
 BADLY_SCALED = ["glum", "newton-cholesky"]
@@ -48,15 +50,34 @@ def text():
 
 def poisson():
     X, scores = data.columns(500_000, 50, "correlated")
-    y = data.counts(scores)
-    loss = peers.loss_function("poisson", X, y)
-    return race(
-        "Poisson, 500,000 × 50, correlated",
-        lambda: steepest.PoissonRegression().fit(X, y),
-        peers.log_linear("poisson", X, y),
-        loss,
-        6,
-    )
+    return _generalised("Poisson, 500,000 × 50, correlated", "poisson", X, data.counts(scores), 6)
+
+
+def _generalised(workload, family, X, y, target):
+    loss, model = peers.loss_function(family, X, y), EVERY_MODEL[family]()
+    return race(workload, lambda: model.fit(X, y), peers.log_linear(family, X, y), loss, target)
+
+
+def gamma():
+    X, scores = data.columns(500_000, 50, "correlated")
+    y = draw_targets("gamma", scores, np.random.default_rng(1))
+    return _generalised("Gamma, 500,000 × 50, correlated", "gamma", X, y, 6)
+
+
+def tweedie():
+    X, scores = data.columns(500_000, 50, "correlated")
+    y = draw_targets("tweedie", scores - 10, np.random.default_rng(1))
+    return _generalised("Tweedie, 500,000 × 50, correlated, mostly zeros", "tweedie", X, y, 6)
+
+
+def binomial():
+    X, scores = data.columns(500_000, 50, "correlated")
+    rng = np.random.default_rng(1)
+    trials = rng.integers(1, 30, len(X))
+    y, model = rng.binomial(trials, special.expit(scores)) / trials, steepest.BinomialRegression()
+    rivals = {"glum": peers.glum(X, y, trials, family="binomial", alpha=0)}
+    loss = peers.loss_function("binomial", X, y, trials)
+    return race("Binomial shares, 500,000 × 50, correlated", lambda: model.fit(X, y, trials), rivals, loss, 6)
 
 
 def least_squares():
@@ -163,6 +184,22 @@ def standard_errors():
     return Row("Logistic with standard errors, 200,000 × 30", seconds, *fastest(rivals), 2)
 
 
+def clustered_errors():
+    import statsmodels.api as sm
+    from glum import GeneralizedLinearRegressor
+
+    X, scores = data.columns(200_000, 30, "correlated")
+    y, groups = data.counts(scores), np.random.default_rng(0).integers(5000, size=len(X))
+    seconds, _ = timed(lambda: steepest.PoissonRegression().fit(X, y, clusters=groups))
+    model, options = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()), {"groups": groups}
+    by_glum = GeneralizedLinearRegressor(family="poisson", alpha=0)
+    rivals = {
+        "statsmodels GLM": lambda: model.fit(cov_type="cluster", cov_kwds=options).bse,
+        "glum": lambda: by_glum.fit(X, y).std_errors(X, y, clusters=groups),
+    }
+    return Row("Poisson with clustered errors, 200,000 × 30", seconds, *fastest(rivals), 2)
+
+
 def predict_proba():
     X, scores = data.columns(500_000, 100)
     ours, theirs = (
@@ -176,5 +213,5 @@ def predict_proba():
 RACES = [
     independent, correlated, dirty, flights, text, poisson, least_squares, softmax, many_classes, digits, wide,
     l1_dense, l1_text, lasso, float32, small, frame, narrow, medium, bounded, cross_validated, standard_errors,
-    predict_proba,
+    gamma, tweedie, binomial, clustered_errors, predict_proba,
 ]  # fmt: skip

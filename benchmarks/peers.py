@@ -55,15 +55,16 @@ def logistic(names, X, y, weights=None, C=1.0, l1_ratio=0.0):
 
 
 def log_linear(family, X, y, alpha=0.0):
-    """`family` is "poisson" or "gamma"."""
-    model = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}[family]
+    """`family` is "poisson", "gamma" or "tweedie", whose power is 1.5."""
+    tweedie = partial(linear_model.TweedieRegressor, power=1.5)
+    model = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}.get(family, tweedie)
 
     def solver(name):
         return lambda tol: model(alpha=alpha, solver=name, tol=tol, max_iter=MOST_STEPS).fit(X, y)
 
     return {
         "newton-cholesky": solver("newton-cholesky"),
-        "glum": glum(X, y, None, family=family, alpha=alpha, l1_ratio=0),
+        "glum": glum(X, y, None, family=family.replace("tweedie", "tweedie(1.5)"), alpha=alpha, l1_ratio=0),
         "lbfgs": solver("lbfgs"),
     }
 
