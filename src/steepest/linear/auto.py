@@ -1,7 +1,6 @@
 """`method="auto"` for a model: the parts of a fit by measured curvature, ended by a bound."""
 
 import math
-from collections import deque
 from functools import partial
 
 from steepest.arrays import Vector
@@ -12,7 +11,6 @@ from steepest.core.result import Result
 from steepest.core.run import Run
 from steepest.core.settings import Settings, make_settings
 from steepest.linear.newton.objective import NewtonObjective
-from steepest.linear.newton.small_table import Planned, newton_points
 from steepest.linear.newton.tracking import Tracker
 from steepest.linear.optimality import neuron
 from steepest.linear.optimality.bound import Bound
@@ -47,14 +45,20 @@ class AutoFit:
     ) -> None:
         self.objective = NewtonObjective(problem, penalty, gain)
         self.tracker = Tracker(self.objective, NEGLIGIBLE_DECREMENT if thorough else tol)
+        self._tol, self._thorough, self._restarts = tol, thorough, restarts
+        self._shortcut: Point | None = None
+        self._start_judging()
+
+    def _start_judging(self) -> None:
+        """These parts remember the course of one descent."""
+        objective, tol, thorough = self.objective, self._tol, self._thorough
         self.bound = Bound(self.tracker, tol)
         separation, self.local = SeparationSearch(self.bound), None
-        if not problem.family.convex:
-            restart = partial(_restart, problem, penalty, gain, tol, thorough) if restarts else None
-            self.local = neuron.LocalSearch(self.bound, restart)
+        if not objective.problem.family.convex:
+            restart = partial(_restart, objective.problem, objective.penalty, objective.gain, tol, thorough)
+            self.local = neuron.LocalSearch(self.bound, restart if self._restarts else None)
         self.convergence = Convergence(self.bound, separation, thorough)
         self.certifier = ModelCertifier(self.bound, separation, self.local, thorough)
-        self._ahead: deque[tuple[Point, float]] = deque()
 
     def descend(self, start: Point, settings: Settings) -> Result:
         return descend(self.objective, start, self.stepper, self.termination, self.certifier, settings)
@@ -69,8 +73,6 @@ class AutoFit:
         """A descent that is a means to another, such as a start. It trusts the decrement, and proves nothing."""
 
         def close_enough(previous: Point | None, point: Point) -> bool:
-            if self._ahead:
-                return False
             self.tracker.follow(point)
             return self.tracker.decrement <= self.bound.threshold(point)
 
@@ -83,40 +85,24 @@ class AutoFit:
         # More pairs pay while they stay small beside the data.
         memory = min(max(problem.rows.nbytes // (160 * problem.size), FEWEST_PAIRS), MOST_PAIRS)
         trusted = partial(neuron.trusted_step, problem) if self.local else None
-        return Planned(
-            self._ahead, QuasiNewton(self.objective, self.tracker.preconditioner_at, memory, trusted=trusted)
-        )
+        steps = QuasiNewton(self.objective, self.tracker.preconditioner_at, memory, trusted=trusted)
+        return steps if self._shortcut is None else _AfterShortcut(self._shortcut, steps)
 
     def termination(self, previous: Point | None, point: Point) -> bool:
-        return not self._ahead and self.convergence(previous, point)
+        return (previous is not None or self._shortcut is None) and self.convergence(previous, point)
 
     def evaluate_at(self, x: Vector, centre: Vector) -> Point:
         """The point of the model `x`, whose intercept is the score at `centre`."""
         return self.objective.evaluate(self.objective.adopt(x, centre))
 
-    def start_at(self, x: Vector) -> Point:
-        """The point at `x`. On a small table the steps from it are worked out too."""
-        objective = self.objective
-        self._ahead = newton_points(objective, x, self.tracker.precision)
-        if len(self._ahead) < 2 or not self._ahead[0][0].finite:
-            self._ahead.clear()
-            return objective.evaluate(x)
-        # The point that may be judged is evaluated as any other.
-        last, rate = self._ahead.pop()
-        objective.evaluations -= 1
-        self._ahead.append((objective.evaluate(last.x), rate))
-        return self._ahead.popleft()[0]
-
     def start_from_given(self, x: Vector) -> Point:
-        """As `start_at`. From far up a steep wall or a saturated slope, the first step is to the intercept alone."""
-        objective, point = self.objective, self.start_at(x)
+        """The point at `x`. From far up a steep wall or a saturated slope, the first step is to the intercept alone."""
+        objective, point = self.objective, self.objective.evaluate(x)
         if self.local:
             self.local.given_start = True
         elif not objective.problem.family.quadratic and FAR_ABOVE * objective.null_value < point.value < math.inf:
-            null = self.start_at(objective.adopt(objective.problem.null_model(), objective.centre))
-            if not null.value < point.value:
-                return self.start_at(x)
-            self._ahead.appendleft((null, math.nan))
+            null = self.evaluate_at(objective.problem.null_model(), objective.centre)
+            self._shortcut = null if null.value < point.value else None
         return point
 
     def repenalise(self, penalty: Penalty, point: Point) -> Point:
@@ -125,7 +111,21 @@ class AutoFit:
         loss, slope = point.value - objective.penalty_at(point.x), point.gradient - objective.l2 * point.x
         objective.set_penalty(penalty)
         self.tracker.repenalise()
+        self._start_judging()
         return Point(point.x, loss + objective.penalty_at(point.x), slope + objective.l2 * point.x)
+
+
+class _AfterShortcut:
+    """One step to `shortcut`, and then the `usual` ones."""
+
+    def __init__(self, shortcut: Point, usual: Stepper) -> None:
+        self.shortcut, self.usual, self.rate = shortcut, usual, math.nan
+
+    def advance(self, point: Point, iteration: int) -> Point | None:
+        if not iteration:
+            return self.shortcut
+        lower, self.rate = self.usual.advance(point, iteration), self.usual.rate
+        return lower
 
 
 def _restart(problem: Problem, penalty: Penalty, gain: float, tol: float, thorough: bool, x: Vector) -> Run:

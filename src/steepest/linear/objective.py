@@ -104,13 +104,18 @@ class LinearObjective(Objective):
         x = self.problem.moved(x, self.centre if centre is None else self.centre - centre)
         return x if self.proximal is None else self.proximal.clip(x)
 
+    def null_point(self) -> Vector:
+        """The intercept alone, or the nearest model to it within the bounds."""
+        null = self.problem.null_model()
+        return null if self.proximal is None else self.proximal.clip(null)
+
     def present(self, point: Point) -> Point:
         return super().present(self.recentred(point, -self.centre))
 
     def recentred(self, point: Point, shift: Vector) -> Point:
-        """The same point about a centre that is `shift` further on."""
+        """The same point, or stack of points, about a centre that is `shift` further on."""
         if not self.problem.fit_intercept:
             return point
-        gradient = point.gradient.reshape(self.problem.shape).copy()
+        gradient = point.gradient.reshape(-1, self.problem.shape[1]).copy()
         gradient[:, :-1] -= gradient[:, -1:] * shift
-        return Point(self.problem.moved(point.x, shift), point.value, gradient.ravel())
+        return Point(self.problem.moved(point.x, shift), point.value, gradient.reshape(point.x.shape))

@@ -11,23 +11,27 @@ from steepest.linear.problem import Problem
 
 @dataclass(frozen=True)
 class Penalty:
-    """`alpha·Σ weights·(l1_ratio·|w| + ½(1 − l1_ratio)·w²)`, with `w` within `bounds`. The intercept is free."""
+    """`alpha·Σ weights·(l1_ratio·|w| + ½(1 − l1_ratio)·w²)`, with `w` within `bounds`. The intercept is free.
+
+    With `scales`, the penalty is on `scales·w`: the coefficients that the columns would have if divided by them.
+    """
 
     alpha: float
     l1_ratio: float = 0.0
     weights: Vector | None = None
     bounds: tuple[Vector, Vector] | None = None
+    scales: Vector | None = None
 
-    @property
-    def strengths(self) -> Vector | float:
-        return self.alpha if self.weights is None else self.alpha * self.weights
+    def _strengths(self, power: int) -> Vector | float:
+        strengths = self.alpha if self.weights is None else self.alpha * self.weights
+        return strengths if self.scales is None else strengths * self.scales**power
 
     def l2(self, problem: Problem, gain: float) -> Vector:
-        return problem.flatten(gain * (1 - self.l1_ratio) * self.strengths, 0.0)
+        return problem.flatten(gain * (1 - self.l1_ratio) * self._strengths(2), 0.0)
 
     def proximal(self, problem: Problem, gain: float) -> Proximal | None:
         if self.bounds is None and not self.alpha * self.l1_ratio:
             return None
         lower, upper = self.bounds or (-np.inf, np.inf)
-        l1 = problem.flatten(gain * self.l1_ratio * self.strengths, 0.0)
+        l1 = problem.flatten(gain * self.l1_ratio * self._strengths(1), 0.0)
         return Proximal(l1, problem.flatten(lower, -np.inf), problem.flatten(upper, np.inf))

@@ -133,23 +133,29 @@ class Problem:
         """Some columns, measured from the origin, and then the intercept's."""
         return Columns.choose(members, self.origin, self.fit_intercept)
 
+    @cached_property
+    def all_columns(self) -> Columns:
+        every = np.arange(self.rows.n_columns)
+        return Columns(every, every, self.origin, self.fit_intercept)
+
     def with_intercept(self, members: Indices) -> Indices:
         """Where those stand among one score's coefficients."""
         return np.append(members, self.rows.n_columns) if self.fit_intercept else members
 
-    def predictor(self, x: Vector, centre: Vector) -> Predictor:
-        table = x.reshape(self.shape)
+    def predictor(self, x: Vector | Matrix, centre: Vector) -> Predictor:
+        """A stack of models gives all their scores side by side."""
+        table = x.reshape(-1, self.shape[1])
         if self.fit_intercept:
             return Predictor(np.ascontiguousarray(table[:, :-1]), table[:, -1], centre)
         return Predictor(table, np.zeros(len(table)), centre)
 
     def moved(self, x: Vector, shift: Vector) -> Vector:
-        """The same model about a centre that is `shift` further on."""
+        """The same model, or stack of models, about a centre that is `shift` further on."""
         if not self.fit_intercept:
             return x
-        table = x.reshape(self.shape).copy()
+        table = x.reshape(-1, self.shape[1]).copy()
         table[:, -1] += table[:, :-1] @ shift
-        return table.ravel()
+        return table.reshape(x.shape)
 
     def null_intercept(self) -> Vector:
         """The intercept that predicts the mean."""

@@ -8,8 +8,12 @@ from steepest.core.objective import Point
 from steepest.core.result import Result
 from steepest.core.settings import Settings, make_settings
 from steepest.linear.auto import SMALL_TABLE_ROWS, TOLERANCE, AutoFit
+from steepest.linear.dense.fit import fit_densely, runs_to_the_end
+from steepest.linear.dense.solvers import Accuracy
 from steepest.linear.first_order.objective import RuleObjective
 from steepest.linear.first_order.overlap import OverlappedSteps
+from steepest.linear.objective import LinearObjective
+from steepest.linear.optimality.termination import NEGLIGIBLE_DECREMENT
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 
@@ -25,10 +29,21 @@ def train(
     """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
     if settings.rule is not None:
         return _train_by_rule(RuleObjective(problem, penalty, gain, settings), settings, start)
-    thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
-    fit = AutoFit(problem, penalty, gain, settings.tol or TOLERANCE, thorough)
+    accuracy = accuracy_of(problem, settings, thorough)
+    if runs_to_the_end(settings):
+        objective = LinearObjective(problem, penalty, gain, problem.origin)
+        if result := fit_densely(objective, start, settings, accuracy):
+            return result
+    fit = AutoFit(problem, penalty, gain, accuracy.tol, accuracy.thorough)
     point = _first_point(fit) if start is None else fit.start_from_given(fit.objective.adopt(start))
     return fit.descend(_finite(problem, point), settings)
+
+
+def accuracy_of(problem: Problem, settings: Settings, thorough: bool = False) -> Accuracy:
+    """On a small table, all the digits of the coefficients cost little more than those of the loss."""
+    tol = settings.tol or TOLERANCE
+    thorough = thorough or (settings.tol is None and problem.rows.n_rows <= SMALL_TABLE_ROWS)
+    return Accuracy(min(NEGLIGIBLE_DECREMENT, tol / 2) if thorough else tol, tol)
 
 
 def _train_by_rule(objective: RuleObjective, settings: Settings, start: Vector | None) -> Result:
@@ -53,9 +68,9 @@ def _first_point(fit: AutoFit) -> Point:
     objective, problem = fit.objective, fit.objective.problem
     null = objective.adopt(problem.null_model(), objective.centre)
     if not PILOT_ROWS_PER_COLUMN * problem.shape[1] <= problem.pilot.n_rows < problem.rows.n_rows:
-        return fit.start_at(null)
+        return objective.evaluate(null)
     pilot = _pilot_fit(fit)
-    pilot_null = _finite(problem, pilot.start_at(null))
+    pilot_null = _finite(problem, pilot.objective.evaluate(null))
     warm = objective.evaluate(pilot.run_roughly(pilot_null, _PILOT_SETTINGS).x)
     if warm.finite and warm.value <= pilot_null.value:
         return warm

@@ -45,6 +45,27 @@ def loss_sum(block: Block, family: Family, predictor: Predictor) -> tuple[float]
     return (block.terms(family, predictor)[0],)
 
 
+def loss_sums(block: Block, family: Family, predictor: Predictor) -> tuple[Vector]:
+    """The summed loss of each of several models, whose scores are side by side in `predictor`."""
+    block, (weights, intercept, centre), width = weighted_rows(block), predictor, family.width
+    if width == 1:
+        deviances = family.deviances(block.y[:, None], block.scores(predictor))
+        row_weights = block.row_weights()
+        return (row_weights @ np.where(row_weights[:, None] > 0, deviances, 0.0) / 2,)
+    models = (
+        Predictor(weights[k : k + width], intercept[k : k + width], centre) for k in range(0, len(weights), width)
+    )
+    return (np.array([block.terms(family, model)[0] for model in models]),)
+
+
+def weighted_rows(block: Block) -> Block:
+    """`block`, or a copy of the rows that have any weight if they are under half, as a fold's held-out rows are."""
+    if not 0 < 2 * np.count_nonzero(block.weights) < block.n_rows:
+        return block
+    rows = np.flatnonzero(block.weights)
+    return block.take(rows, np.ones(rows.size, like=block.y))
+
+
 def gradient_sums(
     block: Block, family: Family, predictor: Predictor, draw: Draw | None = None
 ) -> tuple[float, Matrix, Vector, list[Block]]:

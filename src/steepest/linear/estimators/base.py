@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest.arrays import Array, Matrix, Vector
@@ -30,11 +30,11 @@ from steepest.linear.estimators.switching import refuse_unneeded
 from steepest.linear.estimators.targets import Coding, number_clusters
 from steepest.linear.first_order.incremental import AUTO_BATCH_SIZE, Stream
 from steepest.linear.first_order.objective import RuleObjective
+from steepest.linear.folds import Split, given_splits
 from steepest.linear.inference.intervals import Intervals
 from steepest.linear.inference.summary import ModelSummary
-from steepest.linear.path import PenaltyPath, Split, candidate_alphas, given_splits
+from steepest.linear.path import PenaltyPath, candidate_alphas, fit_path
 from steepest.linear.problem import Problem
-from steepest.linear.training import train
 from steepest.rows.block import Predictor
 from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
@@ -124,22 +124,18 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         PenaltyPath
             The `alphas`, strongest first, and the `coef`, `intercept` and `verdicts` at each.
         """
-        model, fits = clone(self), []
+        model = copy(self)
         with model._transaction():
-            data = model._training(X, y, sample_weight, Offsets(offset, exposure))
-            problem, settings = pose(data, model)[0], model._settings()
-            penalty, unit, x = model._penalty(problem), self._alpha_unit(problem.totals.weight), None
+            problem = pose(model._training(X, y, sample_weight, Offsets(offset, exposure)), self)[0]
+            penalty, unit = self._penalty(problem), self._alpha_unit(problem.totals.weight)
             alphas = unit * candidate_alphas(problem, penalty) if alphas is None else alphas
             alphas = np.sort(inputs.as_numbers("alphas", alphas, low=0).ravel())[::-1]
-            for alpha in alphas / unit:
-                run = partial(train, problem, replace(penalty, alpha=alpha), settings, self._gain(problem), x)
-                model._become(conclude(run, data))
-                x = model.result_.x
-                fits.append((model.coef_, model.intercept_, model.result_.verdict))
-        if not fits:
-            raise InputError("alphas is empty")
-        coef, intercept, verdicts = zip(*fits, strict=True)
-        return PenaltyPath(alphas, np.array(coef), np.array(intercept), verdicts)
+            if not alphas.size:
+                raise InputError("alphas is empty")
+            x, verdicts = fit_path(problem, penalty, alphas / unit, self._settings(), self._gain(problem))
+        weights, intercept, _ = problem.predictor(x, problem.origin)
+        shape = alphas.size, problem.family.width
+        return PenaltyPath(alphas, *self._shaped(weights.reshape(*shape, -1), intercept.reshape(shape)), verdicts)
 
     @documented
     def summary(self, level: float = 0.95) -> ModelSummary:
@@ -250,9 +246,12 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         """What the user's `alpha` is when that strength is 1."""
         return 1.0
 
-    def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
-        """Set the coefficients in scikit-learn's shapes."""
+    def _shaped(self, weights: Array, intercept: Array) -> tuple[Array, Any]:
+        """Coefficients with a row for each score, or a stack of them, in scikit-learn's shapes."""
         raise NotImplementedError
+
+    def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
+        self.coef_, self.intercept_ = self._shaped(weights, intercept)
 
     # The steps of a fit.
 

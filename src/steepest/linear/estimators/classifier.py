@@ -142,9 +142,10 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def _strength(self, weight: float) -> float | None:
         return inputs.as_alpha("C", self.C, weight)
 
+    def _shaped(self, weights: Array, intercept: Array) -> tuple[Array, Any]:
+        centred = intercept.shape[-1] > 1 and self.lr == "auto"
+        return weights, intercept - (intercept.mean(axis=-1, keepdims=True) if centred else 0.0)
+
     def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
-        self.coef_, self.intercept_ = (
-            weights,
-            intercept - (intercept.mean() if len(weights) > 1 and self.lr == "auto" else 0.0),
-        )
+        super()._store(weights, intercept, problem)
         self.C_ = 1 / (self.alpha_ * problem.totals.weight) if self.alpha_ else np.inf

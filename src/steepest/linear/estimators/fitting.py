@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.core.result import Result
 from steepest.errors import InputError
+from steepest.linear.cross_validation import CrossValidation, cross_validate
 from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.targets import class_factors, weigh_classes
+from steepest.linear.folds import Split
 from steepest.linear.inference.standard_errors import Request, summarise
 from steepest.linear.inference.summary import ModelSummary
 from steepest.linear.objective import LinearObjective
-from steepest.linear.path import CrossValidation, Split, cross_validate
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.linear.training import train

@@ -11,7 +11,7 @@ from steepest.core.settings import Settings, make_settings
 from steepest.errors import InputError, check_count
 from steepest.functions.inputs import read_bounds
 from steepest.linear.estimators import inputs
-from steepest.linear.path import Split, random_splits
+from steepest.linear.folds import Split, random_splits
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.options import option
@@ -85,7 +85,8 @@ class Parameters:
         if isinstance(bounds, Mapping):
             bounds = inputs.per_column("bounds", bounds, problem.names, count, (None, None))
         box = read_bounds(bounds, count, problem.names)
-        return Penalty(0.0, ratio, weights, None if box is None else (box.lower, box.upper))
+        scales = problem.spread if self.standardize else None
+        return Penalty(0.0, ratio, weights, None if box is None else (box.lower, box.upper), scales)
 
     def _gain(self, problem: Problem) -> float:
         if self.reduction not in ("mean", "sum"):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import RegressorMixin
 
-from steepest.arrays import Array, Matrix, Vector
+from steepest.arrays import Array, Vector
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
 from steepest.linear.estimators.base import LinearModel
@@ -15,7 +15,7 @@ from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.prediction import means
 from steepest.linear.estimators.targets import Coding, Numbers
-from steepest.linear.problem import NO_WEIGHT, Problem
+from steepest.linear.problem import NO_WEIGHT
 from steepest.rows.families import BINOMIAL, GAMMA, GAUSSIAN, NEURON, POISSON, Family, tweedie
 from steepest.rows.links import raw_scores
 
@@ -84,8 +84,8 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         alpha = inputs.as_alpha("alpha", self.alpha)
         return alpha and alpha / self._alpha_unit(weight)
 
-    def _store(self, weights: Matrix, intercept: Vector, problem: Problem) -> None:
-        self.coef_, self.intercept_ = weights[0], float(intercept[0])
+    def _shaped(self, weights: Array, intercept: Array) -> tuple[Array, Any]:
+        return weights[..., 0, :], intercept[:, 0] if intercept.ndim > 1 else float(intercept[0])
 
 
 @documented

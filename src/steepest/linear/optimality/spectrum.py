@@ -24,7 +24,7 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
         dense = curvature.hessian
         hessian = dense.gram + np.diag(dense.l2) if hessian is None else hessian
         origin = dense.columns.centre if problem.fit_intercept else None
-        return partial(_from_matrix, hessian, origin, problem.shape[0])
+        return partial(extremes_of, hessian, origin, problem.shape[0])
 
     def multiply(vector: Vector) -> Vector:
         step = problem.predictor(vector, np.zeros(problem.rows.n_columns))
@@ -49,7 +49,7 @@ def largest_eigenvalue(multiply: Callable[[Vector], Vector], start: Vector, step
     return float(image @ image / (start @ image)) if start @ image > 0 else 0.0
 
 
-def _from_matrix(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:
+def extremes_of(hessian: Matrix, origin: Vector | None, width: int) -> tuple[float, float]:
     shift = np.zeros((len(hessian) // width,) * 2)
     if origin is not None:
         shift[-1, :-1] = origin

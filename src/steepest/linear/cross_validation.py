@@ -1,0 +1,179 @@
+"""Choosing the penalty: every fold walks down the same path, until the held-out loss has turned or levelled off."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from steepest.arrays import Matrix, Vector
+from steepest.core.settings import make_settings
+from steepest.errors import InputError
+from steepest.lazy import cached_property
+from steepest.linear.dense.choice import cheapest, choose_solver
+from steepest.linear.dense.solvers import Accuracy, Gram, GramSolver, Solver
+from steepest.linear.folds import Split
+from steepest.linear.objective import LinearObjective
+from steepest.linear.path import GeneralPath, candidate_alphas, steps_per_decade
+from steepest.linear.penalty import Penalty
+from steepest.linear.problem import Problem
+from steepest.options import option
+from steepest.rows.sources.base import add
+from steepest.rows.sums import loss_sums
+
+FOLD_ACCURACY = Accuracy(precision=1e-6, tol=1e-6)
+FOLD_SETTINGS = make_settings(max_iter=100)
+LARGEST_GRAMS_BYTES = 2**27
+# A penalty weaker than the candidates by more decades than this is lost in the rounding of the Hessian.
+MOST_FURTHER_DECADES = 12
+# Over a decade, a change in the held-out loss under this share of its whole fall is none.
+LEVEL = 1e-3
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The held-out loss at each penalty that was tried.
+
+    Attributes
+    ----------
+    alphas : ndarray
+        The strengths, strongest first.
+    fold_losses : ndarray
+        The mean loss on each fold's held-out rows, with a row for each strength.
+    fold_weights : ndarray
+        The total weight of each fold's held-out rows.
+    """
+
+    alphas: Vector
+    fold_losses: Matrix
+    fold_weights: Vector
+
+    @property
+    def losses(self) -> Vector:
+        """The mean loss over all held-out rows, at each strength."""
+        return self._mean(self.fold_losses)
+
+    @property
+    def stderr(self) -> Vector:
+        """The standard error of each of `losses`, from the spread over the folds. NaN if there is only one fold."""
+        return self._stderr(self.fold_losses)
+
+    @property
+    def best(self) -> float:
+        """The strength with the least held-out loss, which is the one that the model is fitted at."""
+        return float(self.alphas[np.argmin(self.losses)])
+
+    @property
+    def one_standard_error(self) -> float:
+        """The strongest penalty whose loss is within one standard error of the least."""
+        losses, best = self.losses, np.argmin(self.losses)
+        return float(self.alphas[np.argmax(losses <= losses[best] + np.nan_to_num(self.stderr[best]))])
+
+    def _mean(self, by_fold: Matrix) -> Vector:
+        mean: Vector = by_fold @ self.fold_weights / self.fold_weights.sum()
+        return mean
+
+    def _stderr(self, by_fold: Matrix) -> Vector:
+        with np.errstate(all="ignore"):
+            return np.sqrt(self._mean((by_fold - self._mean(by_fold)[..., None]) ** 2) / (self.fold_weights.size - 1))
+
+
+def cross_validate(problem: Problem, penalty: Penalty, splits: Sequence[Split]) -> CrossValidation:
+    """The candidates are only a first guess at the range: the search goes past them while the loss still falls."""
+    candidates, decade = candidate_alphas(problem, penalty), steps_per_decade(problem, penalty)
+    further = 10 ** -(np.arange(1, decade * MOST_FURTHER_DECADES + 1) / decade) if candidates.size > 1 else np.empty(0)
+    alphas = np.append(candidates, candidates[-1] * further)
+    objective = LinearObjective(problem, replace(penalty, alpha=1.0), 1.0, problem.origin)
+    folds = _folds(objective, splits, candidates.size)
+    weights, losses = np.array([fold.weight for fold in folds]), np.empty((alphas.size, len(folds)))
+    # A solver that reads the rows for each penalty is stopped as soon as it can be.
+    span = decade if folds[0].gram else -(-decade // 3)
+    for low in range(0, alphas.size, span):
+        high = min(low + span, alphas.size)
+        for place, fold in enumerate(folds):
+            losses[low:high, place] = np.fmin(fold.losses(alphas[low:high]) / fold.weight, np.inf)
+        search = CrossValidation(alphas[:high], losses[:high], weights)
+        if high > decade and _has_ended(search, decade, candidates[-1]):
+            break
+    return search
+
+
+def _has_ended(search: CrossValidation, decade: int, weakest: float) -> bool:
+    losses, alpha = search.losses, search.alphas[-1]
+    best, recent = int(np.argmin(losses)), losses[-decade - 1 :]
+    turned = best < losses.size - decade and not recent[-1] < recent[0]
+    if alpha <= weakest:
+        return turned or not recent[0] - recent[-1] > LEVEL * (losses[0] - losses[best])
+    # Columns of smaller scale come in later, so a rise from overfitting the large ones proves nothing yet.
+    rises = search.fold_losses[-1] - search.fold_losses[best]
+    return turned and alpha < 1e4 * weakest and not search._mean(rises) < 2 * search._stderr(rises)
+
+
+class _Fold:
+    """One split's path and its held-out losses. With Gram matrices for both sides, it reads no rows."""
+
+    def __init__(self, whole: LinearObjective, split: Split, count: int, grams: tuple[Gram, Gram] | None) -> None:
+        self.whole, self.split, self.gram = whole, split, grams and grams[1]
+        weights = [side.weight for side in grams or (self.training.totals, self.held_out.totals)]
+        if not min(weights) > 0:
+            rows = whole.problem.totals.counted
+            raise InputError(f"{option('cv')} leaves a fold with no rows to train or test on; there are {rows}")
+        self.weight = weights[1]
+        self.solver: Solver | None
+        if grams:
+            self.last = self.anchor = whole.null_point()
+            self.solver = GramSolver(whole, self.anchor, FOLD_ACCURACY, grams[0])
+        else:
+            self.last = self.objective.null_point()
+            self.solver = choose_solver(self.objective, self.last, FOLD_ACCURACY, count)
+
+    @cached_property
+    def training(self) -> Problem:
+        problem = self.whole.problem
+        return problem.on(problem.rows.changed(self.split.training), problem.pilot)
+
+    @cached_property
+    def objective(self) -> LinearObjective:
+        return LinearObjective(self.training, self.whole.penalty, 1.0, self.whole.centre)
+
+    @cached_property
+    def held_out(self) -> Problem:
+        problem = self.whole.problem
+        return problem.on(problem.rows.changed(self.split.held_out))
+
+    def losses(self, alphas: Vector) -> Vector:
+        """The summed held-out loss at each of the next penalties."""
+        fits, problem = np.array(list(self._fits(alphas))), self.whole.problem
+        if self.gram and self.solver:
+            return self.gram.losses(fits - self.anchor)
+        task = partial(loss_sums, family=problem.family, predictor=problem.predictor(fits, problem.origin))
+        return self.held_out.rows.total(task)[0]
+
+    def _fits(self, alphas: Vector) -> Iterator[Vector]:
+        solved = [] if self.solver is None else list(self.solver.solve(alphas).x)
+        for self.last in solved:
+            yield self.last
+        for alpha in alphas[len(solved) :]:
+            self.solver = None
+            yield self.general.descend_roughly(alpha, FOLD_SETTINGS)
+
+    @cached_property
+    def general(self) -> GeneralPath:
+        return GeneralPath(self.objective, FOLD_ACCURACY, self.last)
+
+
+def _folds(whole: LinearObjective, splits: Sequence[Split], count: int) -> list[_Fold]:
+    """Where the splits are a partition, the held-out rows' Gram matrices add up to those of the training rows."""
+    rows = whole.problem.rows
+    too_large = 8 * len(splits) * whole.problem.size**2 > max(rows.nbytes, LARGEST_GRAMS_BYTES)
+    if too_large or cheapest(whole, FOLD_ACCURACY, count) is not GramSolver:
+        return [_Fold(whole, split, count, None) for split in splits]
+    anchor, folds = whole.null_point(), []
+    held = [Gram.measure(whole, anchor, rows.changed(split.held_out)) for split in splits]
+    for place, split in enumerate(splits):
+        if split.partition and len(splits) > 1:
+            training = Gram(*reduce(add, held[:place] + held[place + 1 :]))
+        else:
+            training = Gram.measure(whole, anchor, rows.changed(split.training))
+        folds.append(_Fold(whole, split, count, (training, held[place])))
+    return folds
