@@ -10,6 +10,8 @@ import pytest
 from sklearn.model_selection import KFold, cross_val_score
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
+from steepest.encoding.frame import Frame
+from steepest.encoding.patterns import find_patterns
 
 FEATURES = ["age", "town=Bath", "town=NA", "grade=1", "grade=2", "member", "joined"]
 EPOCH = pd.Timestamp("1970-01-01")
@@ -235,3 +237,17 @@ def test_a_merged_dask_frame_is_scored_and_folded_alike_each_time():
     errors = [LinearRegression().fit(merged[["x"]], merged.y, clusters=merged.key % 20).summary().stderr for _ in "ab"]
     expected = LinearRegression().fit(whole[["x"]], whole.y, clusters=whole.key % 20).summary().stderr
     np.testing.assert_allclose(errors, [expected, expected], rtol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("model", [LogisticRegression(0.01, class_weight="balanced"), PoissonRegression(0.1)], ids=str)
+def test_repeated_rows_are_fitted_once_to_the_same_loss(people, model, weighted):
+    frame, y = (pd.concat([each] * 10, ignore_index=True) for each in people)
+    frame, y = frame.assign(age=(frame.age // 20) - 5.0, joined=frame.joined.min()), y % 3
+    weights = np.arange(3000) % 7 / 2 if weighted else None
+    coef, loss = model.fit(by_hand(frame), y, weights).coef_, model.result_.fun
+    assert model.fit(frame, y, weights).result_.fun == pytest.approx(loss, rel=1e-12)
+    assert model.coef_ == pytest.approx(coef, abs=1e-7)
+    assert len(find_patterns(Frame(frame), model.encoding_, y.to_numpy(float), weights)[0]) == len(
+        frame.assign(y=y).drop_duplicates()
+    )

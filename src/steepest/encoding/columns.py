@@ -36,7 +36,7 @@ class Guess(NamedTuple):
     rows: Indices
 
 
-def refuse_missing(table: Tabular, name: str, rows: Selection, missing: Mask) -> None:
+def refuse_missing(table: Tabular, name: str, rows: Selection, missing: Mask | np.bool) -> None:
     if missing.any():
         row = int(np.arange(len(table))[rows][np.argmax(missing)])
         raise InputError(
@@ -66,7 +66,7 @@ class Numeric:
         values = (table.days(name) if self.dates else table.numbers(name))[rows]
         missing = np.isnan(values) if self.dates or not table.is_complete(name) else np.False_
         if self.fill is None:
-            refuse_missing(table, name, rows, np.asarray(missing))
+            refuse_missing(table, name, rows, missing)
         elif missing.any():
             values = np.where(missing, self.fill, values)
         return [Entry(start, values), *[Entry(start + 1, missing)] * self.flagged], missing
@@ -122,7 +122,7 @@ class Categorical:
         """The entry of features from `start` on, and the rows that have no feature and are not the baseline."""
         labels = table.labels(name)
         (codes, missing), held = self.match(labels), labels.codes[rows]
-        unseen = (codes == UNSEEN).take(held)
+        unseen = (codes == UNSEEN).take(held) if UNSEEN in codes else np.False_
         if self.required and unseen.any():
             refuse_missing(table, name, rows, missing[held])
         places = (start + np.maximum(codes - 1, 0)).astype(np.int32)
@@ -190,10 +190,17 @@ class Encoding:
         per_row = sum(1 + column.flagged if isinstance(column, Numeric) else 1 for column in self.columns)
         if self.width > WIDEST_DENSE and per_row < SPARSE_BELOW * self.width:
             return _sparse(entries(), count, per_row, self.width), guesses
-        matrix = np.zeros((count, self.width), order="F")
-        for places, values in entries():
-            matrix[ALL_ROWS if isinstance(places, int) else np.arange(count), places] = values
-        return matrix, guesses
+        return _dense(entries(), count, self.width), guesses
+
+
+def _dense(entries: Iterator[Entry], count: int, width: int) -> Matrix:
+    columns = np.zeros((width, count))
+    for places, values in entries:
+        if isinstance(places, int):
+            columns[places] = values
+        else:
+            columns.ravel()[places * np.intp(count) + np.arange(count)] = values
+    return columns.T
 
 
 def _sparse(entries: Iterator[Entry], count: int, per_row: int, width: int) -> Any:

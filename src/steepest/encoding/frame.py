@@ -36,12 +36,14 @@ def named_columns(data: Any) -> dict[str, Any]:
             raise InputError("a list of records must hold only dicts")
         keys = dict.fromkeys(key for record in data for key in record)
         pairs = [(key, [record.get(key) for record in data]) for key in keys]
-    elif hasattr(data, "column_names"):
+    elif hasattr(type(data), "column_names"):
         pairs = list(zip(data.column_names, data.columns, strict=True))
-    elif hasattr(data, "get_columns"):
+    elif hasattr(type(data), "get_columns"):
         pairs = [(column.name, column) for column in data.get_columns()]
-    elif hasattr(data, "items") and not hasattr(data, "dask"):
+    elif isinstance(data, Mapping):
         pairs = [(key, values if np.ndim(values) else [values]) for key, values in data.items()]
+    elif hasattr(data, "items") and not hasattr(type(data), "dask"):
+        pairs = list(data.items())
     else:
         raise InputError(f"the data must be in memory; compute or collect this {type(data).__name__} first")
     columns: dict[str, Any] = {}
@@ -77,7 +79,7 @@ class Frame(Tabular):
             return _arrow_kind(values.type)
         if values.dtype.kind in "biufc":
             return Kind.NUMBERS
-        if values.dtype.name == "category":
+        if _is_categorical(values):
             return Kind.CATEGORIES
         from pandas.api.types import infer_dtype
 
@@ -86,8 +88,8 @@ class Frame(Tabular):
     def declared_levels(self, name: str) -> tuple[str, ...]:
         """The levels of a column whose type puts them in an order."""
         values = self.columns[name]
-        ordered = getattr(values.type, "ordered", False) if _is_arrow(values) else values.dtype.name == "category"
-        return tuple(self.labels(name).text[:-1]) if ordered else ()
+        ordered = getattr(values.type, "ordered", False) if _is_arrow(values) else _is_categorical(values)
+        return tuple(level for level in self.labels(name).text if level is not None) if ordered else ()
 
     def holds_times(self, name: str) -> bool:
         return self.kind(name) is Kind.DATES
@@ -113,15 +115,19 @@ class Frame(Tabular):
         return self._numbers[name]
 
     def labels(self, name: str) -> Labels:
-        """The last label is None, and stands for the missing cells."""
+        """A last label of None stands for the missing cells, if there are any."""
         if name not in self._labels:
             values = self.columns[name]
             try:
                 levels, codes = _factorize_arrow(values) if _is_arrow(values) else _factorize(values)
             except (TypeError, ValueError, NotImplementedError) as error:
                 raise InputError(f"column {quoted(name)} cannot be read as categories: {error}") from error
-            missing = np.arange(len(levels) + 1) == len(levels)
-            self._labels[name] = Labels([*map(str, levels), None], codes, missing, missing)
+            text: list[str | None] = list(map(str, levels))
+            if codes.min(initial=0) < 0:
+                codes = np.where(codes < 0, len(text), codes.astype(np.intp))
+                text.append(None)
+            missing = np.arange(len(text)) == len(levels)
+            self._labels[name] = Labels(text, codes.astype(np.intp, copy=False), missing, missing)
         return self._labels[name]
 
 
@@ -130,12 +136,19 @@ def _is_arrow(values: Any) -> bool:
     return arrow is not None and isinstance(values, arrow.Array | arrow.ChunkedArray)
 
 
+def _is_categorical(values: Any) -> bool:
+    return hasattr(values.dtype, "categories")
+
+
 def _as_column(values: Any) -> Any:
     """An Arrow array, or something with a NumPy or pandas `dtype`."""
-    if hasattr(values, "to_arrow"):
+    if hasattr(type(values), "to_arrow"):
         return values.to_arrow()
-    if hasattr(dtype := getattr(values, "dtype", None), "pyarrow_dtype"):
-        return values.array.__arrow_array__() if hasattr(values, "array") else values.__arrow_array__()
+    dtype = getattr(values, "dtype", None)
+    if hasattr(type(values), "array"):  # What a pandas series holds is quicker to use than the series.
+        values = values.to_numpy() if isinstance(dtype, np.dtype) else values.array
+    if hasattr(dtype, "pyarrow_dtype"):
+        return values.__arrow_array__()
     if np.ma.is_masked(values) and values.dtype.kind in "OU":
         return np.array(values.tolist(), object)
     return values if hasattr(dtype, "kind") or _is_arrow(values) else np.fromiter(values, object)
@@ -152,16 +165,13 @@ def _arrow_kind(stored: Any) -> Kind:
 
 
 def _factorize(values: Any) -> tuple[list[Any], Indices]:
-    """The different values, and each row's place among them. A missing value's place is after the last."""
+    """The different values, and each row's place among them. A missing value's is -1."""
     import pandas as pd
 
-    if values.dtype.name == "category":
-        categorical = getattr(values, "array", values)
-        codes, levels = categorical.codes.astype(np.intp), categorical.categories
+    if _is_categorical(values):
+        codes, levels = values.codes, values.categories
     else:
         codes, levels = pd.factorize(pd.Series(values) if np.ma.isMaskedArray(values) else values)
-    if codes.min(initial=0) < 0:
-        codes[codes < 0] = len(levels)
     return levels.tolist(), codes
 
 
@@ -169,5 +179,5 @@ def _factorize_arrow(values: Any) -> tuple[list[Any], Indices]:
     import pyarrow as pa
 
     encoded = pa.chunked_array(values).dictionary_encode().combine_chunks()
-    codes = encoded.indices.cast(pa.int64()).fill_null(len(encoded.dictionary))
+    codes = encoded.indices.cast(pa.int64()).fill_null(-1)
     return encoded.dictionary.to_pylist(), codes.to_numpy()

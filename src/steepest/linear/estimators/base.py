@@ -25,7 +25,7 @@ from steepest.linear.estimators.frames import Batch, Reader, blank_encoder, fram
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.prediction import Prediction
-from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK, local_rows
+from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK
 from steepest.linear.estimators.switching import refuse_unneeded
 from steepest.linear.estimators.targets import Coding, number_clusters
 from steepest.linear.first_order.incremental import AUTO_BATCH_SIZE, Stream
@@ -270,7 +270,11 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
     def _fit(
         self, X: Any, y: Any, weights: Any, start: Start, offsets: Offsets, names: Sequence[str] | None, clusters: Any
     ) -> None:
-        data = self._training(X, y, weights, offsets, names, clusters=clusters)
+        # Batches, folds and standard errors depend on the rows themselves, and not only on the loss.
+        loss_alone = self._settings().rule is None and self._errors(clusters is not None) is None
+        data = self._training(
+            X, y, weights, offsets, names, clusters=clusters, merge=loss_alone and self._strength(1.0) is not None
+        )
         splits = None if isinstance(self.cv, Integral) else partial(self._splits, X, y)
         fitted = fit_rows(data, self, self._strength, self._start(start, self.warm_start), splits)
         self.__dict__.pop("_stream", None)
@@ -287,6 +291,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         reset: bool = True,
         clusters: Any = None,
         batch_by_batch: bool = False,
+        merge: bool = False,
     ) -> Training:
         """The user's arguments as rows. Unless it may `reset` them, they must be like those of the last fit."""
         if inputs.is_lazy(X) and self._settings().batch_size:
@@ -300,7 +305,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         elif batch_by_batch:
             batch = batch._replace(X=self._reader.table(X))
             self._reader.refuse_new_levels(batch.X)
-        rows, family, clusters = self._rows(batch, classes, reset)
+        rows, family, clusters = self._rows(batch, classes, reset, merge)
         offsets.check(family)
         if self.encoding_ is not None:
             names = self.encoding_.features
@@ -345,15 +350,14 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         """Columns of numbers must come in the order of the fit. Those that are encoded are found by name."""
         return batch._replace(X=inputs.as_matrix(self, batch.X, reset)) if self.encoding_ is None else batch
 
-    def _rows(self, batch: Batch, classes: Array | None, reset: bool) -> tuple[Rows, Family, Any]:
+    def _rows(self, batch: Batch, classes: Array | None, reset: bool, merge: bool) -> tuple[Rows, Family, Any]:
         batch, threads = self._checked(batch, reset), count_threads(self.n_jobs)
         coding = partial(self._coding, classes)
         if inputs.is_lazy(batch.X):
             from steepest.linear.estimators.on_dask import cluster_rows
 
             return cluster_rows(batch, self._reader, coding, is_classifier(self), threads)
-        X, y, weights, offset, clusters = self._reader.read(batch)
-        return *local_rows(X, y, weights, offset, coding, threads), clusters
+        return self._reader.rows(batch, coding, threads, merge)
 
     def _splits(self, X: Any, y: Any, problem: Problem) -> list[Split]:
         """The folds of a scikit-learn splitter, or of pairs of row numbers."""

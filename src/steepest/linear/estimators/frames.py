@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,10 +12,15 @@ from steepest.encoding.columns import UNSEEN, Categorical, Encoding
 from steepest.encoding.encoder import Encoder, Policy
 from steepest.encoding.frame import Frame, has_names
 from steepest.encoding.names import is_number, listing, quoted
-from steepest.encoding.tabular import Kind
+from steepest.encoding.patterns import find_patterns
+from steepest.encoding.tabular import ALL_ROWS, Kind
 from steepest.encoding.tally import FEW_VALUES, MOSTLY, LabelTally
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
+from steepest.linear.estimators.sources import local_rows, read_targets, rows_of
+from steepest.linear.estimators.targets import ChooseCoding
+from steepest.rows.families import Family
+from steepest.rows.sources.base import Rows
 from steepest.validation import is_missing
 
 
@@ -87,9 +91,19 @@ class Reader:
             return batch
         return batch._replace(X=self.encoding.matrix(batch.X, weights=batch.weights()))
 
-    def tally(self, blank: Encoder, batch: Batch) -> Encoder:
-        """A copy of `blank` that has seen `batch`."""
-        encoder, batch = deepcopy(blank), self.screen(batch)
+    def rows(self, batch: Batch, choose_coding: ChooseCoding, threads: int, merge: bool) -> tuple[Rows, Family, Any]:
+        """Rows in memory, and their clusters. With `merge`, equal rows may become one that has their total weight."""
+        X, y, weights, offset, clusters = self.screen(batch)
+        if self.encoding is None:
+            return *local_rows(X, y, weights, offset, choose_coding, threads), clusters
+        y, weights, offset, family = read_targets(len(X), y, weights, offset, choose_coding)
+        patterns = find_patterns(X, self.encoding, y, weights) if merge and offset is None else None
+        chosen, weights = patterns or (ALL_ROWS, weights)
+        X = self.encoding.matrix(X, chosen, weights)
+        return rows_of(X, y[chosen], weights, offset, threads, family.width), family, clusters
+
+    def tally(self, encoder: Encoder, batch: Batch) -> Encoder:
+        batch = self.screen(batch)
         encoder.add(batch.X, batch.y, batch.weights())
         return encoder
 
@@ -124,7 +138,7 @@ class Reader:
 
 def frame_to_encode(X: Any, missing: str, names: Sequence[str] | None) -> Frame | None:
     """X as a `Frame`, or None if it can be taken as numbers. `names` are for an array's columns."""
-    if hasattr(X, "tocsr") or (missing == "error" and (not has_names(X) or inputs.is_plain_frame(X))):
+    if hasattr(type(X), "tocsr") or (missing == "error" and (not has_names(X) or inputs.is_plain_frame(X))):
         return None
     frame = _as_frame(X, names)
     numbers = hasattr(X, "columns") and all(frame.kind(name) is Kind.NUMBERS for name in frame.columns)

@@ -76,7 +76,7 @@ def as_floats(X: Any) -> Any:
 def is_plain_frame(X: Any) -> bool:
     """scikit-learn takes longer to convert a small frame than we do to fit it."""
     is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
-    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes))
+    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in X.dtypes.tolist())
 
 
 def columns_of_lazy(X: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ def specimen(X: Any) -> Any:
 
 
 def tally(batch: Batch, reader: Reader, blank: Encoder) -> Encoder:
-    encoder: Encoder = _partitions(batch)[0].map(repeat(partial(reader.tally, blank))).reduce(Encoder.merge)
+    encoder: Encoder = _partitions(batch)[0].map(repeat(partial(_tally, reader, blank))).reduce(Encoder.merge)
     return encoder
 
 
@@ -153,6 +154,10 @@ def _bundle(scalars: dict[str, Any], names: Sequence[str], X: Any, *vectors: Any
                 f"for {X.shape[0]:,} rows; take both from one frame, or partition them alike"
             )
     return Batch(X.tocsr() if hasattr(X, "tocsr") else X, **scalars, **dict(zip(names, vectors, strict=True)))
+
+
+def _tally(reader: Reader, blank: Encoder, batch: Batch) -> Encoder:
+    return reader.tally(deepcopy(blank), batch)
 
 
 def _as_numbers(reader: Reader, batch: Batch) -> Batch:

@@ -22,9 +22,16 @@ def local_rows(
     X: Any, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding, threads: int
 ) -> tuple[Rows, Family]:
     """`X` comes from `inputs.as_matrix`."""
-    y, weights, offset = inputs.as_row_values(X.shape[0], y, weights, offset)
+    y, weights, offset, family = read_targets(X.shape[0], y, weights, offset, choose_coding)
+    return rows_of(X, y, weights, offset, threads, family.width), family
+
+
+def read_targets(
+    n_rows: int, y: Any, weights: Any, offset: Any, choose_coding: ChooseCoding
+) -> tuple[Vector, Vector | None, Vector | None, Family]:
+    y, weights, offset = inputs.as_row_values(n_rows, y, weights, offset)
     coding = choose_coding(lambda: find_classes(y, weights))
-    return rows_of(X, coding.encode(y, 0, weights), weights, offset, threads, coding.family.width), coding.family
+    return coding.encode(y, 0, weights), weights, offset, coding.family
 
 
 def rows_of(X: Any, y: Vector, weights: Vector | None, offset: Vector | None, threads: int, width: int) -> Rows:
