@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ import numpy as np
 from steepest.core.driver import asks_to_stop
 from steepest.core.history import History
 from steepest.core.progress import ProgressLine
-from steepest.core.result import Result
 from steepest.core.run import Stop
 from steepest.core.settings import resolve_seed
 from steepest.errors import InputError, check_count, check_number
@@ -20,6 +18,7 @@ from steepest.networks import checkpoint as checkpoints
 from steepest.networks.batches import Loader, Rows, read_batches
 from steepest.networks.network import Network
 from steepest.networks.optimizers import Options
+from steepest.networks.result import TrainingResult
 from steepest.networks.trainer import Trainer
 from steepest.networks.verdict import TrainingDiagnosis, judge
 from steepest.output import check_writable
@@ -35,22 +34,6 @@ class EpochState(NamedTuple):
     fun: float
     validation_loss: float | None
     nit: int
-
-
-@dataclass(repr=False, eq=False)
-class TrainingResult(Result):
-    """A trained network and how it got there.
-
-    `x` is the model with the best weights, `fun` its training loss and `validation_loss` its held-out loss. Those
-    weights are from the end of epoch `best_epoch`. `nit` counts the epochs, and `nfev` the steps. `jac` is empty.
-    """
-
-    x: Any
-    validation_loss: float | None = None
-    best_epoch: int = 0
-
-    def _shown(self) -> dict[str, object]:
-        return {} if self.validation_loss is None else {"held-out": repr(self.validation_loss)}
 
 
 def train(

@@ -18,7 +18,7 @@ DPI = 80
 MILLISECONDS, LONGEST_FRAME, LAST_FRAME = 6000, 500, 2500
 
 
-def write_gif(figure: Figure, movers: Sequence[Mover], iterations: int, file: BinaryIO) -> None:
+def write_gif(figure: Figure, movers: Sequence[Mover], iterations: int, step_name: str, file: BinaryIO) -> None:
     """The still parts are drawn once, and each frame adds the moving ones to a copy."""
     counter = figure.text(0.985, 0.975, "", ha="right", va="top", size=11, color=INK)
     ends = [line for ax in figure.axes for line in ax.lines if line.get_gid() == "end"]
@@ -28,7 +28,7 @@ def write_gif(figure: Figure, movers: Sequence[Mover], iterations: int, file: Bi
         still = canvas.copy_from_bbox(figure.bbox)
         for until in moments(iterations, FRAMES):
             canvas.restore_region(still)
-            counter.set_text(f"iteration {until:,}")
+            counter.set_text(f"{step_name} {until:,}")
             for mover in movers:
                 mover.show(until)
             for artist in [*moving, *ends * (until == iterations), counter]:

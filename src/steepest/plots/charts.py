@@ -11,7 +11,7 @@ from steepest.arrays import Array, Matrix
 from steepest.plots.landscape import BOX_HEIGHT
 from steepest.plots.scene import Scene, shorten
 from steepest.plots.series import Series, gradient_series, loss_series
-from steepest.plots.style import BLUE, FAINT, HATCH, INK, MOST_MARKED, MUTED, colours, ground_colours
+from steepest.plots.style import BLUE, FAINT, HATCH, INK, MOST_MARKED, MUTED, colours, ground_colours, line_colours
 
 MOST_SIDE = 130
 # Lines are raised this much of the box above the surface, which would otherwise cut through them.
@@ -155,16 +155,18 @@ def _curve(scene: Scene) -> Chart:
 
 
 def _progress(scene: Scene, series: Series) -> Chart:
-    lowest = min(line[:, 1].min() for line in series.lines.values())
-    limits = {"range": np.log10([lowest / 10, series.top])} if series.top else {}
+    limits = {"range": np.log10([series.lowest / 10, series.top])} if series.top else {}
     chart = Chart(
-        xaxis=_axis("iteration", **({"type": "log", "dtick": 1} if series.log_iterations else {})),
+        xaxis=_axis(scene.step_name, **({"type": "log", "dtick": 1} if series.log_iterations else {})),
         yaxis=_axis(series.name, type="log" if series.log else "linear", **limits),
     )
-    for name, colour in colours(scene).items():
+    for name, colour in line_colours(scene, series).items():
         line = series.lines[name]
         # The whole line stays, faintly, so that the axes hold still while the run is played.
         whole = {"x": line[:, 0], "y": line[:, 1], "mode": "lines", "opacity": 0.2, "hoverinfo": "skip"}
         chart.data.append({**whole, "line": {"color": colour}})
         chart.add_run(line[:, 0], line, colour)
+    if series.best:
+        ring = {"symbol": "circle-open", "size": 14, "color": INK}
+        chart.data.append({"x": series.best[:1], "y": series.best[1:], "marker": ring, "name": "weights kept"})
     return chart

@@ -73,7 +73,7 @@ def plot(
             return figure
         with write_atomically(path) as file:
             if suffix == "gif":
-                write_gif(figure, movers, max(run.nit for run in scene.runs.values()), file)
+                write_gif(figure, movers, max(run.nit for run in scene.runs.values()), scene.step_name, file)
             else:
                 figure.savefig(file, format=suffix, dpi=DPI)
     return figure
@@ -84,6 +84,8 @@ def _resolve(scene: Scene, kind: str) -> str:
     if scene.result.objective is None and kind not in HISTORIES:
         if kind == "overview":
             return "history"
+        if scene.is_training:
+            raise InputError(f'a network has no {kind} picture; use kind="history", "loss" or "gradient"')
         raise InputError(
             f"the {kind} picture needs the function or the data, which a model's result_ and a pickled "
             'result do not keep; use model.plot(X, y), or kind="history"'

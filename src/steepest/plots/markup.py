@@ -3,15 +3,19 @@
 import html
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from steepest.core.diagnosis import Diagnosis
+from steepest.core.history import History
 from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.encoding.names import counted
 from steepest.functions.compare import Comparison
 from steepest.functions.curves.result import CurveResult
+from steepest.networks.result import TrainingResult
 from steepest.text import printable
 
-MOST_IN_A_NOTEBOOK = 30
+MOST_IN_A_NOTEBOOK, EPOCHS_IN_A_NOTEBOOK = 30, 10
 _RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}
 
 
@@ -24,7 +28,11 @@ def in_notebook(subject: Result | Comparison | Diagnosis | Summary) -> str:
         inner = (
             verdict_html(subject.diagnosis)
             + f"<p>{escape(effort(subject))}</p>"
-            + summary_html(estimates(subject), MOST_IN_A_NOTEBOOK)
+            + (
+                epochs_html(subject.history, EPOCHS_IN_A_NOTEBOOK)
+                if isinstance(subject, TrainingResult)
+                else summary_html(estimates(subject), MOST_IN_A_NOTEBOOK)
+            )
             + f"<details><summary>Diagnosis</summary>{measures_html(subject.diagnosis)}</details>"
         )
     elif isinstance(subject, Diagnosis):
@@ -38,6 +46,8 @@ def in_notebook(subject: Result | Comparison | Diagnosis | Summary) -> str:
 
 
 def effort(result: Result) -> str:
+    if isinstance(result, TrainingResult):
+        return f"{counted(result.nit, 'epoch')} of {result.method} gave {result.losses}."
     steps = f"{counted(result.nit, 'iteration')} of {result.method}"
     return f"The value is {result.fun:.10g} after {steps} and {counted(result.nfev, 'evaluation')}."
 
@@ -51,6 +61,15 @@ def verdict_html(diagnosis: Diagnosis) -> str:
 
 def measures_html(diagnosis: Diagnosis) -> str:
     return _table(["measure", "value", ""], diagnosis.measures(), text=(0, 2))
+
+
+def epochs_html(history: History, most: int) -> str:
+    """Evenly spaced epochs, with the first and the last."""
+    columns = {"training loss": history.loss, "held-out loss": history.validation_loss}
+    shown = {name: column for name, column in columns.items() if column is not None}
+    epochs = np.unique(np.linspace(0, len(history) - 1, most).round().astype(int))
+    rows = ([f"{epoch:,}", *(f"{column[epoch]:.5g}" for column in shown.values())] for epoch in epochs)
+    return _table(["epoch", *shown], rows, text=())
 
 
 def race_html(comparison: Comparison) -> str:

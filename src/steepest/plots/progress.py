@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 
 from steepest.plots.scene import Scene
 from steepest.plots.series import Series, gradient_series, loss_series
-from steepest.plots.style import BLUE, RED, Mover, colours, dress, legend_entry, step_marks, trace
+from steepest.plots.style import BLUE, INK, RED, Mover, dress, legend, legend_entry, line_colours, step_marks, trace
 
 
 def draw_loss(ax: Any, scene: Scene) -> list[Mover]:
@@ -18,8 +18,8 @@ def draw_gradient(ax: Any, scene: Scene) -> list[Mover]:
 
 
 def draw_history(ax: Any, scene: Scene) -> list[Mover]:
-    """Both on one Axes, each with a scale of its own. A race has too many lines for that."""
-    if scene.race:
+    """Both on one Axes, each with a scale of its own. A race or a network has too many lines for that."""
+    if scene.race or scene.is_training:
         return draw_loss(ax, scene)
     twin = ax.twinx()
     movers = draw_loss(ax, scene) + draw_gradient(twin, scene)
@@ -32,14 +32,19 @@ def draw_history(ax: Any, scene: Scene) -> list[Mover]:
 
 def _draw(ax: Any, scene: Scene, series: Series, single: str) -> list[Mover]:
     movers = []
-    for name, colour in colours(scene).items():
+    for name, colour in line_colours(scene, series).items():
         line = series.lines[name]
         style = {"label": legend_entry(scene, name), "lw": 1.4} if scene.race else step_marks(3 * len(line))
-        movers.append(trace(ax, line[:, 0], line, colour if scene.race else single, **style))
+        if series.best:
+            style["label"] = name
+        movers.append(trace(ax, line[:, 0], line, colour if scene.race or series.best else single, **style))
+    if series.best:
+        ax.plot(*series.best, "o", mfc="none", mec=INK, ms=11, zorder=8, label="weights kept")
+        legend(ax)
     if series.log:
         ax.set_yscale("log")
         if series.top:
-            ax.set_ylim(min(line[:, 1].min() for line in series.lines.values()) / 10, series.top)
+            ax.set_ylim(series.lowest / 10, series.top)
         if ax.get_ylim()[1] < 10 * ax.get_ylim()[0]:
             ax.set_yscale("linear")
     if series.log_iterations:
@@ -48,6 +53,6 @@ def _draw(ax: Any, scene: Scene, series: Series, single: str) -> list[Mover]:
         ax.xaxis.set_major_formatter("{x:,.0f}")
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-    dress(ax, "iteration", series.name)
+    dress(ax, scene.step_name, series.name)
     ax.tick_params(which="minor", left=False, right=False, labelleft=False, labelright=False)
     return movers

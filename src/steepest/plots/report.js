@@ -2,7 +2,7 @@
 // Draws the report's charts, and plays the run on all of them at once.
 (async () => {
   const element = (id) => document.getElementById(id);
-  const { charts, moments } = JSON.parse(element("content").textContent);
+  const { charts, moments, stepName } = JSON.parse(element("content").textContent);
   const slider = element("step");
   const last = moments.length - 1;
   const pause = Math.min(600, 10000 / moments.length);
@@ -12,7 +12,7 @@
   function show(place) {
     slider.value = place;
     const until = moments[slider.value];
-    element("moment").textContent = `iteration ${until.toLocaleString("en")}`;
+    element("moment").textContent = `${stepName} ${until.toLocaleString("en")}`;
     for (const [id, chart] of Object.entries(charts)) {
       const update = {};
       for (const { trace, iteration, head } of chart.moving) {

@@ -23,8 +23,8 @@ from steepest.plots.charts import charts
 from steepest.plots.figure import compose
 from steepest.plots.kinds import FileName, check_report_name
 from steepest.plots.scene import Scene, shorten
-from steepest.plots.series import moments
-from steepest.plots.style import colours
+from steepest.plots.series import loss_series, moments
+from steepest.plots.style import line_colours
 
 MOST_MOMENTS = 200
 MOST_COEFFICIENTS = 500
@@ -35,21 +35,27 @@ def report(subject: Result | Comparison, path: FileName, summary: Summary | None
     check_output(os.fspath(path), [])
     with np.errstate(all="ignore"):
         scene = Scene.of(subject, **options)
-        page = _page(scene, summary or markup.estimates(scene.result))
+        page = _page(scene, summary)
     with write_atomically(path) as file:
         file.write(page.encode(errors="replace"))
     return Path(path)
 
 
-def _page(scene: Scene, summary: Summary) -> str:
+def _page(scene: Scene, summary: Summary | None) -> str:
     folder, drawn, result = files("steepest.plots"), charts(scene), scene.result
     content = {
         "charts": {name: vars(chart) for name, chart in drawn.items()},
+        "stepName": scene.step_name,
         "moments": moments(max(run.nit for run in scene.runs.values()), MOST_MOMENTS),
     }
     boxes = {name: f'<div class="chart" id="{name}"></div>' for name in drawn}
     curves = boxes.pop("loss") + boxes.pop("gradient")
     best = next(name for name, run in scene.runs.items() if run is result)
+    if scene.is_training:
+        heading, table = "Epochs", markup.epochs_html(result.history, MOST_COEFFICIENTS)
+    else:
+        heading = "Coefficients" if scene.has_data else "Where " + (escape(best) if scene.race else "it") + " ended"
+        table = markup.summary_html(summary or markup.estimates(result), MOST_COEFFICIENTS)
     return Template((folder / "report.html").read_text("utf-8")).substitute(
         title=escape(shorten(scene.title, 300)),
         outcome=escape(scene.outcome),
@@ -59,8 +65,8 @@ def _page(scene: Scene, summary: Summary) -> str:
         caveats=escape(" ".join(scene.caveats)) if boxes else "",
         curves=curves,
         fit=_fit(scene) if scene.has_data else "",
-        heading="Coefficients" if scene.has_data else "Where " + (escape(best) if scene.race else "it") + " ended",
-        estimates=markup.summary_html(summary, MOST_COEFFICIENTS),
+        heading=heading,
+        estimates=table,
         measures=markup.measures_html(result.diagnosis),
         plotly=get_plotlyjs(),
         # Plotly's encoder writes < and / as escapes, so no name can end the script.
@@ -78,10 +84,9 @@ def _verdicts(scene: Scene) -> str:
 
 
 def _key(scene: Scene) -> str:
-    entries = (
-        f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in colours(scene).items()
-    )
-    return "".join(entries) if scene.race else ""
+    lines = line_colours(scene, loss_series(scene))
+    entries = (f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in lines.items())
+    return "".join(entries) if scene.race or scene.is_training else ""
 
 
 def _fit(scene: Scene) -> str:

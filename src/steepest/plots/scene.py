@@ -18,6 +18,7 @@ from steepest.functions.compare import Comparison
 from steepest.functions.curves.result import CurveResult
 from steepest.functions.formula.objective import FormulaObjective
 from steepest.lazy import cached_property
+from steepest.networks.result import TrainingResult
 from steepest.plots.ground import FunctionGround, Ground
 from steepest.plots.landscape import Landscape, survey
 from steepest.plots.plane import RUNAWAY_REACH
@@ -68,6 +69,14 @@ class Scene:
     @property
     def result(self) -> Result:
         return Comparison(self.runs, {}).best
+
+    @property
+    def is_training(self) -> bool:
+        return isinstance(self.subject, TrainingResult)
+
+    @property
+    def step_name(self) -> str:
+        return "epoch" if self.is_training else "iteration"
 
     @property
     def objective(self) -> Objective:
@@ -121,6 +130,8 @@ class Scene:
     @property
     def title(self) -> str:
         result = self.result
+        if self.is_training:
+            return "Training a network"
         if isinstance(result, CurveResult):
             return f"{result.curve.target} = {result.curve.formula}"
         if isinstance(result.objective, FormulaObjective):
@@ -137,7 +148,9 @@ class Scene:
             arrived = sum(run.success for run in self.runs.values())
             return f"{arrived} of {counted(len(self.runs), 'method')} reached a minimum"
         rate = "" if result.lr is None else f" at lr = {result.lr:g}"
-        steps = f"{counted(result.nit, 'iteration')} of {result.method}{rate}"
+        steps = f"{counted(result.nit, self.step_name)} of {result.method}{rate}"
+        if isinstance(result, TrainingResult):
+            return f"{result.verdict.capitalize()} after {steps}; {result.losses}"
         value = f"{'best ' * (result.verdict == 'diverged')}{self.quantity} = {result.fun:.6g}"
         return f"{result.verdict.capitalize()} after {steps}; {value}"
 

@@ -5,24 +5,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
+from steepest.networks.result import TrainingResult
 from steepest.plots.scene import Scene
 
 # A line ends before it comes so near to overflow that the ticks of its axis would.
 EXTREME = 1e200
+TRAINING, HELD_OUT = "training", "held-out"
 
 
 @dataclass(frozen=True)
 class Series:
-    """A line of (iteration, value) for each run. `top` cuts off a blow-up that would dwarf the other runs."""
+    """A line of (iteration, value) for each run. `top` cuts off a blow-up that would dwarf the other runs.
+
+    A network's run has a line for each of its losses instead, and `best` is the point of the weights that were kept.
+    """
 
     name: str
     lines: dict[str, Matrix]
     log: bool
     log_iterations: bool
     top: float | None
+    best: tuple[float, float] | None = None
+
+    @property
+    def lowest(self) -> float:
+        return min(float(np.nanmin(line[:, 1])) for line in self.lines.values())
 
 
 def loss_series(scene: Scene) -> Series:
+    if isinstance(scene.subject, TrainingResult):
+        return _training_series(scene.subject)
     losses = {name: _in_range(run.history.loss) for name, run in scene.runs.items()}
     lowest = min(loss.min() for loss in losses.values())
     highest = max(loss[0] if scene.race else loss.max() for loss in losses.values())
@@ -33,6 +45,20 @@ def loss_series(scene: Scene) -> Series:
         return _series(scene, scene.quantity, losses, log=False)
     excess = {name: loss - lowest for name, loss in losses.items()}
     return _series(scene, f"{scene.quantity} above the lowest found", excess, log=True)
+
+
+def _training_series(result: TrainingResult) -> Series:
+    history = result.history
+    losses = {TRAINING: history.loss} | ({} if history.validation_loss is None else {HELD_OUT: history.validation_loss})
+    # An epoch that blew up leaves a gap.
+    lines = {
+        name: np.column_stack([history.iteration, np.where(np.abs(loss) <= EXTREME, loss, np.nan)])
+        for name, loss in losses.items()
+    }
+    every = np.concatenate([line[:, 1] for line in lines.values()])
+    log, start = bool(np.nanmin(every) > 0), max(loss[0] for loss in losses.values())
+    top = 1e3 * start if log and np.nanmax(every) > 1e3 * start else None
+    return Series("loss", lines, log, False, top, (result.best_epoch, [*losses.values()][-1][result.best_epoch]))
 
 
 def gradient_series(scene: Scene) -> Series:

@@ -11,10 +11,11 @@ from matplotlib.patheffects import withStroke
 
 from steepest.arrays import Array, Matrix
 from steepest.plots.scene import Scene, shorten
+from steepest.plots.series import Series
 
 INK, MUTED, HATCH, FAINT = "#1f2933", "#5f6b7a", "#c3cad3", "#e3e7ec"
-RED, BLUE = "#d7301f", "#2166ac"
-RACE_COLOURS = (RED, BLUE, "#e69f00", "#009e73", "#8e44ad", "#17becf", "#e377c2", "#222222", "#8c564b", "#7f8c00")
+RED, BLUE, GREEN = "#d7301f", "#2166ac", "#009e73"
+RACE_COLOURS = (RED, BLUE, "#e69f00", GREEN, "#8e44ad", "#17becf", "#e377c2", "#222222", "#8c564b", "#7f8c00")
 MOST_MARKED = 120
 
 
@@ -28,6 +29,10 @@ class Mover:
 
 def colours(scene: Scene) -> dict[str, str]:
     return {name: RACE_COLOURS[place % len(RACE_COLOURS)] for place, name in enumerate(scene.runs)}
+
+
+def line_colours(scene: Scene, series: Series) -> dict[str, str]:
+    return colours(scene) if series.best is None else dict(zip(series.lines, (RED, GREEN), strict=False))
 
 
 def ground_colours(scene: Scene) -> Colormap:
