@@ -75,7 +75,12 @@ def test_the_state_is_a_few_times_the_model(shapes):
     optimizer = TorchOptimizer(parameters)
     sum(p.square().sum() for p in parameters).backward()
     optimizer.step()
-    kept = [tensor for state in optimizer.state.values() for each in state["tensors"] for tensor in each.values()]
+    kept = [
+        tensor
+        for state in optimizer.state_dict()["state"].values()
+        for each in state["tensors"]
+        for tensor in each.values()
+    ]
     assert sum(map(torch.numel, kept)) < 4.1 * sum(map(torch.numel, parameters))
 
 

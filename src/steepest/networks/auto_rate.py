@@ -43,7 +43,7 @@ class Stack:
         sizes = [math.prod(shape) for shape in self.shapes]
         self.ends = list(accumulate(sizes))
         owners = np.array(members)[:, None, None] if self.matrix else np.repeat(members, sizes)
-        self.owners = library.from_numpy(owners, parameters[0])
+        self.owners = library.from_numpy(owners, library.widened(parameters[0]))
 
     def joined(self, tensors: Sequence[Tensor]) -> Tensor:
         if self.matrix is None:
@@ -142,7 +142,7 @@ class AutoRate(Optimizer):
                 ]
             )
             bases = eigenbasis.bases(own)
-            rotated = eigenbasis.into(xp.nan_to_num(joined * stack.spread(multipliers, joined)), *bases)
+            rotated = eigenbasis.into(library.finite(joined * stack.spread(multipliers, joined)), *bases)
             direction = apply_rule(library, rule.tag, constants, (correction, 1.0), rotated, own)
             if accumulate and any(basis is not None for basis in bases):
                 eigenbasis.accumulate(own, rotated, decay**FACTOR_EVERY)
@@ -163,12 +163,12 @@ class AutoRate(Optimizer):
         """For each tensor, the factor that gives its gradient entries of about 1. It is 0 for an unusable batch."""
         xp, usual = self.library.xp, figures["norm"]
         given = self.library.beside(gradient.norms, usual)
-        norms = xp.nan_to_num(given * self.library.beside(self._weight(gradient.norm), usual))
+        norms = self.library.finite(given * self.library.beside(self._weight(gradient.norm), usual))
         norms = xp.where(usual > 0, xp.minimum(norms, SPIKE * usual), norms)
         active = xp.sign(norms)
         figures["count"] += active
-        figures["norm"] = usual + (norms - usual) * active / xp.clip(figures["count"], 1, NORM_WINDOW)
-        return xp.nan_to_num(norms / figures["norm"] / given * figures["root of size"], posinf=0.0)
+        figures["norm"] = usual + (norms - usual) * active / figures["count"].clip(1, NORM_WINDOW)
+        return self.library.finite(norms / figures["norm"] / given * figures["root of size"])
 
     def _refreshed(self, state: list[State]) -> list[State]:
         for own in state:

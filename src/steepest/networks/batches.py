@@ -6,10 +6,12 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from steepest.arrays import Indices
 from steepest.errors import InputError
 from steepest.networks.network import Batch
 from steepest.validation import as_real, check_row_order, is_jax_array, is_tensor
@@ -22,6 +24,8 @@ EVALUATED_TOGETHER = 4
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`function` on each item inside nested tuples, lists and mappings, which keep their types."""
+    if hasattr(type(tree), "shape"):
+        return function(tree)
     if isinstance(tree, Mapping):
         mapped = {key: map_leaves(function, item) for key, item in tree.items()}
         if isinstance(tree, dict) or not hasattr(tree, "copy"):
@@ -41,7 +45,7 @@ def arrays_in(tree: Any) -> list[Any]:
 
 
 def count_rows(batch: Batch) -> int:
-    return next((int(array.shape[0]) for array in arrays_in(batch)), 1)
+    return next((int(array.shape[0]) for part in batch for array in arrays_in(part)), 1)
 
 
 class Batches(ABC):
@@ -97,24 +101,24 @@ class Rows(Batches):
         # A lone last row joins the batch before it, since batch norm refuses a batch of one.
         return range(0, max(self.count - (size > 1), 1), size)
 
-    def _cuts(self, size: int) -> list[slice]:
-        starts = self._starts(size)
-        return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], self.count], strict=True)]
-
     def for_training(self, seed: int) -> Iterator[Batch]:
-        order = np.random.default_rng(seed).permutation(self.count)
-        devices = {array.device for array in arrays_in(self.columns) if is_tensor(array)}
-        orders = {device: sys.modules["torch"].from_numpy(order).to(device) for device in devices}
-        for cut in self._cuts(self.size):
-            yield map_leaves(
-                lambda a, cut=cut: a[orders[a.device][cut]] if is_tensor(a) else a[order[cut]],  # type: ignore[misc]
-                self.columns,
-            )
+        return self._batches(np.random.default_rng(seed).permutation(self.count), self.size)
 
     def for_evaluation(self) -> Iterator[Batch]:
-        for cut in self._cuts(EVALUATED_TOGETHER * self.size):
-            # Copies, as in training, so that a loss that changes its batch in place does not change the data.
-            yield map_leaves(lambda a, cut=cut: a[cut].clone() if is_tensor(a) else a[cut], self.columns)  # type: ignore[misc]
+        return self._batches(np.arange(self.count), EVALUATED_TOGETHER * self.size)
+
+    def _batches(self, order: Indices, size: int) -> Iterator[Batch]:
+        devices = {array.device for array in arrays_in(self.columns) if is_tensor(array)}
+        orders = {device: sys.modules["torch"].from_numpy(order).to(device) for device in devices}
+
+        def rows(array: Any) -> Any:
+            return (
+                array[order[cut]] if isinstance(array, np.ndarray) else array.index_select(0, orders[array.device][cut])
+            )
+
+        for start, stop in pairwise([*self._starts(size), self.count]):
+            cut = slice(start, stop)
+            yield tuple([map_leaves(rows, column) for column in self.columns])
 
 
 class Loader(Batches):

@@ -83,7 +83,7 @@ def accumulate(state: State, gradient: Tensor, decay: float) -> None:
     for name, view, variances in (("rows", gradient, second), ("columns", gradient.mT, second.mT)):
         if (factor := state.get(f"{name} factor")) is not None:
             # Gradients are normalised, so the mean variance is about 1.
-            whitened = view * (variances.mean(axis=1, keepdims=True) + WHITENING_DAMPING) ** -0.5
+            whitened = view * (variances.sum(axis=1, keepdims=True) / view.shape[1] + WHITENING_DAMPING) ** -0.5
             blocks = whitened.reshape(*factor.shape[:2], -1)
             state[f"{name} factor"] = decay * factor + blocks @ blocks.mT
 

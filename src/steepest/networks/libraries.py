@@ -1,10 +1,12 @@
-"""The few array operations that PyTorch and JAX spell differently. The rest go through `xp`."""
+"""The few array operations that PyTorch, JAX and NumPy spell differently. The rest go through `xp`."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from steepest.arrays import Array
 from steepest.errors import InputError
@@ -13,6 +15,9 @@ Tensor = Any
 """An array of PyTorch or JAX. Augmented assignment changes the first in place, and rebinds the second."""
 
 State = dict[str, Tensor]
+
+# Up to this many weights, a step on the CPU is mostly the overhead of calls, and gains nothing from threads.
+MOST_ON_HOST = 2**19
 
 
 class Library(Protocol):
@@ -23,6 +28,9 @@ class Library(Protocol):
 
     def beside(self, tensor: Tensor, other: Tensor) -> Tensor:
         """`tensor` on the device of `other`."""
+
+    def finite(self, tensor: Tensor) -> Tensor:
+        """`tensor` with 0 for each entry that is not finite."""
 
     def norms(self, tensors: Sequence[Tensor]) -> Tensor:
         """The Euclidean norm of each tensor, as one vector."""
@@ -53,6 +61,7 @@ class Torch:
     def __init__(self) -> None:
         import torch
 
+        self.torch: Any = torch
         self.xp: Any = torch
 
     def widened(self, tensor: Tensor) -> Tensor:
@@ -60,6 +69,9 @@ class Torch:
 
     def beside(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor.to(other.device)
+
+    def finite(self, tensor: Tensor) -> Tensor:
+        return tensor.nan_to_num(0.0, 0.0, 0.0)
 
     def norms(self, tensors: Sequence[Tensor]) -> Tensor:
         norms = self.xp._foreach_norm(tensors)
@@ -69,21 +81,23 @@ class Torch:
         return shape[0], math.prod(shape[1:])
 
     def added(self, tensors: Sequence[Tensor], changes: Sequence[Tensor]) -> list[Tensor]:
-        self.xp._foreach_add_(tensors, changes)
+        self.torch._foreach_add_(tensors, changes)
         return list(tensors)
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tensor.detach().clone()
 
     def to_numpy(self, tensor: Tensor) -> Array:
-        return np.asarray((self.widened(tensor) if tensor.is_floating_point() else tensor).numpy(force=True))
+        return np.asarray(
+            (tensor.float() if tensor.itemsize < 4 and tensor.is_floating_point() else tensor).numpy(force=True)
+        )
 
     def scalars(self, tensors: Sequence[Tensor]) -> list[float]:
         return list(self.xp.stack(tensors).tolist())
 
     def from_numpy(self, array: Array, like: Tensor) -> Tensor:
         dtype = like.dtype if array.dtype.kind == "f" and like.is_floating_point() else None
-        return self.xp.tensor(array, dtype=dtype).to(like.device, non_blocking=True)
+        return self.torch.tensor(array, dtype=dtype).to(like.device, non_blocking=True)
 
     def compiled(self, function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
         return function
@@ -95,6 +109,64 @@ class Torch:
     def gradient_of(self, parameter: Tensor) -> Tensor | None:
         gradient = parameter.grad
         return gradient.to_dense() if gradient is not None and gradient.is_sparse else gradient
+
+
+class TorchOnHost(Torch):
+    """For a small model on the CPU, the optimiser works on NumPy's views of the tensors, at a fifth of the overhead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.xp = np
+
+    def widened(self, tensor: Tensor) -> Tensor:
+        return self.to_numpy(tensor)
+
+    def beside(self, tensor: Tensor, other: Tensor) -> Tensor:
+        return self.to_numpy(tensor)
+
+    def finite(self, tensor: Tensor) -> Tensor:
+        return tensor if math.isfinite(np.vdot(tensor, tensor)) else np.nan_to_num(tensor, posinf=0.0, neginf=0.0)
+
+    def norms(self, tensors: Sequence[Tensor]) -> Tensor:
+        return np.sqrt([np.vdot(tensor, tensor) for tensor in tensors])
+
+    def added(self, tensors: Sequence[Tensor], changes: Sequence[Tensor]) -> list[Tensor]:
+        return super().added(tensors, [self.torch.from_numpy(np.asarray(change)) for change in changes])
+
+    def to_numpy(self, tensor: Tensor) -> Array:
+        return tensor if isinstance(tensor, np.ndarray | np.generic) else super().to_numpy(tensor)  # type: ignore[return-value]
+
+    def scalars(self, tensors: Sequence[Tensor]) -> list[float]:
+        return [float(tensor) for tensor in tensors]
+
+    def from_numpy(self, array: Array, like: Tensor) -> Tensor:
+        if isinstance(like, self.torch.Tensor):
+            return super().from_numpy(array, like)
+        return np.array(array, like.dtype if array.dtype.kind == "f" else None)
+
+    def compiled(self, function: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
+        def on_one_thread(*arguments: Any, **keywords: Any) -> Any:
+            # The threads of NumPy's BLAS would spin on the cores that PyTorch's need.
+            counts = {blas: blas.get_num_threads() for blas in _blas_libraries()}
+            try:
+                for blas in counts:
+                    blas.set_num_threads(1)
+                return function(*arguments, **keywords)
+            finally:
+                for blas, count in counts.items():
+                    blas.set_num_threads(count)
+
+        return on_one_thread
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def torch_library(parameters: Sequence[Tensor]) -> Torch:
+    small = sum(parameter.numel() for parameter in parameters) <= MOST_ON_HOST
+    return TorchOnHost() if small and all(parameter.device.type == "cpu" for parameter in parameters) else Torch()
 
 
 class Jax:
@@ -109,6 +181,9 @@ class Jax:
 
     def beside(self, tensor: Tensor, other: Tensor) -> Tensor:
         return tensor
+
+    def finite(self, tensor: Tensor) -> Tensor:
+        return self.xp.nan_to_num(tensor, posinf=0.0, neginf=0.0)
 
     def norms(self, tensors: Sequence[Tensor]) -> Tensor:
         return self.xp.stack([self.xp.linalg.norm(tensor.ravel()) for tensor in tensors])

@@ -55,7 +55,7 @@ class Gradient(NamedTuple):
         if any(tensor is None for tensor in widened):
             empty = library.xp.zeros_like(empty.reshape(-1)[:1])
         norms = library.norms([empty if tensor is None else tensor for tensor in widened])
-        norm = library.xp.linalg.vector_norm(norms)
+        norm = library.xp.linalg.norm(norms)
         return cls(widened, norms, norm if loss is None else norm + 0 * library.beside(loss, norm))
 
 
@@ -87,7 +87,7 @@ class Optimizer(ABC):
     def _weight(self, norm: Tensor, guard: float = 0.0) -> Tensor:
         """The factor on a gradient of this norm: 0 if it is not finite, and under 1 if it is clipped."""
         xp, clip = self.library.xp, self.options.clip
-        return xp.nan_to_num(0 * norm + (1.0 if clip is None else xp.clip(clip / (norm + guard), max=1.0)))
+        return self.library.finite(0 * norm + (1.0 if clip is None else xp.clip(clip / (norm + guard), max=1.0)))
 
     def _remainders(self, parameters: Sequence[Tensor]) -> State:
         """For each tensor in half precision, the part of its steps that rounding has so far left out."""
@@ -158,7 +158,7 @@ class FixedRate(Optimizer):
         length, changes = -rate * library.xp.sign(weight), {}
         for i, part in enumerate(gradient.tensors):
             if part is not None:
-                usable = library.xp.nan_to_num(part * library.beside(weight, part))
+                usable = library.finite(part * library.beside(weight, part))
                 direction = apply_rule(library, self.rule.tag, self.rule.constants, biases[i], usable, state[i])
                 if decay:
                     direction = direction + decay * library.widened(parameters[i])

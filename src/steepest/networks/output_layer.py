@@ -58,11 +58,12 @@ def _measured(
     # Step on that layer alone, doubling for as long as the loss falls. A large constant in the loss stops this early.
     network.restore(start)
     network.seed(0)
-    tensors = network.gradient(batch)[1].tensors
-    steps = {i: tensors[i] * (rates[i] / (root_mean_square(network.library, tensors[i]) or 1.0)) for i in layer}
+    library, tensors = network.library, network.gradient(batch)[1].tensors
+    steps = {i: tensors[i] * (rates[i] / (root_mean_square(library, tensors[i]) or 1.0)) for i in layer}
     losses = [loss]
     for power in range(MOST_DOUBLINGS):
-        losses.append(loss_at([(t - 2.0**power * steps[i]) if i in steps else t for i, t in enumerate(start)]))
+        moved = library.added([library.copy(start[i]) for i in layer], [steps[i] * -(2.0**power) for i in layer])
+        losses.append(loss_at([moved[layer.index(i)] if i in layer else t for i, t in enumerate(start)]))
         if not losses[-1] <= losses[-2] + 1e-6 * abs(loss):
             break
     halfway = (loss + min(losses[:-1])) / 2

@@ -9,8 +9,9 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from steepest.errors import InputError
+from steepest.lazy import cached_property
 from steepest.networks.batches import map_leaves
-from steepest.networks.libraries import Tensor, Torch
+from steepest.networks.libraries import Tensor, Torch, torch_library
 from steepest.networks.network import Activation, Batch, Network, check_loss, no_gradient
 from steepest.networks.optimizers import Gradient
 
@@ -18,14 +19,12 @@ from steepest.networks.optimizers import Gradient
 class TorchNetwork(Network):
     """A tensor that several layers share counts once. Parts that the user left in evaluation mode stay in it."""
 
-    library: Torch
-
     def __init__(self, module: Any, loss: Callable[..., Any]) -> None:
-        self.library, self.module, self.users_loss = Torch(), module, loss
+        self.module, self.users_loss = module, loss
         named = {name: p for name, p in module.named_parameters() if p.requires_grad and (is_lazy(p) or p.numel())}
         if not named:
             raise InputError("the model has no parameters to train: it has none, or all have requires_grad=False")
-        self.library.check_real(named.values())
+        Torch().check_real(named.values())
         self.names, self.parameters = list(named), list(named.values())
         self.frozen = [p for p in module.parameters() if not p.requires_grad and p.dtype.is_floating_point]
         self.devices = {p.device for p in module.parameters() if p.device.type != "cpu"}
@@ -33,11 +32,17 @@ class TorchNetwork(Network):
         self.training: bool | None = None
         self.differentiates = False
 
+    @cached_property
+    def library(self) -> Torch:  # type: ignore[override]
+        # Chosen late, since a lazy layer has no size before its first call.
+        return torch_library(self.parameters)
+
     @property
     def buffers(self) -> list[Tensor]:
         # Those that a module does not save are caches, whose shapes may change.
-        saved = self.module.state_dict(keep_vars=True)
-        return [buffer for name, buffer in self.module.named_buffers() if name in saved]
+        named = dict(self.module.named_buffers())
+        saved = named and self.module.state_dict(keep_vars=True)
+        return [buffer for name, buffer in named.items() if name in saved]
 
     def restore(self, weights: list[Tensor], frozen: list[Tensor] | None = None) -> None:
         for tensor, values in zip([*self.weights, *self.frozen], [*weights, *(frozen or [])], strict=False):
@@ -47,16 +52,16 @@ class TorchNetwork(Network):
         return self.module
 
     def placed(self, batch: Batch) -> Batch:
-        return tuple(map_leaves(self._placed, batch))
+        return tuple([map_leaves(self._placed, part) for part in batch])
 
     def _placed(self, leaf: Any) -> Any:
+        first = self.parameters[0]
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
             # PyTorch's losses take classes as int64 only.
-            return self.library.from_numpy(
-                leaf.astype(np.int64) if leaf.dtype.kind == "i" else leaf, self.parameters[0]
-            )
-        device = self.parameters[0].device
-        return leaf.to(device, non_blocking=device.type == "cuda") if isinstance(leaf, torch.Tensor) else leaf
+            leaf = torch.tensor(leaf, dtype={"f": first.dtype, "i": torch.int64}.get(leaf.dtype.kind))
+        if not isinstance(leaf, torch.Tensor) or leaf.device == first.device:
+            return leaf
+        return leaf.to(first.device, non_blocking=first.device.type == "cuda")
 
     def _set_mode(self, training: bool) -> None:
         if training != self.training:

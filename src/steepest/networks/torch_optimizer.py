@@ -6,10 +6,12 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from steepest.core.rules import METHODS
 from steepest.errors import InputError
 from steepest.networks.auto_rate import REFRESH_EVERY, AutoRate
-from steepest.networks.libraries import Tensor, Torch
+from steepest.networks.libraries import Tensor, Torch, torch_library
 from steepest.networks.optimizers import FixedRate, Gradient, Optimizer, Options
 from steepest.networks.scales import initial_rates
 
@@ -96,10 +98,10 @@ class TorchOptimizer(Base):  # type: ignore[misc]
         closure : callable, optional
             Evaluates the loss and its gradients first. Its answer is returned.
         """
-        torch = self._library.xp
+        torch = self._library.torch
         with torch.enable_grad():
             loss = closure() if closure else None
-        with torch.no_grad():
+        with torch.no_grad(), np.errstate(all="ignore"):
             self._enrol()
             cohorts = [(group, *cohort) for group in self.param_groups for cohort in self._cohorts_of(group)]
             tensors = [self._library.gradient_of(p) for _, members, _ in cohorts for p in members]
@@ -125,6 +127,9 @@ class TorchOptimizer(Base):  # type: ignore[misc]
             new = [i for i, p in enumerate(parameters) if p.grad is not None and i not in known and p.numel()]
             if new:
                 self.state[parameters[new[0]]]["members"] = new
+                self._cohorts.clear()
+        if not self._cohorts:
+            self._library = torch_library([p for group in self.param_groups for p in group["params"]])
 
     def _cohorts_of(self, group: dict[str, Any]) -> Iterable[tuple[list[Tensor], Optimizer]]:
         for first in group["params"]:
@@ -133,7 +138,7 @@ class TorchOptimizer(Base):  # type: ignore[misc]
                 if first not in self._cohorts:
                     self._cohorts[first] = self._optimizer(_options(group), members)
                     if "counts" in state:
-                        self._cohorts[first].load(state["counts"], state["tensors"])
+                        self._cohorts[first].load(state["counts"], self._as_tensors(state)["tensors"])
                 yield members, self._cohorts[first]
 
     def _optimizer(self, options: Options, members: list[Tensor]) -> Optimizer:
@@ -146,7 +151,7 @@ class TorchOptimizer(Base):  # type: ignore[misc]
     def _watch(self, norm: Tensor) -> None:
         """Warn when most gradients were skipped. The count is read seldom, since that waits for a GPU."""
         self._steps += 1
-        self._unusable += ~norm.isfinite()
+        self._unusable += ~self._library.xp.isfinite(norm)
         if self._steps % REFRESH_EVERY == 0:
             if 2 * self._unusable > REFRESH_EVERY:
                 message = (
@@ -154,6 +159,15 @@ class TorchOptimizer(Base):  # type: ignore[misc]
                 )
                 warnings.warn(message, stacklevel=4)
             self._unusable = 0
+
+    def _as_tensors(self, state: dict[str, Any]) -> dict[str, Any]:
+        convert = self._library.torch.as_tensor
+        return {**state, "tensors": [{name: convert(t) for name, t in own.items()} for own in state["tensors"]]}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The options and the state, as tensors and plain values that `torch.load` accepts with `weights_only`."""
+        whole = super().state_dict()
+        return {**whole, "state": {i: self._as_tensors(state) for i, state in whole["state"].items()}}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Continue from what `state_dict` returned.

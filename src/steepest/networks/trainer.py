@@ -178,11 +178,8 @@ class Trainer:
 
     def _repair_buffers(self, before: list[Tensor]) -> None:
         """A batch with NaN spoils batch norm's statistics, so measure them again on batches that have none."""
-        network, xp = self.network, self.network.library.xp
-        if all(
-            bool(xp.isfinite(new).all()) or not xp.isfinite(old).all()
-            for new, old in zip(network.weights, before, strict=True)
-        ):
+        network = self.network
+        if all(np.isfinite(network.library.to_numpy(buffer)).all() for buffer in network.buffers):
             return
         good = [*network.snapshot()[: len(network.parameters)], *before[len(network.parameters) :]]
         with self.sampling() as batches:

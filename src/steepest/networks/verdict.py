@@ -158,7 +158,7 @@ def _ignores_input(network: Network, batch: Batch) -> bool:
     """Whether the loss stays the same when the batch's first array is matched with other rows."""
     if not getattr(batch[0], "ndim", 0):
         return False
-    mixed = network.library.xp.roll(batch[0], 1, 0), *batch[1:]
+    mixed = batch[0][np.roll(np.arange(len(batch[0])), 1)], *batch[1:]
     return math.isclose(network.loss(batch), network.loss(mixed), rel_tol=1e-5)
 
 
