@@ -59,6 +59,7 @@ def share_unfused(name: Callable[..., Any], function: Callable[..., Any]) -> Non
     """Let kernels call `function` as `name`, inlined, with every operation rounded as Python rounds it."""
     options = {"fastmath": False, "error_model": "numpy", "forceinline": True}
     overload(name, jit_options=options, strict=False)(lambda *arguments: function)
+    _COMPILED.add(function)
 
 
 def by_layout(rowwise: Function, columnwise: Callable[..., Any], sparse: Callable[..., Any]) -> Function:

@@ -1,13 +1,17 @@
 import math
 import time
 
+import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 from steepest import InputError, minimize
 from steepest.functions.formula import program
 from steepest.functions.formula.objective import FormulaFunction
+from steepest.functions.formula.operations import LIBM
 from steepest.functions.formula.parser import parse
+from steepest.functions.formula.special import log_gamma
 
 
 def value_of(text, *x):
@@ -31,6 +35,9 @@ def test_any_name_but_pi_is_a_variable(name):
         ("pi*[x + 1.5e1]", 18 * math.pi),
         ("x − 2×x\n + .5", -2.5),
         ("max(1, x, 2) + min(x, 7)", 6),
+        ("x*(x - 1 < 1 + 2) + (x <= 3) + (x > 3) + 10*(x ≥ 3) + 100*(x == 3) + (x != 3)", 114),
+        ("x*(1 < x < 2) + 5*(1 < x < 4)", 5),
+        ("where(x < 0, sqrt(-x), x^2)", 9),
     ],
 )
 def test_precedence(text, expected):
@@ -55,6 +62,8 @@ def test_names_are_in_natural_order():
         ("", "a value is missing"),
         ("x²", "before '²'"),
         ("sinn(x)", "did you mean sin"),
+        ("where(x, 2)", "a condition and two values"),
+        ("y = x", "only the right-hand side"),
         ("log(x, 2)", "takes one argument"),
         ("__import__('os')", "not a known function"),
         ("x if x else 1", "operator is missing"),
@@ -89,10 +98,14 @@ FUNCTIONS = {f"{name}(x*y)": lambda x, y, name=name: getattr(np, name)(x * y) fo
     "sigmoid(x - y)": lambda x, y: 1 / (1 + np.exp(y - x)),
     "softplus(x*y)": lambda x, y: np.logaddexp(0, x * y),
     "x^y + y^-3 + x^2.5": lambda x, y: x**y + y**-3 + x**2.5,
+    "erf(x*y) + erfc(x - y)^2": lambda x, y: special.erf(x * y) + special.erfc(x - y) ** 2,
+    "lgamma(x*y) + lgamma(x - 4*y) + lgamma(50*x)": lambda x, y: special.gammaln([x * y, x - 4 * y, 50 * x]).sum(),
+    "where(x > y, y*log(x - y)^2, x*y^3)": lambda x, y: x * y**3,
     "max(x^2, y^2) - min(x, y)^3": lambda x, y: max(x**2, y**2) - min(x, y) ** 3,
 }
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("text", FUNCTIONS)
 def test_values_and_derivatives(text, compiled, monkeypatch):
@@ -104,6 +117,14 @@ def test_values_and_derivatives(text, compiled, monkeypatch):
     np.testing.assert_allclose(at(x)[1:], slopes, rtol=1e-7)
     bends = [(at(x + step) - at(x - step))[1:] / 2e-6 for step in steps]
     np.testing.assert_allclose(function.hessian_times.over(x, np.eye(2)), bends, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_log_gamma_is_accurate_everywhere(order):
+    x = np.concatenate([np.geomspace(1e-12, 1e12, 300), np.linspace(-30, 30, 299) + 0.01])
+    exact = [mpmath.loggamma(at).real if order == 0 else mpmath.psi(order - 1, at) for at in x.tolist()]
+    found = [log_gamma(order, at, LIBM) for at in x]
+    np.testing.assert_allclose(found, np.array(exact, float), rtol=1e-12, atol=1e-13)
 
 
 def test_a_formula_of_a_thousand_variables():

@@ -23,7 +23,9 @@ def both_ways(monkeypatch):
     return lambda call: list(answers(call))
 
 
-@pytest.mark.parametrize("text", [*(f"{name}(x*y)" for name in _OF_ONE), "x^y", "atan2(x, y)", "max(x, y)/y"])
+@pytest.mark.parametrize(
+    "text", [*(f"{name}(x*y)" for name in _OF_ONE), "x^y", "atan2(x, y)", "max(x, y)/y", "where(x > 0, x^y, y)"]
+)
 def test_every_function(text, both_ways):
     points = np.random.default_rng(0).standard_normal((200, 2)) * np.geomspace(0.1, 100, 200)[:, None]
     points[:3] = [[0, 0], [0, 1], [1, 1]]

@@ -9,8 +9,10 @@ import numpy as np
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.core.rules import next_bias, update
+from steepest.functions.formula import operations as op
 from steepest.functions.formula.chunk_loop import keep, take_steps, unfused_next_bias, unfused_update, within
 from steepest.functions.formula.operations import apply, apply_function, execute, execute_safely
+from steepest.functions.formula.special import log_gamma, log_gamma_of_positive
 from steepest.jit import kernel, lean_kernel, share, share_unfused
 
 # Sharing the rules, which are called by their other names, keeps the cache in step with their source.
@@ -19,6 +21,10 @@ for _function in apply_function, apply, execute, execute_safely, keep, within, u
 share_unfused(unfused_update, update)
 share_unfused(unfused_next_bias, next_bias)
 share_unfused(take_steps, take_steps)
+share_unfused(op.keep, op.keep_number)
+share_unfused(op.special, op.special_of_number)
+share_unfused(log_gamma, log_gamma)
+share_unfused(log_gamma_of_positive, log_gamma_of_positive)
 
 
 @kernel

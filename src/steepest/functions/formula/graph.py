@@ -161,6 +161,7 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.MIN: (lambda a, b, y: _is_larger(b, a), lambda a, b, y: _is_larger(a, b)),
     op.MAX: (lambda a, b, y: _is_larger(a, b), lambda a, b, y: _is_larger(b, a)),
     op.ATAN2: (lambda a, b, y: b / _radius_squared(a, b), lambda a, b, y: -a / _radius_squared(a, b)),
+    op.KEEP: (lambda a, b, y: 0, lambda a, b, y: a.to(op.KEEP, 1)),
     op.SQUARE: (lambda a, b, y: a + a,),
     op.NEG: (lambda a, b, y: -1,),
     op.EXP: (lambda a, b, y: y,),
@@ -184,4 +185,8 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.ASINH: (lambda a, b, y: 1 / (a**2 + 1) ** 0.5,),
     op.ACOSH: (lambda a, b, y: 1 / (a**2 - 1) ** 0.5,),
     op.ATANH: (lambda a, b, y: 1 / (1 - a**2),),
+    op.ERF: (lambda a, b, y: (-(a**2)).to(op.EXP) * (2 / math.sqrt(math.pi)),),
+    op.ERFC: (lambda a, b, y: (-(a**2)).to(op.EXP) * (-2 / math.sqrt(math.pi)),),
+    op.LGAMMA: (lambda a, b, y: a.to(op.DIGAMMA),),
+    op.DIGAMMA: (lambda a, b, y: a.to(op.TRIGAMMA),),
 }

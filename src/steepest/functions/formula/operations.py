@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from steepest.functions.formula.special import log_gamma
+
 # In order of how often they occur, which is the order in which `apply` tries them.
 MUL, ADD, SUB, SQUARE, NEG, DIV, EXP, CHAIN, POW, LOG, SQRT, SIN, COS, TAN, ABS, SIGN, MIN, MAX = range(18)
 SIGMOID, SOFTPLUS, LOG10, LOG1P, EXPM1, ASIN, ACOS, ATAN, ATAN2 = range(18, 27)
 SINH, COSH, TANH, ASINH, ACOSH, ATANH = range(27, 33)
+LESS, LESS_OR_EQUAL, EQUAL, KEEP, ERF, ERFC, LGAMMA, DIGAMMA, TRIGAMMA = range(33, 42)
+COMPARISONS = LESS, LESS_OR_EQUAL, EQUAL
 CONSTANT, INPUT = -1, -2
-
-LARGEST = float(np.finfo(np.float64).max)
 
 
 def _from_libm(name: str) -> Callable[..., Any]:
@@ -54,8 +56,8 @@ def apply_function(operation: int, a: Any, b: Any, library: Any) -> Any:
     if operation == EXP:
         return library.exp(a)
     if operation == CHAIN:
-        # A product in the chain rule, where zero times infinity is zero: (dose/e)^b at dose 0.
-        return np.minimum(np.maximum(a, -LARGEST), LARGEST) * np.minimum(np.maximum(b, -LARGEST), LARGEST)
+        # A product in the chain rule, where zero times anything is zero: (dose/e)^b at dose 0, or a branch not taken.
+        return keep(a, keep(b, a * b))
     if operation == POW:
         return a**b
     if operation == LOG:
@@ -104,7 +106,44 @@ def apply_function(operation: int, a: Any, b: Any, library: Any) -> Any:
         return library.asinh(a)
     if operation == ACOSH:
         return library.acosh(a)
-    return library.atanh(a)
+    if operation == ATANH:
+        return library.atanh(a)
+    if operation == LESS:
+        return 1.0 * (a < b)
+    if operation == LESS_OR_EQUAL:
+        return 1.0 * (a <= b)
+    if operation == EQUAL:
+        return 1.0 * (a == b)
+    if operation == KEEP:
+        return keep(a, b)
+    return special(operation, a, library)
+
+
+def keep(condition: Any, value: Any) -> Any:
+    """`value`, or 0 where `condition` is 0, even if the value is undefined there."""
+    return np.where(condition == 0, 0.0, value)[()]
+
+
+def keep_number(condition: float, value: float) -> float:
+    return 0.0 if condition == 0 else value
+
+
+def special(operation: int, a: Any, library: Any) -> Any:
+    if library is LIBM:
+        return np.float64(special_of_number(operation, a, library))
+    from scipy import special as scipy
+
+    if operation == TRIGAMMA:
+        return scipy.polygamma(1, a)
+    return {ERF: scipy.erf, ERFC: scipy.erfc, LGAMMA: scipy.gammaln, DIGAMMA: scipy.digamma}[operation](a)
+
+
+def special_of_number(operation: int, a: Any, library: Any) -> Any:
+    if operation == ERF:
+        return math.erf(a)
+    if operation == ERFC:
+        return math.erfc(a)
+    return log_gamma(operation - LGAMMA, a, library)
 
 
 def execute(steps: Any, slots: Any, library: Any) -> None:

@@ -16,17 +16,26 @@ DEEPEST_NESTING = 100
 
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[^\W\d][^\W²³¹⁰⁴-⁹]*)|(?P<quoted>`[^`]+`)|(?P<sign>\*\*|[-+*/^,()\[\]−×·])|(?P<other>\S)"
+    r"|(?P<name>[^\W\d][^\W²³¹⁰⁴-⁹]*)|(?P<quoted>`[^`]+`)|(?P<sign>\*\*|[<>=!]=|[-+*/^,()\[\]<>−×·≤≥≠])"
+    r"|(?P<other>\S)"
 )
-_SAME_SIGN = {"**": "^", "−": "-", "×": "*", "·": "*"}
+_SAME_SIGN = {"**": "^", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "≠": "!="}
 _CLOSING = {"(": ")", "[": "]"}
+_COMPARISONS: dict[str, Callable[[Node, Node], Node]] = {
+    "<": lambda a, b: a.to(op.LESS, b),
+    ">": lambda a, b: b.to(op.LESS, a),
+    "<=": lambda a, b: a.to(op.LESS_OR_EQUAL, b),
+    ">=": lambda a, b: b.to(op.LESS_OR_EQUAL, a),
+    "==": lambda a, b: a.to(op.EQUAL, b),
+    "!=": lambda a, b: 1 - a.to(op.EQUAL, b),
+}
 
 
 def _function_table() -> dict[str, Callable[[Node], Node]]:
     def plain(operation: int) -> Callable[[Node], Node]:
         return lambda a: a.to(operation)
 
-    names = "exp expm1 log log10 log1p sqrt abs sigmoid softplus sin cos tan sinh cosh tanh"
+    names = "exp expm1 log log10 log1p sqrt abs sigmoid softplus sin cos tan sinh cosh tanh erf erfc lgamma"
     inverses = "asin acos atan asinh acosh atanh"
     table = {name: plain(getattr(op, name.upper())) for name in f"{names} {inverses}".split()}
     table |= {"ln": table["log"], "log2": lambda a: a.to(op.LOG) / math.log(2)}
@@ -66,7 +75,7 @@ def check_text(text: object) -> str:
 def parse(text: str) -> Formula:
     """Read `text`, or raise an `InputError` that says where it goes wrong."""
     parser = _Parser(check_text(text))
-    output = parser.sum()
+    output = parser.comparison()
     parser.expect("")
     names = sorted(parser.variables, key=_natural_order)
     return Formula(text, parser.graph, output, {name: parser.variables[name] for name in names})
@@ -111,6 +120,8 @@ class _Parser:
         token = self.take()
         if token.text == text:
             return
+        if token.text == "=":
+            self.fail(token, "unexpected '='; give only the right-hand side, or write == to compare")
         if token.kind in ("name", "quoted", "number") or token.text in _CLOSING:
             self.fail(token, f"an operator is missing before {token.text[:40]!r}; write * to multiply")
         self.fail(token, f"{text!r} is missing" if token.kind == "end" else f"unexpected {token.text!r}")
@@ -119,6 +130,14 @@ class _Parser:
         if node.number is not None and not math.isfinite(node.number):
             self.fail(token, "this constant is " + ("undefined" if math.isnan(node.number) else "too large"))
         return node
+
+    def comparison(self) -> Node:
+        """1 where it holds and 0 where not. As in Python, `a < x < b` is two comparisons."""
+        left, holds = self.sum(), None
+        while self.next.text in _COMPARISONS:
+            compare, right = _COMPARISONS[self.take().text], self.sum()
+            holds, left = compare(left, right) * (holds or 1), right
+        return holds or left
 
     def sum(self) -> Node:
         node = self.product()
@@ -165,23 +184,28 @@ class _Parser:
             return self.variables[name]
         if token.text not in _CLOSING:
             self.fail(token, "a value is missing" if token.kind == "end" else f"unexpected {token.text!r}")
-        node = self.sum()
+        node = self.comparison()
         self.expect(_CLOSING[token.text])
         return node
 
     def call(self, token: _Token) -> Node:
-        name, known = token.text, [*_OF_ONE, *_OF_TWO, *_OF_MANY]
+        name, known = token.text, [*_OF_ONE, *_OF_TWO, *_OF_MANY, "where"]
         if name not in known:
             close = difflib.get_close_matches(name[:40].lower(), known, n=1, cutoff=0.7)
             hint = f"did you mean {close[0]}?" if close else "write * to multiply"
             self.fail(token, f"{name[:40]!r} is not a known function; {hint}")
         opening = self.take()
-        arguments = [self.sum()]
+        arguments = [self.comparison()]
         while self.next.text == ",":
             self.take()
-            arguments.append(self.sum())
+            arguments.append(self.comparison())
         self.expect(_CLOSING[opening.text])
         count = len(arguments)
+        if name == "where":
+            if count != 3:
+                self.fail(token, f"where takes a condition and two values, not {count} argument{'s' * (count > 1)}")
+            condition, chosen, otherwise = arguments
+            return condition.to(op.KEEP, chosen) + condition.to(op.EQUAL, 0).to(op.KEEP, otherwise)
         if name in _OF_ONE and count != 1:
             self.fail(token, f"{name} takes one argument, not {count}")
         if name in _OF_ONE:
