@@ -75,9 +75,14 @@ class Result(Drawable):
         return printable(f"{self.diagnosis.message} {self.diagnosis.advice}".strip(), keep="\n")
 
     @property
+    def flat_x(self) -> Vector:
+        """`x` as one vector."""
+        return self.x.ravel()
+
+    @property
     def params(self) -> dict[str, float] | None:
         """`x` by name, where the variables have names."""
-        return None if self.names is None else dict(zip(self.names, self.x.ravel().tolist(), strict=True))
+        return None if self.names is None else dict(zip(self.names, self.flat_x.tolist(), strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
         settings = self.settings and replace(self.settings, callback=None, schedule=None)

@@ -35,6 +35,7 @@ class Comparison(Drawable):
         return min(self.results.values(), key=lambda result: (not result.success, result.fun))
 
     def rows(self) -> list[dict[str, Any]]:
+        """The table as a dict for each method."""
         return [
             {
                 "method": label,
@@ -66,12 +67,26 @@ class Comparison(Drawable):
 def compare(
     fun: Function, x0: Any, methods: Iterable[Any] | Mapping[str, Any] | None = None, **options: Any
 ) -> Comparison:
-    """Run each of `methods` from `x0`, with the `options` of `minimize`.
+    """Run several methods from one start.
 
-    A method is a name, a rule object, or a dict of options of its own such as `{"method": "gd", "lr": 0.1}`.
-    To choose the labels, give a dict of methods. A shared `lr`, `schedule` or `batch_size` applies to the
-    rules, not to `auto` and `lbfgs`.
+    Parameters
+    ----------
+    fun, x0
+        As for `minimize`.
+    methods : list or dict, optional
+        Each is a name, a rule object, or a dict of options of its own such as `{"method": "gd", "lr": 0.1}`. To
+        choose the labels, give a dict of methods. By default, every named method.
+    **options
+        Those of `minimize`. A shared `lr`, `schedule` or `batch_size` applies to the rules, not to `auto` and
+        `lbfgs`.
 
+    Returns
+    -------
+    Comparison
+        It prints as a table, and gives each method's result by its label.
+
+    Examples
+    --------
     >>> list(compare("(x - 1)^2", [0], ["gd", "adam"]).results)
     ['gd', 'adam']
     """

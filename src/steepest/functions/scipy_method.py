@@ -23,6 +23,13 @@ _OTHER_STATUS, _STOPPED_STATUS = 2, 99
 _LIMITS = {"maxiter": "max_iter", "maxfun": "max_evaluations", "maxfev": "max_evaluations"}
 
 
+class _Answer(OptimizeResult):  # type: ignore[misc]
+    def __missing__(self, name: str) -> Any:
+        if name not in ("hess", "hess_inv"):
+            raise KeyError(name)
+        return getattr(self["result"], name)
+
+
 def scipy_method(
     fun: Callable[..., Any],
     x0: Any,
@@ -60,7 +67,8 @@ def scipy_method(
     Returns
     -------
     scipy.optimize.OptimizeResult
-        It also holds `verdict`, `diagnosis` and `history`. `nfev` and `njev` count every call of `fun` and `jac`.
+        It also holds `verdict`, `diagnosis`, `history` and the whole `result`. `nfev` and `njev` count every call
+        of `fun` and `jac`. `hess` and `hess_inv` are measured when asked for.
     """
     if constraints:
         raise InputError("constraints are not supported; only bounds are")
@@ -77,7 +85,7 @@ def scipy_method(
     if disp:
         print(result.diagnosis)
     shared = "x fun jac nit success message verdict diagnosis history"
-    answer = OptimizeResult({name: getattr(result, name) for name in shared.split()})
+    answer = _Answer({name: getattr(result, name) for name in shared.split()}, result=result)
     answer.update(nfev=calls["nfev"], njev=calls["njev"], status=_STATUS.get(result.verdict, _OTHER_STATUS))
     if result.stop is Stop.CALLBACK:
         answer.update(success=False, status=_STOPPED_STATUS, message="`callback` raised `StopIteration`.")

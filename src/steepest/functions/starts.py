@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.functions.problem import Problem
+from steepest.functions.result import FunctionResult
 
 SPREAD = 3.0
 # Where a ridge is looked for between two points. No symmetry favours these shares of the way.
@@ -76,7 +78,7 @@ class Starts:
         """Whether the two are equally low, with no ridge between them."""
         objective = one.objective
         assert isinstance(objective, SmoothObjective)
-        here, there = one.history.path[-1], other.history.path[-1]
+        here, there = one.flat_x, other.flat_x
         slack = sum(10 * r.diagnosis.remaining + r.diagnosis.threshold * 1e-3 for r in (one, other) if r.success)
         slack += 64 * objective.precision * abs(one.fun)
         if np.allclose(here, there, rtol=10 * objective.tolerance.accuracy, atol=0):
@@ -91,12 +93,12 @@ def _rank(result: Result) -> tuple[bool, float]:
     return not result.success, math.inf if math.isnan(result.fun) else result.fun
 
 
-def best_of_starts(problem: Problem, settings: Settings, count: int) -> Result:
+def best_of_starts(problem: Problem, settings: Settings, count: int) -> FunctionResult:
     """The lowest minimum from the problem's own start and others scattered around it."""
     starts = Starts(settings)
     for start in (problem.start, *_scatter(problem, count - 1, np.random.default_rng(settings.seed))):
         starts.run(partial(problem.run, start=start.copy()), settings)
-    return starts.lowest_minimum()
+    return cast(FunctionResult, starts.lowest_minimum())
 
 
 def _scatter(problem: Problem, count: int, rng: np.random.Generator) -> Matrix:

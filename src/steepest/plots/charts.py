@@ -53,7 +53,7 @@ class Chart:
 
 def charts(scene: Scene) -> dict[str, Chart]:
     found = {}
-    if scene.result.objective is not None and scene.result.x.size == 1:
+    if scene.result.objective is not None and scene.result.flat_x.size == 1:
         found["curve"] = _curve(scene)
     elif scene.result.objective is not None:
         found = {"surface": _surface(scene), "contour": _contour(scene)}

@@ -92,7 +92,7 @@ def _resolve(scene: Scene, kind: str) -> str:
         )
     if kind in DATA_KINDS and not scene.has_data:
         raise InputError(f"the {kind} picture is for a curve or a model; this function has no data")
-    if kind in LANDSCAPES and scene.result.x.size == 1:
+    if kind in LANDSCAPES and scene.result.flat_x.size == 1:
         return "curve"
     if kind == "curve" and not scene.has_data:
         raise InputError('kind "curve" is for a function of one variable; use "surface" or "contour"')
@@ -103,7 +103,7 @@ def _panels(scene: Scene, kind: str, alone: bool) -> list[list[str]]:
     """The rows of a picture. On a given Axes only the first panel is drawn."""
     if kind != "overview":
         return [["loss", "gradient"] if kind == "history" and not alone else [kind]]
-    single = scene.result.x.size == 1
+    single = scene.result.flat_x.size == 1
     below = ["fit"] * scene.has_data + ["loss", "gradient"]
     if scene.race:
         return [["curve" if single else "contour", "loss"]]

@@ -118,7 +118,7 @@ def survey(ground: Ground, runs: Mapping[str, Result], limits: Matrix | None, wi
     settled = [run for run in runs.values() if run.verdict not in RUNAWAY_REACH] or list(runs.values())
     best = min(settled, key=lambda run: (not run.success, run.fun))
     points = np.vstack([points_to_show(run, ground) for run in settled])
-    anchor = best.x.ravel() if best.verdict != "unbounded" else points_to_show(best, ground)[-1]
+    anchor = best.flat_x if best.verdict != "unbounded" else points_to_show(best, ground)[-1]
     plane = choose_plane(ground, points, anchor)
     view = choose_view(ground, plane, plane.places(ground, points), plane.places(ground, anchor[None])[0])
     if limits is not None and plane.axes is None:

@@ -81,7 +81,7 @@ def race_html(comparison: Comparison) -> str:
 def estimates(result: Result) -> Summary:
     if isinstance(result, CurveResult):
         return result.summary()
-    return Summary(result.names or _Numbered(result.x.size), result.x.ravel(), None)
+    return Summary(result.names or _Numbered(result.flat_x.size), result.flat_x, None)
 
 
 class _Numbered(Sequence[str]):

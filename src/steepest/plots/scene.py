@@ -99,7 +99,7 @@ class Scene:
     @cached_property
     def ground(self) -> Ground:
         if self.model is None:
-            return FunctionGround(self.objective, self.result.x.ravel())
+            return FunctionGround(self.objective, self.result.flat_x)
         from steepest.linear.landscape import ModelGround
 
         return ModelGround(self.model)
@@ -114,7 +114,7 @@ class Scene:
 
     @property
     def axis_names(self) -> list[str]:
-        size = self.result.x.size
+        size = self.result.flat_x.size
         if size > 2:
             return ["main direction", "second direction"]
         if self.model is not None:
@@ -139,7 +139,7 @@ class Scene:
         if self.model is not None:
             rows = self.model.problem.rows.n_rows
             return f"{self.model.problem.family.title} on {counted(rows, 'row')}"
-        return f"Descent in {counted(result.x.size, 'variable')}"
+        return f"Descent in {counted(result.flat_x.size, 'variable')}"
 
     @property
     def outcome(self) -> str:
@@ -178,7 +178,7 @@ class Scene:
 
     def _about_the_plane(self, bounded: bool) -> list[str]:
         percent = math.floor(self.landscape.plane.share * 1000 + 1e-6) / 10
-        space = f"{self.result.x.size:,} {'standardised parameters' if self.has_data else 'variables'}"
+        space = f"{self.result.flat_x.size:,} {'standardised parameters' if self.has_data else 'variables'}"
         runaways = sum(run.verdict in RUNAWAY_REACH for run in self.runs.values())
         paths = "paths" if self.race else "path"
         if runaways:

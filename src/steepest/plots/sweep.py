@@ -60,7 +60,7 @@ def _at_the_minimum(scene: Scene) -> Diagnosis:
     result = scene.result
     if not result.success:
         settings = make_settings(max_iter=REFERENCE_STEPS)
-        found = solve_afresh(scene.objective, settings, result.x.ravel())
+        found = solve_afresh(scene.objective, settings, result.flat_x)
         result = found if found.success else result
     return result.diagnosis
 

@@ -113,6 +113,15 @@ class CallableObjective(SmoothObjective):
         # NaN spreads through any arithmetic that it takes part in.
         return self.proximal is None and self.value(np.where(chosen, np.nan, point.x)) == point.value
 
+    def sums_rows(self, point: Point) -> bool:
+        """Whether the value, but for terms that ignore the data, is a sum over its rows and not their mean."""
+        if not self.data:
+            return True
+        count = self.data[0].shape[0]
+        twice = (*(_rows(column, np.tile(np.arange(count), 2)) for column in self.data), *self.args)
+        with np.errstate(all="ignore"), self.probe():
+            return not math.isclose(self.value(point.x, twice), point.value, rel_tol=self.precision**0.5)
+
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-int(self.data[0].shape[0]) // batch_size)
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Vector
+from steepest.arrays import EPSILON, Array, Vector
 from steepest.errors import InputError
+from steepest.validation import as_real, is_tensor
 
 Arguments = tuple[Any, ...]
 Answer = TypeVar("Answer")
@@ -112,23 +113,33 @@ class UsersFunction:
             return float(value)
         if isinstance(value, tuple) and len(value) == 2:
             raise InputError("fun returned a pair; if that is the value and the gradient, pass jac=True")
-        array = np.asarray(value)
-        if array.size != 1 or array.dtype.kind not in "fiuc":
-            found = f"an array of shape {array.shape}" if array.size != 1 else repr(value)
-            raise InputError(f"fun must return one number; got {found}")
+        if value is None or isinstance(value, str | bool | np.bool_):
+            raise InputError(f"fun must return one number; got {value!r}")
+        array = _returned("fun must return one number", value)
+        if array.size != 1:
+            raise InputError(f"fun must return one number; got an array of shape {array.shape}")
         if array.dtype.kind == "f":
             self.precision = max(self.precision, float(np.finfo(array.dtype).eps))
-        # Python takes a fractional power of a negative number to be complex.
-        return math.nan if array.imag.any() else float(array.real.item())
+        return float(array.item())
 
     def _vector(self, gradient: Any, size: int) -> Vector:
         if type(gradient) is np.ndarray and gradient.shape == self.shape and gradient.dtype == np.float64:
             return gradient.flatten()
-        array = np.asarray(gradient)
-        fits = array.shape == self.shape or (array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2)
-        if not fits or array.dtype.kind not in "fiuc":
-            found = f"shape {array.shape}" if array.dtype.kind in "fiuc" else repr(gradient)
-            raise InputError(f"jac must give numbers in the shape of x0, {self.shape}; got {found}")
-        if array.dtype.kind == "c":
-            array = np.where(array.imag == 0, array.real, np.nan)
+        wanted = f"jac must give numbers in the shape of x0, {self.shape}"
+        if gradient is None:
+            raise InputError(f"{wanted}; got None")
+        array = _returned(wanted, gradient)
+        if not (array.shape == self.shape or (array.size == size and min(array.squeeze().ndim, len(self.shape)) < 2)):
+            raise InputError(f"{wanted}; got shape {array.shape}")
         return array.astype(np.float64, order="C").ravel()
+
+
+def _returned(wanted: str, answer: Any) -> Array:
+    """A function's answer as real numbers. One that is masked or complex is undefined."""
+    if not is_tensor(answer) and np.iscomplexobj(answer):
+        # Python takes a fractional power of a negative number to be complex.
+        answer = np.where(np.imag(answer) == 0, np.real(answer), np.nan)
+    try:
+        return as_real("it", answer, exact=False)
+    except InputError as error:
+        raise InputError(f"{wanted}: {error}") from None

@@ -12,6 +12,7 @@ import numpy as np
 from steepest.arrays import Array, Mask, Vector
 from steepest.errors import InputError
 from steepest.functions.curves.symmetry import find_twins
+from steepest.functions.formula import operations as op
 from steepest.functions.formula.graph import Node
 from steepest.functions.formula.parser import parse
 from steepest.functions.formula.program import Program, blocks
@@ -67,10 +68,12 @@ def variables_of(formula: str) -> tuple[str, ...]:
 
 def _linear_parameters(parameters: Sequence[Node], slopes: Sequence[Node]) -> Mask:
     """Parameters in which, taken together, the curve is linear: no slope of one depends on any of them."""
-    linear = np.zeros(len(parameters), bool)
+    linear, graph = np.zeros(len(parameters), bool), parameters[0].graph
+    # A parameter that moves a jump has a slope of zero, and is far from linear.
+    jumps = {node for node in graph.nodes if node.operation in op.COMPARISONS}
     for index, (parameter, slope) in enumerate(zip(parameters, slopes, strict=True)):
         chosen = [parameter, *(parameters[other] for other in np.flatnonzero(linear).tolist())]
-        linear[index] = slope not in parameter.graph.dependents(chosen)
+        linear[index] = graph.dependents(chosen).isdisjoint({slope, *jumps})
     return linear
 
 

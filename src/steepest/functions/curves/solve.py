@@ -1,16 +1,15 @@
 """One descent on a curve's error."""
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.core.driver import descend, interrupted_at
-from steepest.core.objective import OutOfEvaluations, Point
+from steepest.core.driver import descend
+from steepest.core.objective import Point
 from steepest.core.protocols import MakeStepper, Termination
 from steepest.core.result import Result
-from steepest.core.run import Stop
+from steepest.functions.beginning import from_start
 from steepest.functions.curves import gauss_newton as gn
 from steepest.functions.curves.linearization import Linearization, length
 from steepest.functions.curves.objective import CurveObjective
@@ -65,19 +64,7 @@ def solve(objective: CurveObjective, first_radius: float, checked: Vector | None
     termination: Termination = steps.has_converged
     if settings.rule is not None:
         make_stepper, termination = named_steps, objective.arrived
-    try:
-        with np.errstate(all="ignore"):
-            start = objective.begin()
-    except OutOfEvaluations:
-        return _before_first_step(objective, Stop.EVALUATIONS)
-    except (KeyboardInterrupt, Exception) as error:
-        if isinstance(error, KeyboardInterrupt) or math.isfinite(objective.start_value):
-            with suppress(AttributeError):  # An exception may be frozen.
-                error.result = _before_first_step(objective, Stop.INTERRUPTED)  # type: ignore[union-attr]
-        raise
-    return descend(objective, start, make_stepper, termination, CurveCertifier(objective, objective, checked), settings)
-
-
-def _before_first_step(objective: CurveObjective, stop: Stop) -> Result:
-    point = Point(objective.start, objective.start_value, np.full(objective.start.size, np.nan))
-    return interrupted_at(objective, point, objective.settings, stop)
+    certifier = CurveCertifier(objective, objective, checked)
+    return from_start(
+        objective, lambda start: descend(objective, start, make_stepper, termination, certifier, settings)
+    )
