@@ -40,8 +40,8 @@ def test_a_column_named_as_an_argument_keeps_its_name(ask):
         ("1e200,3,0", "", "line 4: column 'a' has 1e+200"),
         ("3,-1e200,0", "", "line 4: column 'y' has -1e+200"),
         ("0,3,0", "", "column 'a' is too small"),
-        ("3,3,900", "--model poisson --offset b", "the target, --weight or --offset is so large"),
-        ("3,3,0", "--start a=1e300", "the features, the target or --start are so large"),
+        ("3,3,900", "--model poisson --offset b", "pass it as --exposure"),
+        ("3,3,0", "--start a=1e300", "the features, the target or the start are so large"),
     ],
 )
 def test_an_overflow_names_the_column_or_the_flag(run, row, flags, message):

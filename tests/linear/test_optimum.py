@@ -115,7 +115,10 @@ def test_certified_linear_sets(shared_data, name, degree, digits):
     X = data[:, 1:] if degree == 1 else data[:, 1:] ** np.arange(1, degree + 1)
     summary = LinearRegression(standard_errors=True).fit(X, data[:, 0]).summary()
     assert summary.estimate == pytest.approx(certified[:, 0], rel=10.0**-digits)
-    assert summary.stderr == pytest.approx(certified[:, 1], rel=1e-4, abs=1e-8)
+    if certified[:, 1].any():
+        assert summary.stderr == pytest.approx(certified[:, 1], rel=1e-4)
+    else:
+        assert "exact" in summary.withheld
 
 
 @pytest.mark.parametrize("kind", ["linear", "logistic", "poisson"])

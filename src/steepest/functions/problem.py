@@ -10,6 +10,7 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.blackbox.solve import solve
+from steepest.core.bounds import read_bounds
 from steepest.core.driver import Iterate
 from steepest.core.settings import Settings
 from steepest.errors import InputError
@@ -19,7 +20,7 @@ from steepest.functions.callables.objective import CallableObjective
 from steepest.functions.callables.tree import Tree, is_tree
 from steepest.functions.callables.users_function import UsersFunction
 from steepest.functions.formula.objective import FormulaFunction, FormulaObjective
-from steepest.functions.inputs import read_bounds, read_rows, read_start
+from steepest.functions.inputs import read_rows, read_start
 from steepest.functions.result import FunctionResult, Shape, shaped
 from steepest.validation import is_jax_array, is_tensor
 

@@ -11,6 +11,7 @@ import numpy as np
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.errors import InputError
 from steepest.lazy import cached_property
+from steepest.options import option
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
@@ -56,7 +57,7 @@ class Moments(NamedTuple):
         """From weighted sums about `origin`."""
         variance = second / weight - (first / weight) ** 2
         if ((second < 1e-290) & (np.abs(first) > 1e-12 * weight * np.abs(origin))).any():
-            raise InputError("X has values so small that their squares underflow; rescale them")
+            raise _too_small("X")
         return cls(origin + first / weight, np.where(variance > BLUR * second / weight, variance, 0.0))
 
 
@@ -84,10 +85,15 @@ class Problem:
         totals = Totals(*rows.total(partial(target_sums, family=family)))
         if not totals.weight > 0:
             raise InputError(NO_WEIGHT)
-        if not np.isfinite(totals.weight + totals.squares + totals.offset):
-            raise InputError("y, sample_weight or offset is so large that its sum overflows; rescale it")
+        if not np.isfinite(totals.weight + totals.squares):
+            raise InputError(
+                f"{option('y')} or {option('sample_weight')} is so large that its sum overflows; rescale it"
+            )
+        if not np.isfinite(totals.offset):
+            advice = exposure_advice() if family.link.multiplicative else "rescale it"
+            raise InputError(f"{option('offset')} is so large that its sum overflows; {advice}")
         if family.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
-            raise InputError("y has values so small that their squares underflow; rescale them")
+            raise _too_small("y")
         pilot = rows
         if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
             enough = max(200 * rows.n_columns * family.width, 20_000)
@@ -200,7 +206,17 @@ class Problem:
 
     def refuse_values(self) -> NoReturn:
         check_values(self.rows, self.names)
-        raise InputError("X, y or the starting coefficients are so large that the loss overflows; rescale them")
+        raise InputError(
+            f"{option('X')}, {option('y')} or the start are so large that the loss overflows; rescale them"
+        )
+
+
+def exposure_advice() -> str:
+    return f"it is added to the log of the mean, so if it is a size or a time at risk, pass it as {option('exposure')}"
+
+
+def _too_small(name: str) -> InputError:
+    return InputError(f"values of {option(name)} are so small that their squares underflow; rescale them")
 
 
 def check_values(rows: Rows, names: Sequence[str] | None) -> None:

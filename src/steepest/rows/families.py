@@ -134,7 +134,10 @@ class Family:
         return rarity
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (softmax, (self.width,)) if self.width > 1 else (partial(family_named, **self.parameters), (self.name,))
+        if self.width > 1:
+            return softmax, (self.width,)
+        named: Any = family_named
+        return partial(named, **self.parameters), (self.name,)
 
     def __repr__(self) -> str:
         return f"Family({self.name!r}{''.join(f', {name}={value!r}' for name, value in self.parameters.items())})"

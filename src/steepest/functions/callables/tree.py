@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.core.bounds import read_bounds
 from steepest.errors import InputError
-from steepest.functions.inputs import read_bounds
 from steepest.validation import as_floats, check_finite, is_jax_array, is_tensor, listed
 
 # Beyond this many variables, messages give positions and not names.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.core.bounds import read_bounds
 from steepest.core.proximal import Proximal
 from steepest.core.result import Result
 from steepest.core.settings import Settings, make_settings
@@ -28,7 +29,7 @@ from steepest.functions.curves.result import CurveResult, complete
 from steepest.functions.curves.robust import RobustLoss, loss_named
 from steepest.functions.curves.search import fit, fit_robustly
 from steepest.functions.formula.parser import check_text
-from steepest.functions.inputs import read_bounds, read_start
+from steepest.functions.inputs import read_start
 from steepest.options import option
 from steepest.validation import listed
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from steepest import validation
 from steepest.arrays import Array, Vector
+from steepest.core.bounds import read_bounds
 from steepest.core.settings import make_settings
 from steepest.core.verdict import Verdict
 from steepest.errors import InputError
@@ -18,7 +19,7 @@ from steepest.functions.curves.models import function_model_for
 from steepest.functions.curves.objective import CurveObjective, CurveProblem
 from steepest.functions.curves.observations import with_errors
 from steepest.functions.curves.result import CurveResult
-from steepest.functions.inputs import read_bounds, read_start
+from steepest.functions.inputs import read_start
 from steepest.functions.scipy_method import as_in_scipy
 from steepest.validation import as_floats, check_row_order, listed
 

@@ -52,7 +52,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         refuse_unneeded(cls, keywords)
-        return super().__new__(cls)
+        return object.__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, as for any scikit-learn estimator.
@@ -94,6 +94,8 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         ConvergenceWarning
             If the verdict is not `minimum`.
         """
+        if feature_names is None and hasattr(X, "design_info"):  # A matrix from patsy.
+            feature_names = X.design_info.column_names
         with self._transaction():
             self._fit(
                 X,
@@ -341,7 +343,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             encoder = reader.tally(blank, batch := batch._replace(X=frame))
         self._reader = reader.taught_by(encoder)
         self.encoding_, self.n_features_in_ = self._reader.encoding, len(frame.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
             self.feature_names_in_ = np.array(list(frame.columns), object)
         return batch
@@ -392,6 +394,8 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         if fitted.cv is not None:
             self.cv_ = replace(fitted.cv, alphas=unit * fitted.cv.alphas)
         self._store(fitted.coef, fitted.intercept, problem)
+        for doubt in fitted.doubts:
+            warnings.warn(doubt, stacklevel=4)
         if fitted.interrupt:
             raise fitted.interrupt
 

@@ -92,6 +92,8 @@ intercept_ : float or ndarray
     The intercept.
 covariance_ : ndarray or None
     With standard errors, the covariance of the estimates in the order of `summary().names`.
+summary_ : ModelSummary
+    What `summary()` gives at its default level.
 alpha_ : float
     The strength of the penalty that was used.
 cv_ : CrossValidation

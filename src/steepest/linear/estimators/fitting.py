@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.core.result import Result
 from steepest.errors import InputError
@@ -16,8 +18,10 @@ from steepest.linear.inference.standard_errors import Request, summarise
 from steepest.linear.inference.summary import ModelSummary
 from steepest.linear.objective import LinearObjective
 from steepest.linear.penalty import Penalty
-from steepest.linear.problem import Problem
+from steepest.linear.problem import Problem, exposure_advice
 from steepest.linear.training import train
+from steepest.options import option
+from steepest.rows.block import Block
 from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
 
@@ -42,7 +46,10 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    """`coef` has a row for each score. After Ctrl-C, `interrupt` holds it and the rest is the best point so far."""
+    """`coef` has a row for each score. After Ctrl-C, `interrupt` holds it and the rest is the best point so far.
+
+    `doubts` about the input are also among the summary's notes.
+    """
 
     problem: Problem
     penalty: Penalty
@@ -52,6 +59,7 @@ class Fitted:
     summary: ModelSummary
     cv: CrossValidation | None = None
     interrupt: KeyboardInterrupt | None = None
+    doubts: tuple[str, ...] = ()
 
 
 def fit_rows(
@@ -72,7 +80,22 @@ def fit_rows(
     thorough = errors is not None and not alpha
     x = None if start is None else start.flattened(problem)
     run = partial(train, problem, replace(penalty, alpha=alpha), settings, parameters._gain(problem), x, thorough)
-    return replace(conclude(run, data, errors, factors), cv=cv)
+    fitted, doubts = conclude(run, data, errors, factors), _doubts(problem)
+    summary = replace(fitted.summary, notes=fitted.summary.notes + doubts) if doubts else fitted.summary
+    return replace(fitted, summary=summary, cv=cv, doubts=doubts)
+
+
+def _doubts(problem: Problem) -> tuple[str, ...]:
+    """The logs of exposures are never all whole numbers, but sizes that someone forgot to take the log of are."""
+    if problem.family.link.multiplicative and problem.totals.offset > problem.totals.weight:
+        values = np.unique(np.concatenate(problem.pilot.total(_offsets)[0]))
+        if values.size > 2 and values[0] >= 0 and (values == np.round(values)).all():
+            return (f"{option('offset')} holds only whole numbers; {exposure_advice()}.",)
+    return ()
+
+
+def _offsets(block: Block) -> tuple[list[Vector]]:
+    return ([np.unique(np.asarray(block.offset))],)
 
 
 def pose(data: Training, parameters: Parameters) -> tuple[Problem, Vector | None]:

@@ -31,7 +31,7 @@ class LeastSquares(Regressor):
     ) -> None:
         targets = _columns(y)
         if targets is None or len(targets) == 1:
-            vars(self).pop("estimators_", None)
+            self.__dict__.pop("estimators_", None)
             super()._fit(X, y if targets is None else targets[0], weights, start, offsets, names, clusters)
             return
         start, count = self._start(start, self.warm_start) or start, len(targets)
@@ -50,9 +50,9 @@ class LeastSquares(Regressor):
     def _stack(self, models: list["LeastSquares"]) -> None:
         """`result_` is that of the first target to fall short of a minimum, if any does."""
         shown = next((model for model in models if not model.result_.success), models[0])
-        vars(self).update(vars(shown) | self.get_params(deep=False))
+        self.__dict__.update(vars(shown) | self.get_params(deep=False))
         for name in ("summary_", "cv_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.estimators_, self.n_iter_ = models, max(model.n_iter_ for model in models)
         for name in ("coef_", "intercept_", "alpha_"):
             setattr(self, name, np.array([getattr(model, name) for model in models]))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.core.bounds import read_bounds
 from steepest.core.settings import Settings, make_settings
 from steepest.errors import InputError, check_count
-from steepest.functions.inputs import read_bounds
 from steepest.linear.estimators import inputs
 from steepest.linear.folds import Split, random_splits
 from steepest.linear.penalty import Penalty

@@ -44,7 +44,7 @@ class Weighting(NamedTuple):
         """How many observations each row is."""
         if self.frequencies:
             return np.round(_own_weights(block, self.class_factors))
-        return (block.row_weights() > 0) * 1.0
+        return np.sign(block.row_weights())
 
 
 def _own_weights(block: Block, factors: Vector | None) -> Vector:
@@ -76,7 +76,9 @@ class Scatter(NamedTuple):
     check: Vector
 
     @classmethod
-    def of(cls, problem: Problem, predictor: Predictor, weighting: Weighting) -> "Scatter":
+    def of(cls, problem: Problem, predictor: Predictor, weighting: Weighting, deviance: float) -> "Scatter":
+        if not weighting.weighted and (problem.family.classes or problem.family.squared_error):
+            return cls(problem.totals.counted, deviance, np.zeros(3))  # There is nothing to check.
         return cls(*problem.rows.total(partial(_scatter, family=problem.family, at=predictor, weighting=weighting)))
 
 

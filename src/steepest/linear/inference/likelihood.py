@@ -52,8 +52,8 @@ def null_deviance(problem: Problem) -> float:
 
 
 def _null_sums(block: Block, family: Family, intercept: float) -> tuple[float, ...]:
-    terms = family.terms(
-        block.y, block.offset + intercept if block.offset.size else np.full(1, intercept, like=block.y)
-    )
-    weights = block.row_weights()
+    y, weights = block.y, block.row_weights()
+    if family.classes and not block.offset.size:  # There are only two different rows.
+        y, weights = np.array([0.0, 1.0]), np.array([float(weights @ (1 - y)), float(weights @ y)])
+    terms = family.terms(y, block.offset + intercept if block.offset.size else np.full(1, intercept, like=y))
     return tuple(float((np.where(weights > 0, term, 0.0) * weights).sum()) for term in terms)

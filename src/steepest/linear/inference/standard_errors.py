@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ def summarise(
 
 def _contrasts(problem: Problem, values: Matrix) -> Matrix:
     """Rows in the order of `x`, put in the summary's: the intercept first, and each class less the first class."""
-    table = np.roll(values.reshape(*problem.shape, -1), problem.fit_intercept, axis=1)
+    table = values.reshape(*problem.shape, -1).take(np.arange(-problem.fit_intercept, problem.rows.n_columns), axis=1)
     table = table[1:] - table[0] if len(table) > 1 else table
     return table.reshape(len(table) * problem.shape[1], *values.shape[1:])
 
@@ -118,7 +119,7 @@ class _Inference:
         self.weighting = Weighting.of(problem, request.class_factors)
         if request.kind == "robust":
             self.weighting = self.weighting._replace(frequencies=False)
-        self.scatter = Scatter.of(problem, self.at, self.weighting)
+        self.scatter = Scatter.of(problem, self.at, self.weighting, self.deviance)
 
     def complete(self, summary: ModelSummary) -> ModelSummary:
         if not (self.members.size or self.problem.fit_intercept):
@@ -139,7 +140,7 @@ class _Inference:
             reason = _SEPARABLE if self.separated else f"no coefficient has one: {', or '.join(missing)}."
             return replace(summary, withheld=reason)
         notes = [
-            f"No standard error for {listed(summary.names[place] for place in np.flatnonzero(marked))}: {cause}."
+            f"No standard error for {listed(compress(summary.names, marked))}: {cause}."
             for cause, marked in missing.items()
         ]
         stderr = np.where(unknown, np.nan, np.linalg.norm(found.root, axis=1))
@@ -262,6 +263,6 @@ def _square_root(middle: Matrix) -> tuple[Matrix, Matrix]:
     """A square root of the sandwich's middle, and an orthonormal basis of the directions in which it is zero."""
     least = NO_SCATTER * middle.diagonal().mean()
     if not lapack.dpotrf(middle - least * np.eye(len(middle)))[1]:
-        return np.linalg.cholesky(middle), np.empty((len(middle), 0))
+        return lapack.dpotrf(middle, lower=True)[0], np.empty((len(middle), 0))
     values, vectors = np.linalg.eigh(middle)
     return vectors[:, values > least] * np.sqrt(values[values > least]), vectors[:, values <= least]
