@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -46,14 +47,17 @@ def summarise(
     names: Sequence[str] = ["intercept"] * problem.fit_intercept + list(problem.column_names)
     if problem.family.width > 1:
         names = NamesByClass(list(classes[1:]), names)
-    summary = ModelSummary(names, _contrasts(problem, result.x), None, ratio=problem.family.link.ratio)
+    summary = partial(ModelSummary, names, _contrasts(problem, result.x), None, ratio=problem.family.link.ratio)
     if request is None:
         reason = f"fit with {option('standard_errors', True)} for them."
     elif not (reason := _reason_to_withhold(objective, result) or ""):
-        return _Inference(objective, result, request).complete(replace(summary, spread=_spread(problem)))
+        return _Inference(objective, result, request).complete(summary(spread=_spread(problem)))
     # A table too long to print is ranked, for which the pilot's rows are enough.
-    spread = _spread(problem.on(problem.pilot)) if len(names) > MOST_PRINTED else None
-    return replace(summary, withheld=reason, spread=spread)
+    if len(names) <= MOST_PRINTED or not result.success:
+        return summary(withheld=reason)
+    return summary(
+        withheld=reason, spread=_spread(problem if problem.pilot is problem.rows else problem.on(problem.pilot))
+    )
 
 
 def _contrasts(problem: Problem, values: Matrix) -> Matrix:
