@@ -102,6 +102,8 @@ def hard_case(seed, rows):
     intercept = bool(level or rng.random() < 0.9)
     strength = {"C": 1 / (alpha * weights.sum()) if alpha else np.inf} if kind == "logistic" else {"alpha": alpha}
     model = ESTIMATORS[kind](**strength, l1_ratio=l1_ratio, bounds=bounds, fit_intercept=intercept)
+    if rng.random() < 0.3:
+        model.set_params(callback=lambda _: None)  # Without the compiled solver's help.
     stored = {"csr": sparse.csr_array, "fortran": np.asfortranarray}.get(storage, np.asarray)(X[index])
     with warnings.catch_warnings(action="ignore"):
         model.fit(stored, y + level if level else y, None if (weights == 1).all() else weights)

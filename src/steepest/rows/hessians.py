@@ -102,7 +102,7 @@ def curvature_along(
         X, h = block.X.part(low, min(low + step, block.n_rows)), curvatures[low : low + step, :, None]
         moves = X.times(columns, by_column).reshape(X.n_rows, width, count)
         if width > 1:
-            moves -= _mean_move(h, moves)
+            moves = _less_mean(h, moves)
         shifts = moves * h
         gram += moves.reshape(-1, count).T @ shifts.reshape(-1, count)
         if with_image:
@@ -110,9 +110,11 @@ def curvature_along(
     return image.reshape(columns.size, width, count).transpose(1, 0, 2).reshape(basis.shape), gram
 
 
-def _mean_move(shares: Array, moves: Array) -> Array:
-    mean: Array = (shares * moves).sum(axis=1, keepdims=True) / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    return mean
+def _less_mean(shares: Array, moves: Array) -> Array:
+    """Each class's move from the row's mean. What they share goes first, or its rounding would stay behind."""
+    apart: Array = moves - moves[:, :1]
+    apart -= (shares * apart).sum(axis=1, keepdims=True) / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    return apart
 
 
 def product_sums(
@@ -131,7 +133,7 @@ def product_sums(
     else:
         shifts = np.tile(step.intercept, (block.n_rows, 1))
     if bend.family.width > 1:
-        shifts -= _mean_move(curvatures, shifts)
+        shifts = _less_mean(curvatures, shifts)
     shifts *= curvatures
     cost = 0.0
     if now is not None and block.n_rows:

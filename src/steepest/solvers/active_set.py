@@ -44,13 +44,14 @@ def minimise_quadratic(matrix: Matrix, x: Vector, gradient: Vector, proximal: Pr
 
 
 def step_by_factor(upper: Matrix, x: Vector, gradient: Vector, proximal: Proximal, guess: Vector) -> Vector:
-    """The step from `x` to that minimum for the matrix `upperᵀ upper`, with no damping, starting at a feasible `guess`.
+    """The step from `x` to that minimum for the matrix `upperᵀ upper`, with no damping, from the face of `guess`.
 
     It is the primal active-set method of Lawson and Hanson (1974). The step is kept apart from `x`, whose rounding
     would swamp the slope along a weak direction.
     """
-    target, step, signs = guess.copy(), guess - x, np.sign(guess)
-    free, releases, sizes = proximal.free(guess), np.zeros(x.size), np.linalg.norm(upper, axis=0)
+    free, signs = proximal.free(guess), np.sign(guess)
+    target = np.where(free, np.clip(x, *proximal.face(guess)), guess)
+    step, releases, sizes = target - x, np.zeros(x.size), np.linalg.norm(upper, axis=0)
     while True:
         moving, columns, pull = np.flatnonzero(free), upper[:, free], proximal.l1 * signs
         slope = gradient + (upper @ step) @ upper

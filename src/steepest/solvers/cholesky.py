@@ -75,7 +75,7 @@ class PivotedCholesky:
         self.least_eigenvalue = 0.0 if failed or not unit.size else float(lapack.dpocon(self.triangle, 1.0, "L")[0])
         self.doubtful = bool(unit.size) and not self.least_eigenvalue > WELL_CONDITIONED
         self.null = self.weak = np.empty((len(matrix), 0))
-        self.null_rounding = 0.0
+        self.null_rounding, self.settled = 0.0, True
         if self.doubtful:
             self._decompose(unit, square_root)
 
@@ -85,7 +85,7 @@ class PivotedCholesky:
         clear = basis.root.shape[1]
         if square_root is None:
             rounding = np.full(scale.shape, GRAM_ROUNDING**0.5)
-            basis.refine(lambda left: (unit @ left, left.T @ unit @ left), rounding)
+            self.settled = basis.refine(lambda left: (unit @ left, left.T @ unit @ left), rounding)
         else:
 
             def along(left: Matrix) -> tuple[Matrix, Matrix]:
@@ -93,7 +93,7 @@ class PivotedCholesky:
                 return image * scale, gram
 
             rounding = square_root.rounding()[:, None] * scale
-            basis.refine(along, rounding)
+            self.settled = basis.refine(along, rounding)
             if basis.left.size and square_root.confirm:
                 gram = square_root.confirm(basis.left * scale)
                 basis.eliminate(gram, np.maximum(basis.noise(rounding), CLEAR_PIVOT * gram.diagonal()))
@@ -132,6 +132,8 @@ class PivotedCholesky:
 
     def amplified(self, errors: Vector) -> float:
         """About `eᵀ solve(e)`, or more, for independent errors `e` of these sizes."""
+        if not self.settled:
+            return np.inf
         if self.doubtful:
             return float(np.square(errors) @ np.square(self.root).sum(axis=1))
         scaled = errors * self.scale
@@ -163,11 +165,11 @@ class _Elimination:
         self.left = -self.root @ lower[rank:].T
         self.left[self.pending] = np.eye(size - rank)
 
-    def refine(self, along: Callable[[Matrix], tuple[Matrix, Matrix]], rounding: Matrix) -> None:
-        """Measure the residuals until each is eliminated or seen to be rounding."""
+    def refine(self, along: Callable[[Matrix], tuple[Matrix, Matrix]], rounding: Matrix) -> bool:
+        """Measure the residuals until each is eliminated or seen to be rounding, and say whether that came about."""
         for _ in range(MOST_MEASUREMENTS):
             if not self.left.size:
-                return
+                return True
             image, gram = along(self.left)
             overlap = self.root.T @ image
             self.left -= self.root @ overlap
@@ -175,7 +177,8 @@ class _Elimination:
             noise, clear = self.noise(rounding), CLEAR_PIVOT * gram.diagonal()
             rest = self.eliminate(gram - overlap.T @ overlap, np.maximum(noise, clear))
             if (clear <= noise)[rest].all():
-                return
+                return True
+        return False
 
     def noise(self, rounding: Matrix) -> Vector:
         """The squared norm that rounding alone may give each residual."""

@@ -7,7 +7,6 @@ import numpy as np
 from steepest.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from steepest.lazy import cached_property
 from steepest.linear.objective import LinearObjective
-from steepest.linear.problem import Problem
 from steepest.rows.block import Block
 from steepest.rows.hessians import Bend, curvature_along, joint_gram
 from steepest.rows.sampling import glimpse
@@ -21,7 +20,9 @@ TEXT_ROUNDING = 4e-15
 FLOAT_ROUNDING = 1.5 * EPSILON
 # That of our own products with a centred column.
 PRODUCT_ROUNDING = 4 * EPSILON
-VALUES_INSPECTED = 32
+# Beyond this ratio of squares, that rounding reaches the fourth digit of an ordinary row.
+SWAMPED = (1e-4 / PRODUCT_ROUNDING) ** 2
+ROWS_INSPECTED = 32
 
 
 class DenseHessian:
@@ -46,7 +47,7 @@ class DenseHessian:
         self.matrix = gram.copy()
         self.matrix.flat[:: len(gram) + 1] += self.l2
         problem.finite(self.matrix.diagonal())
-        rows = _WeightedRows(objective, bend, sample, members, gram.diagonal(), self.l2)
+        rows = self.rows = _WeightedRows(objective, bend, sample, members, gram.diagonal(), self.l2)
         if width > 1:
             slots = np.arange(self.columns.size)
             self.matrix.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += rows.gauge[:, None, None]
@@ -62,8 +63,13 @@ class DenseHessian:
 
     def keep_weak_directions(self) -> None:
         """Have steps with kinks and bounds follow the directions that the matrix alone does not resolve, if any."""
-        if self.factor.weak.size:
+        if self.factor.doubtful:
             self.preconditioner = FactoredBlock(self.preconditioner)
+
+    def hides_rows(self, free: Mask) -> bool:
+        """Whether a null direction of that face may be null only beside some huge values."""
+        face = self.face(free)
+        return bool(face.null.size and (face.moved_by_null() & self.rows.swamped[free]).any())
 
     def face(self, free: Mask, resolved: bool = True) -> PivotedCholesky:
         """The factor over those of its variables that are `free`. To be `resolved` it may read the rows again."""
@@ -119,15 +125,27 @@ class _WeightedRows:
         centred = np.sqrt(np.abs(self.diagonal))
         stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
         rounding = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
-        rounding[:, :count] += stored * [_precision_shown(values) for values in _some_values(problem, self.members)]
+        rounding[:, :count] += stored * [_precision_shown(values) for values in self._inspected[0]]
         return rounding.ravel()
 
+    @cached_property
+    def swamped(self) -> Mask:
+        """The variables in which a few huge values or weights round away the other rows, which then look null."""
+        problem, (values, weights) = self.problem, self._inspected
+        squares = weights * (values - problem.origin[self.members, None]) ** 2
+        typical = np.array([np.median(row[row > 0]) if row.any() else np.inf for row in squares])
+        typical *= problem.pilot.n_rows * self.per_weight * problem.family.information(problem.totals.mean).mean()
+        swamped = np.zeros(self.diagonal.shape, bool)
+        swamped[:, : typical.size] = self.diagonal[:, : typical.size] > SWAMPED * typical
+        return swamped.ravel()
 
-def _some_values(problem: Problem, members: Indices) -> Matrix:
-    """A few values of each of these columns, by row."""
-    spacing = max(problem.pilot.n_rows // VALUES_INSPECTED, 1)
-    block = Block.join(*problem.pilot.total(partial(glimpse, spacing=spacing)))
-    return np.asarray(block.X.dense(Columns.plain(members, problem.rows.n_columns))).T
+    @cached_property
+    def _inspected(self) -> tuple[Matrix, Vector]:
+        """A few values of each column, and the weights of their rows."""
+        pilot = self.problem.pilot
+        block = Block.join(*pilot.total(partial(glimpse, spacing=max(pilot.n_rows // ROWS_INSPECTED, 1))))
+        values = block.X.dense(Columns.plain(self.members, pilot.n_columns))
+        return np.asarray(values).T, np.asarray(block.row_weights())
 
 
 def _precision_shown(values: Vector) -> float:

@@ -26,7 +26,8 @@ ROUNDING_SHARE = 1e-7
 class NewtonObjective(LinearObjective):
     """About the problem's origin. Each pass draws `share` of the rows into `drawn`, unless that is 1.
 
-    It is `coarse` where plain sums lose too many digits. They are then to be `compensated`.
+    It is `coarse` where plain sums lose too many digits. They are then to be `compensated`. `resolution` is the
+    most that the rounding of the coefficients may cost.
     """
 
     def __init__(self, problem: Problem, penalty: Penalty, gain: float) -> None:
@@ -36,7 +37,7 @@ class NewtonObjective(LinearObjective):
         self.coarse = self.compensated = False
         self.blocks = 1
         self._draws = 0
-        self._floor = 0.0
+        self.resolution = self._floor = 0.0
 
     def evaluate(self, x: Vector) -> Point:
         if not self.compensated:
@@ -44,6 +45,8 @@ class NewtonObjective(LinearObjective):
         self.evaluations += 1
         task = partial(compensated.gradient_sums, family=self.problem.family, predictor=self.predictor(x))
         loss, by_weights, by_intercept, self.blocks = self.problem.rows.total(task)
+        if len(by_weights) > 1:
+            by_weights -= by_weights.mean(axis=0)  # A row's residuals sum to zero, but for their rounding.
         return self.point_from(x, loss, by_weights, by_intercept)
 
     def draw(self, x: Vector, share: float) -> Point:
@@ -74,7 +77,7 @@ class NewtonObjective(LinearObjective):
 
     @property
     def floor(self) -> float:
-        """What the rounding of the coefficients may cost, as far as that is excused."""
+        """The `resolution`, as far as that is excused."""
         return self._floor
 
     def allowance(self, point: Point) -> float:
@@ -84,7 +87,7 @@ class NewtonObjective(LinearObjective):
     def note_rounding(self, point: Point, of_terms: float, of_loss: float) -> None:
         """Take up how far rounding moves the scores at `point`, in adding their terms and in the loss itself."""
         plain = of_terms + of_loss
-        self._floor = 16 * plain**2
+        self.resolution = self._floor = 16 * plain**2
         self.coarse = plain**2 > COARSEST_SCORES**2 * point.value
         if self.coarse:
             self.coarse = plain**2 > COARSEST_SCORES**2 * self._baseline
@@ -99,7 +102,9 @@ class NewtonObjective(LinearObjective):
         errors = EPSILON * (intercept + weights @ np.abs(centre))
         if curvatures @ errors**2 > ROUNDING_SHARE**2 * point.value:
             high, low = self._intercepts_at_zero(point.x)
-            errors = self.predictor(self.present(point).x).intercept - high - low
+            errors = np.abs(self.predictor(self.present(point).x).intercept - high - low)
+            if high.size > 1:
+                errors += EPSILON / 2 * np.abs(high - high.mean())  # A classifier centres them, and so rounds again.
         return float(curvatures @ errors**2)
 
     def _intercepts_at_zero(self, x: Vector) -> tuple[Vector, Vector]:

@@ -77,13 +77,15 @@ class ModelCertifier:
         if problem.fit_intercept:
             curvatures = self.tracker.curvature.diagonal.reshape(problem.shape)[:, -1]
             gap = combined(gap, objective.intercept_rounding(point, curvatures))
-        return gap + objective.grain * math.sqrt(2 * point.value / problem.totals.counted)
+        return gap + objective.grain * math.sqrt(2 * point.value)
 
     def _conclude(self, point: Point, met: bool, remaining: float, threshold: float, proven: bool) -> Finding | None:
         curvature = self.tracker.curvature
+        if not met and (swamped := degeneracy.swamped(curvature, point)):
+            return swamped
         if met and remaining <= threshold:
             note, advice = degeneracy.uniqueness(curvature, point)
             return Verdict.MINIMUM, f"{describe_gap(remaining, point.value, proven)} {note}".strip(), advice
-        if met or self.objective.coarse or (curvature.plan.joint and curvature.hessian.factor.weak.size):
+        if met or (self.objective.compensated and curvature.plan.joint and remaining <= self.objective.resolution):
             return degeneracy.beyond_float64(curvature, point, remaining)
         return None

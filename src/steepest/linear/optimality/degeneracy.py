@@ -65,7 +65,8 @@ def uniqueness(curvature: Curvature, point: Point) -> tuple[str, str]:
     if problem.family.width > 1 and objective.proximal is not None:
         return "It is not unique: some coefficients can move together at no cost.", ""
     moved = np.zeros(problem.size)
-    moved[curvature.hessian.index[free]] = face.moved_by_null()
+    # Beside weak directions the null ones are uncertain, but their largest parts are not.
+    moved[curvature.hessian.index[free]] = face.moved_by_null() | (np.abs(face.null).max(axis=1) > 0.01 * face.scale)
     involved = by_column(problem, moved) > 0
     constant = involved & (problem.moments.variance == 0)
     causes = [
@@ -95,6 +96,18 @@ def beyond_float64(curvature: Curvature, point: Point, remaining: float) -> Find
         advice = "Subtract a constant from such a column."
     distance = f"Rounding may leave the loss {remaining / point.value:.1e} (relative) above its minimum"
     return Verdict.FLAT, f"{distance}, and float64 cannot settle it: {cause}.", advice
+
+
+def swamped(curvature: Curvature, point: Point) -> Finding | None:
+    """Why there is no bound, if a few huge values have made columns look collinear."""
+    objective, problem = curvature.objective, curvature.objective.problem
+    if not (curvature.plan.joint and curvature.hessian.hides_rows(free_variables(objective, curvature.hessian, point))):
+        return None
+    marked = np.zeros(problem.size)
+    marked[curvature.hessian.index] = curvature.hessian.rows.swamped
+    columns = listed(problem, by_column(problem, marked) > 0)
+    message = f"A few huge values or weights round away the other rows of {columns}, so float64 cannot settle the fit."
+    return Verdict.FLAT, message, "Look for stand-ins for missing values."
 
 
 def part_along(problem: Problem, directions: Matrix, x: Vector, intercept: float) -> Vector:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Indices, Matrix, Vector
 from steepest.core.objective import Point
 from steepest.core.verdict import Verdict
 from steepest.linear.newton.curvature import Curvature
@@ -17,7 +17,7 @@ from steepest.linear.optimality.bound import Bound
 from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
 from steepest.options import is_offered, option
 from steepest.rows.families import GAUSSIAN
-from steepest.rows.hessians import count_saturated, curvature_along
+from steepest.rows.hessians import Bend, count_saturated
 
 # Rows are taken as saturated well before rounding hides their slope, while the steps are still sound.
 EARLY = 1e6
@@ -82,10 +82,8 @@ def _partial(curvature: Curvature, point: Point, earlier: Vector, settled: bool)
     lone = curvature.diagonal < bend.cutoff * objective.per_weight * problem.totals.counted * spread**2
     lone &= problem.flatten(problem.moments.variance, 1.0) > 0
     candidates = [point.x * lone * objective.unpenalised]
-    loose = None
     if curvature.plan.joint:
-        hessian = DenseHessian(objective, bend, problem.rows, curvature.hessian.columns.members)
-        loose = _moving_some_score(objective, hessian, null_directions(objective, hessian, point))
+        loose = _moving_only_saturated(objective, bend, curvature.hessian.columns.members, point)
         if not loose.size:
             return None
         candidates[:0] = [part_along(problem, loose, x, intercept=1.0) for x in (point.x, point.x - earlier)]
@@ -100,18 +98,19 @@ def _partial(curvature: Curvature, point: Point, earlier: Vector, settled: bool)
     return Verdict.FLAT, message, _advice(objective)
 
 
-def _moving_some_score(objective: LinearObjective, hessian: DenseHessian, null: Matrix) -> Matrix:
-    """The part of `null` that is not mere collinearity, found by weighing every row alike."""
+def _moving_only_saturated(objective: LinearObjective, bend: Bend, members: Indices, point: Point) -> Matrix:
+    """The directions that are null without the saturated rows, and not when every row is weighed alike."""
     problem = objective.problem
+    null = null_directions(objective, DenseHessian(objective, bend, problem.rows, members), point)
     if not null.size:
         return null
-    scale = problem.flatten(problem.spread, 1.0)[:, None]
-    null = np.linalg.qr(null * scale)[0] / scale
     alike = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
     alike = alike if problem.family.width > 1 else alike._replace(family=GAUSSIAN)
-    task = partial(curvature_along, bend=alike, columns=hessian.columns, basis=null[hessian.index])
-    movement, turn = np.linalg.eigh(problem.rows.total(task)[1] / problem.totals.weight)
-    moving: Matrix = null @ turn[:, movement > 1e-14]
+    collinear = null_directions(objective, DenseHessian(objective, alike, problem.rows, members), point)
+    scale = problem.flatten(problem.spread, 1.0)[:, None]
+    null, collinear = (np.linalg.qr(directions * scale)[0] for directions in (null, collinear))
+    rest = np.linalg.svd(null - collinear @ (collinear.T @ null), full_matrices=False)[0]
+    moving: Matrix = rest[:, : max(null.shape[1] - collinear.shape[1], 0)] / scale
     return moving
 
 
@@ -122,7 +121,8 @@ def _may_follow(objective: LinearObjective, point: Point, away: Vector) -> bool:
 
 def _runs_off(objective: LinearObjective, point: Point, away: Vector) -> bool:
     ahead, behind = objective.values(np.array([point.x + 4 * away, point.x - 4 * away]))
-    return bool(ahead <= point.value * (1 + 1e-10) and not behind <= point.value * (1 + 1e-8))
+    slack = 1e-10 * point.value + objective.floor
+    return bool(ahead <= point.value + slack and not behind <= point.value + 100 * slack)
 
 
 def _unbounded(objective: LinearObjective, away: Vector, extent: str) -> Finding:

@@ -14,7 +14,7 @@ NEWTON_PATIENCE, QUASI_NEWTON_PATIENCE = 6, 40
 
 
 class Convergence:
-    """Ends the steps at a bound, at separation, or when they need a later phase.
+    """Ends the steps at a bound, at separation, or when they have no more to give in this phase.
 
     A `thorough` run goes on past its bound, until the step is negligible.
     """
@@ -28,9 +28,11 @@ class Convergence:
         tracker.follow(point)
         if self.separation.found_at(point) or tracker.needs_compensation or self.stagnation.reached_at(point):
             return True
-        if self.thorough and tracker.curvature.plan.joint:
-            in_the_noise = tracker.last_decrement / 4 < tracker.decrement <= objective.rounding(point) + objective.floor
-            if tracker.decrement > NEGLIGIBLE_DECREMENT * point.value and not in_the_noise:
+        if tracker.curvature.plan.joint:
+            slowed = tracker.decrement > tracker.last_decrement / 4
+            if tracker.decrement <= NEGLIGIBLE_DECREMENT * point.value + slowed * objective.resolution:
+                return True
+            if self.thorough and not (slowed and tracker.decrement <= objective.rounding(point)):
                 return False
         return self.bound.is_met(point)
 
