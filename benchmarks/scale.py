@@ -152,7 +152,7 @@ def stream():
         f"{SGD_PASSES} passes, {excess:.0e} above the optimum, {peer_peak:.0f} MB"
     )
     workload = "1.6 GB of Parquet with --memory 300MB, whole process"
-    return Row(workload, seconds, "SGDClassifier.partial_fit", peer_seconds, None, note)
+    return Row(workload, seconds, "SGDClassifier.partial_fit", peer_seconds, 1.5, note)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 import steepest
 from steepest.text import printable
@@ -54,6 +55,13 @@ def test_a_summary_spells_out_a_columns_name(copies):
     assert "a\\x1b[2J\\nb\\u202e0" in repr(summary)
     assert not {"\x1b", "\u202e"} & set(repr(summary) + summary._repr_html_())
     assert f"{NAME}0" in summary.to_frame().index
+
+
+def test_a_verdict_spells_out_a_columns_name():
+    with pytest.warns(ConvergenceWarning) as warned:
+        model = steepest.LogisticRegression(C=np.inf).fit(pd.DataFrame({NAME: [1.0, 2, 3, 4]}), [0, 0, 1, 1])
+    for text in (repr(model.result_), repr(model.result_.diagnosis), str(warned[0].message)):
+        assert "a\\x1b[2J" in text and "\x1b" not in text
 
 
 def test_an_error_and_a_comparison_spell_out_names():

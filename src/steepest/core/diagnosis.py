@@ -6,6 +6,7 @@ from steepest.core.display import Tabulated
 from steepest.core.rules import GD, Rule
 from steepest.core.verdict import Evidence, Verdict
 from steepest.lazy import cached_property
+from steepest.text import printable
 
 # An eigenvalue below this share of the largest cannot be told from zero.
 RESOLUTION = 1e-12
@@ -107,7 +108,7 @@ class Diagnosis(Tabulated):
     def __repr__(self) -> str:
         rows = [f"  {name:<24}{value:<13}{note}".rstrip() for name, value, note in self.measures()]
         advice = self.advice or "Nothing more is needed."
-        return "\n".join([f"{self.verdict}: {self.message}", *rows, f"Next: {advice}"])
+        return "\n".join(map(printable, [f"{self.verdict}: {self.message}", *rows, f"Next: {advice}"]))
 
 
 def _figure(value: float | None) -> str:
