@@ -63,7 +63,7 @@ class Summary(Tabulated):
             return {"estimate": self.estimate}
         from scipy import special
 
-        freedom, reach = self.degrees_of_freedom, self._critical_value * self.stderr
+        freedom, reach = self.degrees_of_freedom, self.critical_value * self.stderr
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = self.estimate / self.stderr
         tail = special.ndtr(-np.abs(statistic)) if freedom is None else special.stdtr(freedom, -np.abs(statistic))
@@ -130,7 +130,8 @@ class Summary(Tabulated):
         return [printable(line) for line in (*cut, *withheld, *self.notes)]
 
     @property
-    def _critical_value(self) -> float:
+    def critical_value(self) -> float:
+        """How many standard errors an interval reaches on each side."""
         from scipy import special
 
         freedom, quantile = self.degrees_of_freedom, (1 + self.level) / 2

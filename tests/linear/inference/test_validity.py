@@ -31,6 +31,10 @@ def sampled(kind, z, rng):
     return plain(kind, z, rng) | {"sample_weight": rng.lognormal(0, 0.7, ROWS)}
 
 
+def surveyed(kind, z, rng):
+    return plain(kind, z, rng) | {"sample_weight": rng.integers(50, 3000, ROWS)}
+
+
 def overdispersed(kind, z, rng):
     return (precise if kind == "binomial" else plain)(kind, z + rng.normal(0, 1.2, ROWS) + 2 * (kind == "poisson"), rng)
 
@@ -52,6 +56,7 @@ DESIGNS = {
     plain: "linear logistic poisson gamma tweedie binomial neuron",
     precise: "linear poisson gamma tweedie",
     sampled: "linear logistic poisson gamma tweedie binomial",
+    surveyed: "linear logistic poisson",
     overdispersed: "poisson binomial",
     clustered: "linear logistic poisson gamma",
     balanced: "logistic",

@@ -15,6 +15,9 @@ from steepest.rows.families import Family
 SIGNIFICANCE = 0.01
 # Weights stay precisions unless that understates a variance by this factor, at which a 5% test rejects in 7%.
 MATERIAL = 1.2
+# Rows that nearly all differ in their columns are not a table of frequencies if their mean weight is above this.
+MOST_COPIES = 10
+MOSTLY_DIFFERENT = 0.9
 # A count that was stored as a share or a rate, even in float32, comes back whole to within this.
 WHOLE = 1e-6
 
@@ -32,12 +35,14 @@ class Weighting(NamedTuple):
     class_factors: Vector | None
 
     @classmethod
-    def of(cls, problem: Problem, class_factors: Vector | None) -> "Weighting":
+    def of(cls, problem: Problem, at: Predictor, class_factors: Vector | None) -> "Weighting":
         family = problem.family
         uneven, weights, targets, products = problem.rows.total(partial(_count_fractions, factors=class_factors))
         frequencies = family.fixed_dispersion and not weights and not targets
         # Trials must be whole, but exposure need not be.
         counts = not products and not (weights and family.high < np.inf)
+        if frequencies and uneven and _look_sampled(problem, at, class_factors):
+            frequencies = counts = False
         return cls(bool(uneven), frequencies, counts, class_factors)
 
     def repeats(self, block: Block) -> Vector:
@@ -45,6 +50,20 @@ class Weighting(NamedTuple):
         if self.frequencies:
             return np.round(_own_weights(block, self.class_factors))
         return np.sign(block.row_weights())
+
+
+def _look_sampled(problem: Problem, at: Predictor, factors: Vector | None) -> bool:
+    """Whether whole weights are a survey's. Many observations with the same columns would not all have one target."""
+    weight, scores = problem.rows.total(partial(_weight_and_scores, at=at, factors=factors))
+    count = problem.totals.counted
+    # A small table may well have one row for each combination of its columns.
+    many = count > MOST_COPIES * problem.size and weight > MOST_COPIES * count
+    return many and np.unique(np.concatenate(scores)).size > MOSTLY_DIFFERENT * count
+
+
+def _weight_and_scores(block: Block, at: Predictor, factors: Vector | None) -> tuple[float, list[Vector]]:
+    weights = _own_weights(block, factors)
+    return float(weights.sum()), [np.asarray(block.scores(at)[:, -1])[np.asarray(weights) > 0]]
 
 
 def _own_weights(block: Block, factors: Vector | None) -> Vector:
@@ -112,7 +131,7 @@ def objection_to_classical(family: Family, weighting: Weighting, scatter: Scatte
     if not family.fixed_dispersion:
         return "the weights are not precisions" if weighting.weighted and _scatter_follows_weights(scatter) else None
     if not weighting.counts:
-        return f"the {'weighted ' * weighting.weighted}targets are not counts"
+        return "the weights look like sampling weights" if weighting.weighted else "the targets are not counts"
     if freedom >= 1 and _overdispersed(scatter, freedom):
         return f"the targets are overdispersed (dispersion {scatter.pearson / freedom:.3g})"
     return None

@@ -24,7 +24,7 @@ class Intervals:
             raise InputError("intervals cannot be given for more than two classes")
         if kind == "observation" and not family.quadratic:
             raise InputError('kind="observation" needs least squares; other models have intervals for the mean')
-        self.link, self.reach, self.rank = family.link, summary._critical_value, summary.root.shape[1]
+        self.link, self.reach, self.rank = family.link, summary.critical_value, summary.root.shape[1]
         self.noise = (summary.dispersion or 0.0) * (kind == "observation")
         table = np.column_stack([summary.estimate, np.zeros(summary.estimate.size), summary.root, summary.null]).T
         intercept = table[:, 0] if table.shape[1] > n_columns else np.zeros(len(table))

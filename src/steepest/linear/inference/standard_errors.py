@@ -120,7 +120,7 @@ class _Inference:
         added = np.abs(self.at.weights * mean).max(axis=0)
         self.idle = ~self.fixed & (variance == 0) & (added <= 1e-12 * np.abs(self.at.intercept).max())
         self.members = np.flatnonzero(~(self.fixed | self.idle))
-        self.weighting = Weighting.of(problem, request.class_factors)
+        self.weighting = Weighting.of(problem, self.at, request.class_factors)
         if request.kind == "robust":
             self.weighting = self.weighting._replace(frequencies=False)
         self.scatter = Scatter.of(problem, self.at, self.weighting, self.deviance)
@@ -216,6 +216,8 @@ class _Inference:
         if not self.weighting.weighted:
             return ""
         meaning = "frequencies" if self.weighting.frequencies else "precisions"
+        if self.family.fixed_dispersion and not self.weighting.frequencies:
+            meaning = "exposures" if self.family.link.multiplicative else "trials"
         return f", with the weights as {meaning} (sampling weights need {option('standard_errors', 'robust')})"
 
     def _sandwich(self, why: str | None) -> _Covariance | str:
