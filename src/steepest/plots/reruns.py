@@ -79,4 +79,4 @@ def _spliced(early: History, whole: History) -> History:
         clock = whole.path_iteration if name.startswith("path") else whole.iteration
         return np.concatenate([getattr(early, name), getattr(whole, name)[clock > early.iteration[-1]]])
 
-    return History(**{name: joined(name) for name in vars(whole)})
+    return replace(whole, **{name: joined(name) for name, column in vars(whole).items() if column is not None})
