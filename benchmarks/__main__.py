@@ -15,14 +15,14 @@ from pathlib import Path
 
 from benchmarks.page import write_page
 
-GROUPS = "real_tables", "models", "epochs", "functions", "scale", "limits"
+GROUPS = "real_tables", "frames", "models", "epochs", "functions", "scale", "limits"
 RESULTS = Path(__file__).with_name("results.json")
 
 
 def run(name, seed):
     group, _, race = name.partition(".")
     function = getattr(import_module(f"benchmarks.{group}"), race)
-    answer = function(seed) if group == "real_tables" else function()
+    answer = function(seed) if group in ("real_tables", "frames") else function()
     return [asdict(row) if is_dataclass(row) else row for row in (answer if isinstance(answer, list) else [answer])]
 
 

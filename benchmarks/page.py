@@ -29,6 +29,7 @@ LIBRARIES = (
     "vowpalwabbit",
 )
 HEADINGS = {
+    "frames": "Frames with categories, against glum",
     "models": "Models",
     "epochs": "Stochastic epochs",
     "functions": "Functions and curves",

@@ -129,7 +129,7 @@ def test_integer_categories_are_contrasts(run):
 def test_an_offset_that_is_a_size_points_to_exposure(ask, run):
     public("lme4", "cbpp")
     command = "fit t.csv --target incidence --model poisson --features period --categorical period"
-    run(f"{command} --offset size")
+    assert "--exposure" in run(f"{command} --offset size").output
     assert ask(f"{command} --exposure size")["coefficients"]["period=2"] == pytest.approx(-1.01, abs=5e-3)
 
 

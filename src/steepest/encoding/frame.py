@@ -43,7 +43,9 @@ def named_columns(data: Any) -> dict[str, Any]:
     elif isinstance(data, Mapping):
         pairs = [(key, values if np.ndim(values) else [values]) for key, values in data.items()]
     elif hasattr(data, "items") and not hasattr(type(data), "dask"):
-        pairs = list(data.items())
+        # Making a series of each column takes pandas a tenth of a small fit.
+        arrays = getattr(data, "_iter_column_arrays", None)
+        pairs = list(zip(data.columns, arrays(), strict=True) if arrays else data.items())
     else:
         raise InputError(f"the data must be in memory; compute or collect this {type(data).__name__} first")
     columns: dict[str, Any] = {}
