@@ -40,6 +40,7 @@ def encoding_of(table, holdout=0.0, **choices):
         ("shipped", [20240131, 20231201] * 30, Kind.NUMBERS),
         ("Zip Code", [2134, 94110] * 30, Kind.NUMBERS),
         ("dependents", ["0", "1", "2", "3+"] * 15, Kind.TEXT),
+        ("a", ["8:00 a.m.", "12:00 p.m."] * 30, Kind.TEXT),
         ("a", ["jan", "feb", "may"] * 20, Kind.TEXT),
         ("a", ["Market 1", "Decile 2", "Junior 3"] * 20, Kind.TEXT),
         ("a", ["1st", "2nd", "3rd"] * 20, Kind.TEXT),

@@ -36,7 +36,7 @@ _DAYS = (
     r"\d{8}T\d{4,6}z?",
 )
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-DATE = rf"(?i:(?:{_WEEKDAY})?(?:{'|'.join(_DAYS)})(?:(?:t|,? +|:){_TIME})?|{_TIME})"
+DATE = rf"(?i:(?:{_WEEKDAY})?(?:{'|'.join(_DAYS)})(?:(?:t|,? +|:){_TIME})?)"
 
 # A name that says so in a whole word, or what a reader or pandas calls a column with no name.
 _IDENTIFIER_NAME = (

@@ -167,11 +167,12 @@ def _take(values: Any, rows: Indices) -> Any:
 
 
 def _refuse_numbers_as_text(tally: LabelTally) -> None:
-    """One stray word makes pandas read a whole column as text. Digits alone are codes, such as postal ones."""
+    """One stray word makes pandas read a column as text. Digits alone, or with the likes of 136A, are codes."""
     counts = {label.strip(): count for label, count in tally.counts.items() if label is not None}
     words = [label for label in counts if not is_number(label)]
     if sum(map(counts.__getitem__, words)) >= (1 - MOSTLY) * sum(counts.values()):
         return
+    words = [word for word in words if not (word.isalnum() and any(map(str.isdigit, word)))]
     if (words and len(counts) > FEW_VALUES) or any("." in label and is_number(label) for label in counts):
         stray = f", and {quoted(words[0])} among them" if words else ""
         raise InputError(
