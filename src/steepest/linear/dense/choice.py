@@ -7,11 +7,12 @@ from steepest.linear.costs import LARGEST_BLOCK, Costs
 from steepest.linear.dense.solvers import Accuracy, Gram, GramSolver, NewtonSolver, Solver, factor_cost, step_costs
 from steepest.linear.dense.working_set import LARGEST_COPY_BYTES, WorkingSetSolver
 from steepest.linear.objective import LinearObjective
+from steepest.linear.problem import Problem
 from steepest.rows.sources.base import MemoryRows
 
-# What the general solver spends in Python on one fit, and how many times that with kinks.
-GENERAL_OVERHEAD = 5e5
-KINKS = 4
+# What the general solver spends in Python on one fit, and how many times as long it takes with kinks.
+GENERAL_OVERHEAD = 1e6
+KINKS = 2.5
 # With fewer columns than this, a working set saves less than it costs to check.
 FEWEST_TO_SCREEN = 64
 
@@ -34,22 +35,29 @@ def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int) -> type
         return None
     screened = proximal is not None and length > FEWEST_TO_SCREEN and bool(proximal.l1.any())
     # How many columns an L1 penalty keeps is not known beforehand, but it is seldom near the number of rows.
-    used = min(length, int(math.sqrt(FEWEST_TO_SCREEN * min(length, rows.n_rows)))) if screened else length
-    costs, factors = Costs(problem), count if objective.l2.any() else 1
+    used = int(math.sqrt(FEWEST_TO_SCREEN * min(length, rows.n_rows) / 2)) if screened else length
+    refactoring = (count - 1) * factor_cost(used * width) if count > 1 and objective.l2.any() else 0.0
+    newton = _newton_cost(problem, used, count) + refactoring
+    if newton < GENERAL_OVERHEAD / 4 and not screened:
+        return NewtonSolver
+    costs = Costs(problem)
     curvature = costs.best_plan(used - 1, 4 * costs.sweep + 2e6, 1.0, used).cost
-    passes = (3 if family.quadratic else 6) * (2 if accuracy.thorough else 1)
-    general = GENERAL_OVERHEAD * (1 if proximal is None else KINKS) + passes * costs.sweep + 2 * curvature
+    passes, hessians = (3, 2) if family.quadratic else (14, 4) if accuracy.thorough else (6, 2)
+    general = (GENERAL_OVERHEAD + passes * costs.sweep + hessians * curvature) * (1 if proximal is None else KINKS)
     options: dict[type[Solver] | None, float] = {None: (count + 1) / 2 * general}
+    options[WorkingSetSolver if screened else NewtonSolver] = newton + screened * (5 + count / 3) * costs.sweep
     if family.quadratic and length <= LARGEST_BLOCK:
         gram = costs.plan(length - 1, True, math.inf).cost - length**3 / 90
-        options[GramSolver] = gram + factors * factor_cost(used) + count * 3 * length * used
-    here = isinstance(rows, MemoryRows) and rows.whole is not None
-    if here and used * width <= LARGEST_BLOCK and 8 * used * rows.n_rows <= LARGEST_COPY_BYTES:
-        step, hessian = step_costs(rows.n_rows, used, width)
-        first, later = (
-            (hessian + 2 * step, step) if family.quadratic else (4 * hessian + 8 * step, 4 * step + hessian / 2)
-        )
-        cost = rows.n_rows * used + first + (count - 1) * later + (factors - 1) * factor_cost(used * width)
-        checks = (4 + count / 3) * costs.sweep if screened else 0.0
-        options[WorkingSetSolver if screened else NewtonSolver] = cost + checks
+        options[GramSolver] = gram + factor_cost(used) + refactoring + count * length * used
     return min(options, key=options.__getitem__)
+
+
+def _newton_cost(problem: Problem, columns: int, count: int) -> float:
+    rows, width = problem.rows, problem.family.width
+    here = isinstance(rows, MemoryRows) and rows.whole is not None
+    if not here or columns * width > LARGEST_BLOCK or 8 * columns * rows.n_rows > LARGEST_COPY_BYTES:
+        return math.inf
+    step, hessian = step_costs(rows.n_rows, columns, width)
+    if problem.family.quadratic:
+        return rows.n_rows * columns + hessian + (count + 1) * step
+    return rows.n_rows * columns + (count + 5) * (hessian / 2.5 + 2 * step) + (count - 1) * step

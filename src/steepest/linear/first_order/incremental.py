@@ -12,6 +12,7 @@ from steepest.core.run import Run
 from steepest.core.settings import Settings
 from steepest.core.verdict import Evidence, Verdict
 from steepest.errors import InputError
+from steepest.linear.first_order.census import Census
 from steepest.linear.first_order.objective import RuleObjective
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Moments, Problem, Totals
@@ -31,7 +32,7 @@ class PieceObjective(RuleObjective):
 
 
 class Stream:
-    """What outlives a call: the rule's state, and sums over the distinct pieces of data seen so far."""
+    """What outlives a call: the rule's state, and sums over the rows seen so far."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.state = RuleState.fresh(problem.size)
@@ -41,19 +42,19 @@ class Stream:
         self.gradient_scale = np.ones(problem.size)
         self.totals = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
         self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
-        self.pieces: set[int] = set()
+        self.census = Census(self.origin.size)
 
     def admit(self, problem: Problem) -> Problem:
-        """Count these rows, unless they have been here before: a second pass must not weaken the penalty."""
+        """Count these rows. A second pass over them must not weaken a penalty that is shared among the rows."""
         problem = replace(problem, origin=self.origin)
         first, second = problem.column_totals
         if not np.isfinite(second.sum()):
             problem.refuse_values()
-        piece = hash((*problem.totals.targets, problem.totals.weight, float(first.sum()), float(second.sum())))
-        if piece not in self.pieces:
-            self.pieces.add(piece)
-            self.totals = Totals(*add(self.totals, problem.totals))
-            self.column_totals = add(self.column_totals, (first, second))
+        self.census.add(problem.rows.pieces(None), self.origin, problem.totals.weight)
+        self.totals = Totals(*add(self.totals, problem.totals))
+        self.column_totals = add(self.column_totals, (first, second))
+        # Columns are scaled, and penalised if they are standardised, by all the rows so far.
+        problem.moments = Moments.of(*self.column_totals, self.totals.weight, self.origin)
         return problem
 
     def advance(
@@ -89,7 +90,7 @@ class Stream:
 
     def _seen(self, problem: Problem) -> tuple[Totals, Moments]:
         """The totals get one middling row more, since the rows so far may all be of one class."""
-        totals, moments = self.totals, Moments.of(*self.column_totals, self.totals.weight, self.origin)
+        totals, moments = self.totals, problem.moments
         if problem.family.quadratic:
             return totals, moments
         row = totals.weight / totals.counted
