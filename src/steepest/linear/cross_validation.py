@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from steepest.rows.sums import loss_sums
 FOLD_ACCURACY = Accuracy(precision=1e-6, tol=1e-6)
 FOLD_SETTINGS = make_settings(max_iter=100)
 LARGEST_GRAMS_BYTES = 2**27
+FEW_ENTRIES = 10**6
 # A penalty weaker than the candidates by more decades than this is lost in the rounding of the Hessian.
 MOST_FURTHER_DECADES = 12
 # Over a decade, a change in the held-out loss under this share of its whole fall is none.
@@ -86,8 +88,8 @@ def cross_validate(problem: Problem, penalty: Penalty, splits: Sequence[Split]) 
     objective = LinearObjective(problem, replace(penalty, alpha=1.0), 1.0, problem.origin)
     folds = _folds(objective, splits, candidates.size)
     weights, losses = np.array([fold.weight for fold in folds]), np.empty((alphas.size, len(folds)))
-    # A solver that reads the rows for each penalty is stopped as soon as it can be.
-    span = decade if folds[0].gram else -(-decade // 3)
+    # Where each penalty costs passes over many rows, the search is stopped as soon as it can be.
+    span = decade if folds[0].gram or problem.rows.entries < FEW_ENTRIES else -(-decade // 3)
     for low in range(0, alphas.size, span):
         high = min(low + span, alphas.size)
         for place, fold in enumerate(folds):
@@ -165,14 +167,16 @@ class _Fold:
 def _folds(whole: LinearObjective, splits: Sequence[Split], count: int) -> list[_Fold]:
     """Where the splits are a partition, the held-out rows' Gram matrices add up to those of the training rows."""
     rows = whole.problem.rows
-    too_large = 8 * len(splits) * whole.problem.size**2 > max(rows.nbytes, LARGEST_GRAMS_BYTES)
+    too_large = 24 * len(splits) * whole.problem.size**2 > max(rows.nbytes, LARGEST_GRAMS_BYTES)
     if too_large or cheapest(whole, FOLD_ACCURACY, count) is not GramSolver:
         return [_Fold(whole, split, count, None) for split in splits]
     anchor, folds = whole.null_point(), []
     held = [Gram.measure(whole, anchor, rows.changed(split.held_out)) for split in splits]
+    # Subtracting one fold from the total would leave the rounding of any outlier in it.
+    before, after = (list(accumulate(grams[:-1], add, initial=(0.0,) * 4)) for grams in (held, held[::-1]))
     for place, split in enumerate(splits):
-        if split.partition and len(splits) > 1:
-            training = Gram(*reduce(add, held[:place] + held[place + 1 :]))
+        if split.partition:
+            training = Gram(*add(before[place], after[-1 - place]))
         else:
             training = Gram.measure(whole, anchor, rows.changed(split.training))
         folds.append(_Fold(whole, split, count, (training, held[place])))

@@ -13,13 +13,17 @@ from steepest.rows.sources.base import MemoryRows
 # What the general solver spends in Python on one fit, and how many times as long it takes with kinks.
 GENERAL_OVERHEAD = 1e6
 KINKS = 2.5
+# What a working set spends in Python on each check of the other columns.
+ROUND = 3.5e5
 # With fewer columns than this, a working set saves less than it costs to check.
 FEWEST_TO_SCREEN = 64
 
 
-def choose_solver(objective: LinearObjective, start: Vector, accuracy: Accuracy, count: int = 1) -> Solver | None:
-    """For `count` strengths of the objective's penalty."""
-    rows, kind = objective.problem.rows, cheapest(objective, accuracy, count)
+def choose_solver(
+    objective: LinearObjective, start: Vector, accuracy: Accuracy, count: int = 1, gram: bool = True
+) -> Solver | None:
+    """For `count` strengths of the objective's penalty. `gram` allows a solver that has only a Gram matrix."""
+    rows, kind = objective.problem.rows, cheapest(objective, accuracy, count, gram)
     if kind is GramSolver:
         return GramSolver(objective, start, accuracy, Gram.measure(objective, start))
     if kind is None:
@@ -28,7 +32,7 @@ def choose_solver(objective: LinearObjective, start: Vector, accuracy: Accuracy,
     return kind(objective, start, accuracy, rows.whole)
 
 
-def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int) -> type[Solver] | None:
+def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int, gram: bool = True) -> type[Solver] | None:
     problem, proximal = objective.problem, objective.proximal
     rows, family, (width, length) = problem.rows, problem.family, problem.shape
     if not family.convex or objective.free_columns >= problem.totals.counted:
@@ -45,10 +49,11 @@ def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int) -> type
     passes, hessians = (3, 2) if family.quadratic else (14, 4) if accuracy.thorough else (6, 2)
     general = (GENERAL_OVERHEAD + passes * costs.sweep + hessians * curvature) * (1 if proximal is None else KINKS)
     options: dict[type[Solver] | None, float] = {None: (count + 1) / 2 * general}
-    options[WorkingSetSolver if screened else NewtonSolver] = newton + screened * (5 + count / 3) * costs.sweep
-    if family.quadratic and length <= LARGEST_BLOCK:
-        gram = costs.plan(length - 1, True, math.inf).cost - length**3 / 90
-        options[GramSolver] = gram + factor_cost(used) + refactoring + count * length * used
+    checks = 2 * costs.sweep + (3 + count / 3) * (costs.sweep + ROUND) if screened else 0.0
+    options[WorkingSetSolver if screened else NewtonSolver] = newton + checks
+    if gram and family.quadratic and length <= LARGEST_BLOCK:
+        measuring = costs.plan(length - 1, True, math.inf).cost - length**2 * (length / 90 + 10)  # Less its factor.
+        options[GramSolver] = measuring + factor_cost(used) + refactoring + count * length * used / 2
     return min(options, key=options.__getitem__)
 
 

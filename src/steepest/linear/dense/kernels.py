@@ -26,7 +26,7 @@ from steepest.linear.dense.quadratic import (
 from steepest.linear.optimality.fenchel import combined
 from steepest.rows.families import Code
 from steepest.rows.hessians import shift_cost
-from steepest.rows.kernels.products import add_gram, add_multiple, dot
+from steepest.rows.kernels.products import add_gram, add_multiple, combine, dot, dots
 from steepest.rows.losses import apply_softmax, apply_terms
 
 # On the tail of separable rows the steps never end.
@@ -218,13 +218,8 @@ def _rise(terms: Terms, j: int, here: float, there: float, gradient: float) -> f
 
 @lean_kernel
 def _multiply(design: Design, x: Vector, out: Matrix) -> None:
-    width = len(out)
-    for k in range(width):
-        for i in range(design.y.size):
-            out[k, i] = 0.0
-        for column in range(len(design.columns)):
-            if x[column * width + k]:
-                add_multiple(x[column * width + k], design.columns[column], out[k])
+    for k in range(len(out)):
+        combine(design.columns, x[k:], len(out), out[k])
 
 
 @lean_kernel
@@ -246,11 +241,11 @@ def _differentiate(design: Design, rows: RowTerms, model: Quadratic, per_weight:
     width, squares = len(rows.residuals), 0.0
     for k in range(width):
         squares += dot(rows.residuals[k], rows.residuals[k])
+        dots(design.columns, rows.residuals[k], width, model.gradient[k:])
     noise = ROUNDING * per_weight * math.sqrt(squares)
-    for column in range(len(design.columns)):
-        for k in range(width):
-            model.gradient[column * width + k] = per_weight * dot(design.columns[column], rows.residuals[k])
-            model.error[column * width + k] = noise * design.lengths[column]
+    for j in range(model.x.size):
+        model.gradient[j] *= per_weight
+        model.error[j] = noise * design.lengths[j // width]
     return noise
 
 
@@ -306,17 +301,23 @@ def _softmax_weights(design: Design, rows: RowTerms, k: int, other: int) -> None
 @lean_kernel
 def _shift(design: Design, rows: RowTerms, per_weight: float) -> float:
     """Put in `trial` the residuals as the Hessian predicts them after the moves, and give the cost of that shift."""
-    width, measured, chi_square, largest = len(rows.moves), rows.measured, 0.0, 0.0
-    for i in range(design.y.size):
+    width, measured, chi_square, quartic = len(rows.moves), rows.measured, 0.0, 0.0
+    for i in range(design.y.size if width == 1 else 0):
+        shift = measured[i] * rows.moves[0, i]
+        relative = shift / rows.curvatures[i] if shift else 0.0
+        chi_square, quartic = chi_square + relative * shift, quartic + relative**4
+        rows.trial[0, i] = rows.residuals[0, i] + shift
+    for i in range(design.y.size if width > 1 else 0):
         mean = weight = 0.0
-        for k in range(width if width > 1 else 0):
+        for k in range(width):
             mean, weight = mean + measured[i * width + k] * rows.moves[k, i], weight + measured[i * width + k]
         for k in range(width):
-            shift = measured[i * width + k] * (rows.moves[k, i] - (mean / weight if weight else 0.0))
+            shift = measured[i * width + k] * (rows.moves[k, i] - mean / weight) if weight else 0.0
             relative = shift / rows.curvatures[i * width + k] if shift else 0.0
-            chi_square, largest = chi_square + relative * shift, max(largest, abs(relative))
+            chi_square, quartic = chi_square + relative * shift, quartic + relative**4
             rows.trial[k, i] = rows.residuals[k, i] + shift
-    return shift_cost(per_weight * chi_square, 0.0 if design.quadratic else largest)
+    # The 4-norm bounds the largest relative shift, and unlike a maximum it is vectorised.
+    return shift_cost(per_weight * chi_square, 0.0 if design.quadratic else quartic**0.25)
 
 
 @lean_kernel
@@ -337,15 +338,15 @@ def _search_line(
             for i in range(design.y.size):
                 rows.trial[k, i] = rows.scores[k, i] + rate * rows.moves[k, i]
         loss = value = _evaluate(design, rows, shares, rows.trial, per_weight)
-        slope = 0.0
-        for k in range(len(rows.scores)):
+        slope, may_lengthen = 0.0, design.smooth and not trial and decrement > 1e-6 * ceiling
+        for k in range(len(rows.scores) if may_lengthen else 0):
             slope += per_weight * dot(rows.residuals[k], rows.moves[k])
         for j in range(x.size):
             value += penalty_of(terms, j, x[j] + rate * step[j])
             slope += terms.l2[j] * (x[j] + rate * step[j]) * step[j]
         if not value <= ceiling:
             rate = 1.0 if rate > 1 else rate / 4
-        elif design.smooth and not trial and slope < -0.1 * decrement and decrement > 1e-6 * ceiling:
+        elif may_lengthen and slope < -0.1 * decrement:
             # On an exponential tail a whole step falls short, and the secant says by how much.
             rate = decrement / max(decrement + slope, decrement / LONGEST_STEP)
         else:

@@ -21,7 +21,7 @@ from steepest.linear.optimality.fenchel import combined, penalty_gap
 from steepest.rows.block import Block
 from steepest.rows.storage import Columns
 
-FEWEST_ENTRANTS = 24
+FEWEST_ENTRANTS = 32
 FIRST_SPAN = 8
 # A column whose slope is this close to its L1 weight is likely to be wanted.
 CLOSE = 0.9

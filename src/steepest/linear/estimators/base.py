@@ -413,7 +413,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             )
             problem = pose(data, self)[0]
             self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
-            problem, weight = self._stream.admit(problem), self._stream.census.weight
+            problem, weight = self._stream.admit(problem), self._stream.totals.weight
             if (alpha := self._strength(weight)) is None:
                 raise InputError('partial_fit needs a number for the penalty, not "cv"')
             penalty, start = replace(self._penalty(problem), alpha=alpha), self._start(Start(None, None), warm=True)

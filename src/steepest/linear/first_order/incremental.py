@@ -40,9 +40,15 @@ class Stream:
         self.origin = problem.origin
         self.epochs = self.steps = self.visited = 0
         self.gradient_scale = np.ones(problem.size)
-        self.totals = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
+        self.sums = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
         self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
         self.census = Census(self.origin.size)
+
+    @property
+    def totals(self) -> Totals:
+        """Those of one pass over the rows so far."""
+        share = self.census.weight / self.sums.weight
+        return Totals(*(share * total for total in self.sums))
 
     def admit(self, problem: Problem) -> Problem:
         """Count these rows. A second pass over them must not weaken a penalty that is shared among the rows."""
@@ -51,10 +57,10 @@ class Stream:
         if not np.isfinite(second.sum()):
             problem.refuse_values()
         self.census.add(problem.rows.pieces(None), self.origin, problem.totals.weight)
-        self.totals = Totals(*add(self.totals, problem.totals))
+        self.sums = Totals(*add(self.sums, problem.totals))
         self.column_totals = add(self.column_totals, (first, second))
         # Columns are scaled, and penalised if they are standardised, by all the rows so far.
-        problem.moments = Moments.of(*self.column_totals, self.totals.weight, self.origin)
+        problem.moments = Moments.of(*self.column_totals, self.sums.weight, self.origin)
         return problem
 
     def advance(
@@ -90,7 +96,7 @@ class Stream:
 
     def _seen(self, problem: Problem) -> tuple[Totals, Moments]:
         """The totals get one middling row more, since the rows so far may all be of one class."""
-        totals, moments = self.totals, problem.moments
+        totals, moments = self.sums, problem.moments
         if problem.family.quadratic:
             return totals, moments
         row = totals.weight / totals.counted

@@ -26,6 +26,33 @@ def add_multiple(factor: float, vector: Vector, out: Vector) -> None:
 
 
 @lean_kernel
+def combine(columns: Matrix, factors: Vector, stride: int, out: Vector) -> None:
+    """`out = Σ factors[stride·a]·columns[a]`, four columns at a time."""
+    last = len(columns) - 1
+    for i in range(out.size):
+        out[i] = 0.0
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        p, q = factors[stride * a], factors[stride * b] * (b > a)
+        r, s = factors[stride * c] * (c > b), factors[stride * d] * (d > c)
+        for i in range(out.size if p or q or r or s else 0):
+            out[i] += p * columns[a, i] + q * columns[b, i] + r * columns[c, i] + s * columns[d, i]
+
+
+@lean_kernel
+def dots(columns: Matrix, vector: Vector, stride: int, out: Vector) -> None:
+    """`out[stride·a] = columns[a]·vector`, four columns at a time."""
+    last = len(columns) - 1
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        p = q = r = s = 0.0
+        for i in range(vector.size):
+            p, q = p + columns[a, i] * vector[i], q + columns[b, i] * vector[i]
+            r, s = r + columns[c, i] * vector[i], s + columns[d, i] * vector[i]
+        out[stride * a], out[stride * b], out[stride * c], out[stride * d] = p, q, r, s
+
+
+@lean_kernel
 def add_gram(columns: Matrix, weights: Vector, first: int, out: Matrix, work: Matrix) -> None:
     """`out[a, b] += Σ weights·columns[a]·columns[b]` for `b ≤ a` and `a ≥ first`.
 
