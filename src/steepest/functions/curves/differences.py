@@ -20,7 +20,7 @@ MISJUDGED = 30.0
 class Differences:
     """Chooses each step from what the last Jacobian showed, to balance rounding against curvature.
 
-    `precision` is the relative noise in the values, and `error` that in the last Jacobian's worst column.
+    `precision` is the relative noise in the values, and `errors` that in each column of the last Jacobian.
     """
 
     def __init__(self, start: Vector, lower: Vector, upper: Vector) -> None:
@@ -29,18 +29,21 @@ class Differences:
         self.norms = np.zeros(start.size)
         self.linear = np.zeros(start.size, bool)
         self.central = False
-        self.precision = self.error = EPSILON
+        self.precision, self.errors = EPSILON, np.zeros(start.size)
 
     def jacobian(self, function: Values, x: Vector, value: Vector) -> list[Vector]:
         np.maximum(self.extent, np.abs(x), out=self.extent)
-        size, lines, self.error = dnrm2(value), [], self.precision
+        size, lines, self.errors = dnrm2(value), [], np.zeros(x.size)
+        assumed = self._magnitude(x, size)
         for index in range(x.size):
-            line, error = np.zeros(value.size), 0.0
+            line = np.zeros(value.size)
             if self.lower[index] < self.upper[index]:
-                line, error = self._column(function, x, value, size, index)
+                line, self.errors[index] = self._column(function, x, value, size, index)
             lines.append(line)
-            self.error = max(self.error, error)
-        return lines
+        # Terms that cancel leave more rounding than the values show, and the first steps did not allow for it.
+        return (
+            self.jacobian(function, x, value) if math.inf > self._magnitude(x, size) > MISJUDGED**2 * assumed else lines
+        )
 
     def secant(self, function: Values, x: Vector, value: Vector, index: int) -> Vector:
         """The slope over a long step, which is exact for a parameter in which the curve is linear."""
@@ -48,10 +51,22 @@ class Differences:
 
     def find_linear(self, function: Values, x: Vector, value: Vector, lines: list[Vector]) -> Mask:
         """The parameters whose slopes, given in `lines`, hold over a long step."""
+        tolerance = min(max(10 * self.errors.max(), 1e-3), 0.3)
         for index, line in enumerate(lines):
             if norm := dnrm2(line):
-                self.linear[index] = dnrm2(self.secant(function, x, value, index) - line) < 1e-3 * norm
+                self.linear[index] = dnrm2(self.secant(function, x, value, index) - line) < tolerance * norm
         return self.linear
+
+    def is_linear(self, function: Values, x: Vector, value: Vector, lines: list[Vector]) -> bool:
+        """Whether the slopes in `lines` hold over a long step in all the parameters together."""
+        movable = self.lower < self.upper
+        if not (self.central and self.linear[movable].all()):
+            return False
+        step = np.array(
+            [self._long_step(x, index, dnrm2(value)) * (1 - index / (2 * x.size)) for index in range(x.size)]
+        )
+        miss = dnrm2(function(x + step) - value - step.dot(lines))
+        return bool(miss <= 100 * np.abs(step).dot(self.norms * np.maximum(self.errors, self.precision)))
 
     def refine(self, function: Values, x: Vector, value: Vector) -> None:
         """Go over to central differences, and measure the noise by a third difference (Moré and Wild, 2011)."""

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.functions.curves.linearization import Linearization, bounded_step, clip, length, units, within
+from steepest.functions.curves.linearization import (
+    Linearization,
+    bounded_step,
+    clip,
+    length,
+    sensitivity,
+    units,
+    within,
+)
 
 MOST_TRIALS = 60
 # Once the model promises less than this share of the sum of squares, its error is that of the residuals' curvature.
@@ -50,14 +58,9 @@ def rounding(problem: Any, here: Linearization) -> float:
     return float(here.noise * (here.noise + 8 * math.sqrt(square / problem.counted)) + 8 * problem.precision * square)
 
 
-def sensitivity(here: Linearization) -> float:
-    """How many standard errors the error in the Jacobian may move the solution."""
-    return here.factors.error * length(here.factors.inverse.ravel())
-
-
 def resolution(problem: Any, here: Linearization) -> float:
     """The least change in the residuals that a step can be aimed at."""
-    return 0.5 * here.noise + min(sensitivity(here), 1e-3) * math.sqrt(here.factors.square / problem.counted)
+    return 0.5 * here.noise + min(sensitivity(here.factors), 1e-3) * math.sqrt(here.factors.square / problem.counted)
 
 
 def has_converged(problem: Any, here: Linearization, accuracy: float, share: float) -> bool:

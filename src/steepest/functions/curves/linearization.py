@@ -17,8 +17,12 @@ from steepest.arrays import EPSILON, Mask, Matrix, Vector
 WELL_CONDITIONED = EPSILON**-0.25
 # A singular value counts only if it is this many times the error in the Jacobian.
 RANK_MARGIN = 8.0
+# Steps ignore no direction on account of a larger error than this. Damping makes a doubtful one harmless.
+MOST_IGNORED = math.sqrt(EPSILON)
 # Sums of squares outside this range may have overflowed, or lost digits to underflow.
 LEAST_SQUARE, MOST_SQUARE = 1e-280, 1e280
+# The rows that are factored at a time.
+SHORT_SUM = 64
 
 Table = Sequence[Vector]
 """A line of derivatives for each parameter, and then the residuals."""
@@ -27,7 +31,7 @@ Table = Sequence[Vector]
 class Factors(NamedTuple):
     """`J = Q · triangle · diag(norms)`, `projected = Qᵀr` and `square = ‖r‖²`.
 
-    `inverse` is the triangle's pseudo-inverse, and `error` the relative error in the columns of `J`.
+    `inverse` is the triangle's pseudo-inverse, and `errors` holds the relative error in each column of `J`.
     """
 
     square: float
@@ -35,12 +39,12 @@ class Factors(NamedTuple):
     triangle: Matrix
     projected: Vector
     inverse: Matrix
-    error: float
+    errors: Vector
 
 
 def unknown_factors(square: float, size: int) -> Factors:
     unknown = np.full((size, size), np.nan)
-    return Factors(square, unknown[0], unknown, unknown[0], unknown, math.nan)
+    return Factors(square, unknown[0], unknown, unknown[0], unknown, unknown[0])
 
 
 class Linearization(NamedTuple):
@@ -74,6 +78,11 @@ def units(factors: Factors) -> Vector:
     return factors.norms + (factors.norms == 0)
 
 
+def sensitivity(factors: Factors) -> float:
+    """How many standard errors the errors in the Jacobian may move the solution."""
+    return length((factors.inverse.T * factors.errors).ravel())
+
+
 def decrease(factors: Factors, scaled_step: Vector) -> float:
     """How far the model falls over a step, which is given times the norms of the columns."""
     change = factors.triangle.dot(scaled_step)
@@ -105,9 +114,10 @@ def bounded_step(
     matrix = factors.triangle * ratio
     low, high = (lower - x) * scale, (upper - x) * scale
     step, free = np.zeros(x.size), (low < 0) & (high > 0)
+    null = RANK_MARGIN * min(factors.errors.min(), MOST_IGNORED)
     for _ in range(4 * x.size):
         residual = factors.projected + matrix.dot(step * ~free)
-        solution, slopes = damped_solution(matrix, free, residual, radius, cutoff(factors.error))
+        solution, slopes = damped_solution(matrix, free, residual, radius, null)
         wanted = np.where(free, solution, step)
         if not within(wanted, low, high):
             allowed = clip(wanted, low, high)
@@ -125,12 +135,6 @@ def bounded_step(
     return clip(target, lower, upper), decrease(factors, step * ratio)
 
 
-def cutoff(error: float) -> float:
-    """The share of the largest singular value below which steps ignore a direction."""
-    # One faint column may be measured far worse than the rest, and damping makes its direction harmless.
-    return RANK_MARGIN * min(error, math.sqrt(EPSILON))
-
-
 def damped_solution(matrix: Matrix, free: Mask, residual: Vector, radius: float, null: float) -> tuple[Vector, Vector]:
     """The `u` of the free columns, about `radius` long at most, that minimises `‖matrix·u + residual‖`.
 
@@ -138,7 +142,7 @@ def damped_solution(matrix: Matrix, free: Mask, residual: Vector, radius: float,
     """
     left, singular, right = np.linalg.svd(matrix * free)
     squares = singular * singular
-    kept = (singular > null * singular[0]) & (squares > 0)
+    kept = (singular > null * min(singular[0], 1.0)) & (squares > 0)
     squares, pull, damping = np.where(kept, squares, 1.0), residual.dot(left) * singular * kept, 0.0
     for _ in range(30):
         lengths = pull / radius / (squares + damping)
@@ -168,7 +172,7 @@ def gram(table: Table) -> Matrix:
     return products
 
 
-def by_cholesky(products: Matrix, error: float) -> Factors | None:
+def by_cholesky(products: Matrix, errors: Vector) -> Factors | None:
     """The factors from a table's `gram`, or None if that has lost too much."""
     squares = products.diagonal()[:-1]
     if not (squares.min() > LEAST_SQUARE and squares.max() < MOST_SQUARE):
@@ -178,50 +182,29 @@ def by_cholesky(products: Matrix, error: float) -> Factors | None:
     inverse = lapack.dtrtri(triangle)[0]
     if failed or not length(inverse.ravel()) < WELL_CONDITIONED:
         return None
-    return Factors(float(products[-1, -1]), norms, triangle, (products[-1, :-1] / norms).dot(inverse), inverse, error)
+    return Factors(float(products[-1, -1]), norms, triangle, (products[-1, :-1] / norms).dot(inverse), inverse, errors)
 
 
-def by_householder(tables: Iterable[Table], square: float, error: float) -> Factors | None:
+def by_householder(tables: Iterable[Table], square: float, errors: Vector) -> Factors | None:
     """The factors from the tables of all the blocks of rows, or None if a derivative is not finite."""
-    parts = [np.linalg.qr(np.asarray(table).T, mode="r") for table in tables]
-    size = parts[0].shape[1] - 1
-    whole = np.linalg.qr(np.vstack([*parts, np.zeros((size, size + 1))]), mode="r")[:size]
+    size = errors.size
+    whole = _triangle(np.vstack([_triangle(np.asarray(table).T) for table in tables]))[:size]
     norms = np.hypot.reduce(whole[:, :size], axis=0, initial=0.0)
     if not np.isfinite(whole).all() or norms.max() == math.inf:
         return None
-    triangle = whole[:, :size] / (norms + (norms == 0))
-    inverse = np.linalg.pinv(triangle, cutoff(error))
-    return Factors(square, norms, triangle, whole[:, size].copy(), inverse, error)
+    triangle, trusted = whole[:, :size] / (norms + (norms == 0)), np.minimum(errors, MOST_IGNORED)
+    left, singular, right = np.linalg.svd(triangle / trusted)
+    kept = singular > RANK_MARGIN
+    inverse = (right[kept].T / singular[kept] / trusted[:, None]) @ left[:, kept].T
+    return Factors(square, norms, triangle, whole[:, size].copy(), inverse, errors)
 
 
-class Subspaces(NamedTuple):
-    """What the data say of some chosen parameters.
-
-    `root · rootᵀ` is `(JᵀJ)⁺`, with rows of zeros for the other parameters. `aliased` marks those that can
-    move without changing the fit. `is_sharp` says that a wide gap parts the singular values that are kept from
-    those that are not; without one, rounding and not the curve may have decided the rank.
-    """
-
-    root: Matrix
-    aliased: Mask
-    is_sharp: bool
-
-
-def subspaces(factors: Factors, chosen: Mask) -> Subspaces:
-    null, aliased = RANK_MARGIN * factors.error, np.zeros(chosen.size, bool)
-    if chosen.all() and length(factors.inverse.ravel()) * null * chosen.size < 1 and _is_inverse(factors):
-        return Subspaces(factors.inverse / factors.norms[:, None], aliased, True)
-    _, singular, right = np.linalg.svd(factors.triangle[:, chosen], full_matrices=False)
-    kept = singular > null * singular.max(initial=0.0)
-    root = np.zeros((chosen.size, int(kept.sum())))
-    root[chosen] = right[kept].T / singular[kept] / units(factors)[chosen, None]
-    least = singular[kept].min(initial=1.0)
-    # A null vector is known only to within the error over the gap.
-    aliased[chosen] = np.linalg.norm(right[~kept], axis=0) > min(10 * null / least, 0.1)
-    # The singular values of powers fall geometrically, so the square of the last one kept foretells the next.
-    return Subspaces(root, aliased, bool(kept.all() or least**2 > min(100 * null, 1e-4)))
-
-
-def _is_inverse(factors: Factors) -> bool:
-    """Whether the pseudo-inverse has dropped no direction: the trace of the projection is the rank."""
-    return bool(np.vdot(factors.inverse, factors.triangle.T) > factors.norms.size - 0.5)
+def _triangle(matrix: Matrix) -> Matrix:
+    """`R` of `QR`, by a tree of small factorisations: rounding piles up in the long sums of a tall one."""
+    width = matrix.shape[1]
+    height = max(SHORT_SUM, 4 * width)
+    while True:
+        padded = np.vstack([matrix, np.zeros((-len(matrix) % height, width))])
+        matrix = np.linalg.qr(padded.reshape(-1, height, width), mode="r").reshape(-1, width)
+        if len(matrix) == width:
+            return matrix

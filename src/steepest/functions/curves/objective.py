@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from steepest.functions.curves.linearization import Factors, Linearization, Tabl
 from steepest.functions.curves.models import FormulaModel, FunctionModel, Model
 from steepest.functions.curves.observations import Observations, sum_of_squares
 from steepest.functions.curves.robust import RobustLoss
+from steepest.functions.curves.symmetry import Twins, swapped_twins
 from steepest.lazy import cached_property
 from steepest.solvers.rule_steps import OptimizerState
 
@@ -79,9 +80,17 @@ class CurveObjective(SmoothObjective):
         """The weighted derivatives by each parameter, and then the weighted values."""
 
     @property
-    def error(self) -> float:
-        """The relative error in the last derivatives. That of their factorisation grows slowly with the rows."""
-        return self.precision * max(1.0, math.log10(self.counted) - 2)
+    def errors(self) -> Vector:
+        """The relative error in each of the last derivatives. Their factorisation's grows slowly with the rows."""
+        return np.full(self.start.size, self.precision * max(1.0, math.log10(self.counted) - 1))
+
+    def is_linear(self, x: Vector) -> bool:
+        """Whether the curve is known to be linear in all the parameters that can move."""
+        return bool(self.linear[self.lower < self.upper].all())
+
+    @abstractmethod
+    def twins(self, x: Vector) -> list[Twins]:
+        """Terms that can trade places."""
 
     def refine(self, x: Vector) -> bool:
         """Make the derivatives more accurate from now on, and say whether that could be done."""
@@ -100,7 +109,7 @@ class CurveObjective(SmoothObjective):
     def linearize(self, x: Vector) -> Linearization:
         products = self.products(x)
         square = float(products[-1, -1])
-        factors = self._factor(products, self._tables(x)) if math.isfinite(square) else None
+        factors = _factor(products, self._tables(x), self.errors) if math.isfinite(square) else None
         if factors is None:
             factors = lin.unknown_factors(square, x.size)
             return Linearization(x, factors, factors.norms, factors.norms, math.nan, math.nan)
@@ -110,7 +119,7 @@ class CurveObjective(SmoothObjective):
         """The factors of the residuals themselves, before any robust loss."""
         tables = [self.slopes_and_fitted(x, rows) for rows in self._pass()]
         square = sum_of_squares(self.residuals(x))
-        return lin.by_householder(tables, square, self.error) or lin.unknown_factors(square, x.size)
+        return lin.by_householder(tables, square, self.errors) or lin.unknown_factors(square, x.size)
 
     def accurate_slopes(self, x: Vector) -> tuple[Matrix, Vector]:
         """The Jacobian as well as it can be had, and the values."""
@@ -184,9 +193,6 @@ class CurveObjective(SmoothObjective):
         for rows in self._pass():
             yield self._robust(self.slopes_and_fitted(x, rows), rows)
 
-    def _factor(self, products: Matrix, tables: Iterator[Table]) -> Factors | None:
-        return lin.by_cholesky(products, self.error) or lin.by_householder(tables, float(products[-1, -1]), self.error)
-
     @abstractmethod
     def _linear_factors(self, x: Vector) -> Factors | None:
         """The factors of the linear parameters' columns alone."""
@@ -208,6 +214,9 @@ class FormulaCurveObjective(CurveObjective):
     def slopes_and_fitted(self, x: Vector, rows: Observations) -> Table:
         return list(map(rows.weigh, self.model.table(x, rows.columns, len(rows), careful=self._careful)))
 
+    def twins(self, x: Vector) -> list[Twins]:
+        return self.model.twins
+
     def square_at(self, x: Vector) -> float:
         # Most trials are accepted, and the derivatives share much of their work with the values.
         return float(self.products(x)[-1, -1])
@@ -228,7 +237,7 @@ class FormulaCurveObjective(CurveObjective):
     def _linear_factors(self, x: Vector) -> Factors | None:
         chosen = [*np.flatnonzero(self.linear), x.size]
         tables = ([table[index] for index in chosen] for table in self._tables(x))
-        return self._factor(self.products(x)[chosen][:, chosen], tables)
+        return _factor(self.products(x)[chosen][:, chosen], tables, self.errors[self.linear])
 
 
 class FunctionCurveObjective(CurveObjective):
@@ -244,8 +253,14 @@ class FunctionCurveObjective(CurveObjective):
         self._last: tuple[Vector, Observations, Table] | None = None
 
     @property
-    def error(self) -> float:
-        return max(super().error, 0.0 if self.exact_gradient else self.differences.error)
+    def errors(self) -> Vector:
+        return np.maximum(super().errors, self.differences.errors)
+
+    def is_linear(self, x: Vector) -> bool:
+        if not self.differences.central:
+            return False
+        *lines, value = self.slopes_and_fitted(x, self.rows)
+        return self.differences.is_linear(self._far_off, x, value, lines)
 
     @cached_property
     def linear(self) -> Mask:  # type: ignore[override]
@@ -253,6 +268,16 @@ class FunctionCurveObjective(CurveObjective):
         x, _, (*lines, value) = self._last or (self.start, None, self.slopes_and_fitted(self.start, self.rows))
         self.differences.norms[:] = list(map(dnrm2, lines))
         return self.differences.find_linear(self._far_off, x, value, lines) & (self.lower < self.upper)
+
+    def twins(self, x: Vector) -> list[Twins]:
+        # A run that never needed to know its linear parameters was too easy to have crossed two terms.
+        if "linear" not in vars(self):
+            return []
+        value = self.fitted(x, self.rows)
+        blur = self.precision**0.5 * dnrm2(value)
+        return swapped_twins(
+            x, self.start, self.linear, lambda other: dnrm2(self._far_off(self.inside(other)) - value) <= blur
+        )
 
     def begin(self) -> Point:
         self.start_value = self.value(self.start)
@@ -330,4 +355,8 @@ class FunctionCurveObjective(CurveObjective):
         value = self.fitted(x, self.rows)
         lines = [self.differences.secant(self._far_off, x, value, int(index)) for index in np.flatnonzero(self.linear)]
         table = self._robust([*lines, value], self.rows)
-        return self._factor(lin.gram(table), iter([table]))
+        return _factor(lin.gram(table), [table], super().errors[self.linear])
+
+
+def _factor(products: Matrix, tables: Iterable[Table], errors: Vector) -> Factors | None:
+    return lin.by_cholesky(products, errors) or lin.by_householder(tables, float(products[-1, -1]), errors)

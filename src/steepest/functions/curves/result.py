@@ -13,10 +13,11 @@ from steepest.core.result import Result
 from steepest.core.settings import make_settings
 from steepest.errors import InputError
 from steepest.functions.curves.curve import Curve
-from steepest.functions.curves.linearization import Factors, subspaces, units, unknown_factors
+from steepest.functions.curves.linearization import Factors, units, unknown_factors
 from steepest.functions.curves.models import FunctionModel
 from steepest.functions.curves.objective import CurveObjective, CurveProblem
 from steepest.functions.curves.observations import named_column, with_errors
+from steepest.functions.curves.rank import find_rank
 from steepest.lazy import cached_property
 from steepest.validation import listed
 
@@ -51,7 +52,7 @@ class Uncertainty:
             unknown = unknown_factors(math.nan, x.size)
             return cls(unknown, unknown.inverse, np.ones(x.size, bool), math.nan, rows.counted - movable)
         factors = here.factors if problem.loss is None else objective.plain_factors(x)
-        root, aliased, _ = subspaces(factors, objective.lower < objective.upper)
+        root, aliased, _ = find_rank(factors, objective.lower < objective.upper)
         freedom = rows.counted - root.shape[1]
         if freedom < 1 or (absolute and problem.loss is None):
             variance = 1.0 if absolute else math.nan
