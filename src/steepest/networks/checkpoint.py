@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from steepest.core.training_log import Epoch, TrainingLog
 from steepest.errors import InputError
-from steepest.networks.course import Course, Epoch
 from steepest.networks.libraries import Tensor
 from steepest.networks.trainer import Trainer
 from steepest.output import write_atomically
@@ -45,7 +45,7 @@ def save(trainer: Trainer, path: str | os.PathLike[str]) -> None:
     run = {
         "format": FORMAT,
         "identity": _identity(trainer),
-        "course": asdict(trainer.course),
+        "log": asdict(trainer.log),
         "counts": trainer.optimizer.counts,
     }
     arrays = {f"{group}/{key}": to_numpy(t) for group, each in _groups(trainer).items() for key, t in each.items()}
@@ -72,7 +72,7 @@ def resume(trainer: Trainer, path: str | os.PathLike[str]) -> None:
                 }
                 for group, each in _groups(trainer).items()
             }
-            course = Course(**{**run["course"], "epochs": [Epoch(*row) for row in run["course"]["epochs"]]})
+            log = TrainingLog(**{**run["log"], "epochs": [Epoch(*row) for row in run["log"]["epochs"]]})
             if generator is not None:
                 generator.set_state(generator.get_state().new_tensor(archive["generator"]))
     except InputError:
@@ -84,4 +84,4 @@ def resume(trainer: Trainer, path: str | os.PathLike[str]) -> None:
     weights, best, frozen, *state = groups.values()
     trainer.optimizer.load(run["counts"], state)
     trainer.network.restore(list(weights.values()), list(frozen.values()))
-    trainer.best, trainer.course = list(best.values()), course
+    trainer.best, trainer.log = list(best.values()), log

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,6 +98,7 @@ def train(
         For bad input, before any weight changes.
     KeyboardInterrupt
         On Ctrl-C. The model then has the best weights so far, and the exception has the run as its `result`.
+        So does an error in `loss` or in a loader.
     """
     options = Options.checked(method, lr, weight_decay, clip)
     if options.lr is not None:
@@ -124,11 +126,12 @@ def train(
                 checkpoints.resume(trainer, checkpoint)
             stop = _run(trainer, limit, checkpoint, callback, progress)
             return _result(trainer, stop)
-        except KeyboardInterrupt as interrupt:
-            interrupt.result = _result(trainer, Stop.INTERRUPTED)  # type: ignore[attr-defined]
+        except (KeyboardInterrupt, Exception) as error:
+            with suppress(AttributeError):  # An exception may be frozen.
+                error.result = _result(trainer, Stop.INTERRUPTED)  # type: ignore[union-attr]
             raise
         finally:
-            trainer.network.restore(trainer.best if trainer.course.count else trainer.initial)
+            trainer.network.restore(trainer.best if trainer.log.count else trainer.initial)
 
 
 def _network(model: Any, loss: Callable[..., Any]) -> Network:
@@ -150,46 +153,46 @@ def _run(
     callback: Callable[[Any], object] | None,
     progress: bool,
 ) -> Stop:
-    course = trainer.course
+    log = trainer.log
     with ProgressLine(progress) as line:
         # Steering follows the checkpoint, so that a resumed run comes to the same decision.
-        while not (course.count and (stop := trainer.steer())):
-            if course.count >= (MOST_EPOCHS if limit is None else limit) and (
-                limit is not None or course.steps >= MOST_STEPS
+        while not (log.count and (stop := trainer.steer())):
+            if log.count >= (MOST_EPOCHS if limit is None else limit) and (
+                limit is not None or log.steps >= MOST_STEPS
             ):
                 return Stop.ITERATIONS
             trainer.run_epoch(line)
             if checkpoint is not None:
                 checkpoints.save(trainer, checkpoint)
-            last = course.epochs[-1]
-            state = EpochState(trainer.network.model(), last.loss, trainer.validation and last.monitored, course.count)
+            last = log.epochs[-1]
+            state = EpochState(trainer.network.model(), last.loss, trainer.validation and last.monitored, log.count)
             if callback is not None and asks_to_stop(callback, state):
                 return Stop.CALLBACK
     return stop
 
 
 def _result(trainer: Trainer, stop: Stop) -> TrainingResult:
-    course, held_out = trainer.course, trainer.validation is not None
+    log, held_out = trainer.log, trainer.validation is not None
     trainer.network.restore(trainer.best)
-    fun = course.epochs[course.best].loss
+    fun = log.epochs[log.best].loss
     if held_out and stop is not Stop.INTERRUPTED:
         fun = trainer.evaluated(trainer.data).read()[0]
-    loss, monitored, gradient_norm, step, rate = np.array(course.epochs).T
+    loss, monitored, gradient_norm, step, rate = np.array(log.epochs).T
     no_path = np.zeros(0, np.intp), np.zeros((0, 0))
     return TrainingResult(
         x=trainer.network.model(),
         fun=fun,
         jac=np.zeros(0),
-        nit=course.count,
-        nfev=course.steps,
+        nit=log.count,
+        nfev=log.steps,
         method=trainer.options.method,
         lr=trainer.options.lr,
         stop=stop,
         names=None,
-        diagnosis=TrainingDiagnosis(judge(trainer, stop), fun, course, held_out),
+        diagnosis=TrainingDiagnosis(judge(trainer, stop), fun, log, held_out),
         history=History(
             np.arange(len(loss)), loss, gradient_norm, step, rate, *no_path, monitored if held_out else None
         ),
-        validation_loss=course.lowest if held_out else None,
-        best_epoch=course.best,
+        validation_loss=log.lowest if held_out else None,
+        best_epoch=log.best,
     )

@@ -10,10 +10,10 @@ import numpy as np
 
 from steepest.core.progress import ProgressLine
 from steepest.core.run import Stop
+from steepest.core.training_log import RATE_CUT, Epoch, TrainingLog
 from steepest.errors import InputError
 from steepest.networks.auto_rate import AutoRate
 from steepest.networks.batches import Batches, count_rows
-from steepest.networks.course import MOST_CUTS, RATE_CUT, Course, Epoch
 from steepest.networks.libraries import Tensor
 from steepest.networks.network import Batch, Network, check_arguments
 from steepest.networks.optimizers import FixedRate, Optimizer, Options
@@ -24,6 +24,8 @@ from steepest.networks.scales import initial_rates
 READ_EVERY = 128
 # The batches that may be looked through for one with a finite loss, and that measure buffers afresh.
 SAMPLE_BATCHES = 32
+# If the loss still blows up after this many cuts of the rate in a row, the rate is not the cause.
+MOST_CUTS = 6
 BAR_WIDTH = 20
 
 
@@ -65,7 +67,7 @@ class Trainer:
         self, network: Network, data: Batches, validation: Batches | None, options: Options, seed: int
     ) -> None:
         self.network, self.data, self.validation, self.options, self.seed = network, data, validation, options, seed
-        self.course = Course([], 1.0 if options.lr is None else options.lr)
+        self.log = TrainingLog([], 1.0 if options.lr is None else options.lr)
         self.best: list[Tensor] = []
         self.initial: list[Tensor] = []
 
@@ -119,7 +121,7 @@ class Trainer:
                 rates, self.best = fitted, network.snapshot()
                 loss = monitored = self.monitored()
             self.optimizer = self.new_optimizer(rates)
-        self.course.epochs.append(Epoch(monitored if self.validation is None else loss, monitored, norm, 0.0, math.nan))
+        self.log.epochs.append(Epoch(monitored if self.validation is None else loss, monitored, norm))
 
     def new_optimizer(self, rates: list[float]) -> Optimizer:
         network, options = self.network, self.options
@@ -152,12 +154,12 @@ class Trainer:
         return math.nan if self.validation and mean.skipped else mean.read()[0]
 
     def run_epoch(self, progress: ProgressLine) -> None:
-        network, course, mean = self.network, self.course, Mean(self.network)
-        with self.seeded(course.count + 1) as seed:
-            before = self.best if course.best == course.count else network.snapshot()
+        network, log, mean = self.network, self.log, Mean(self.network)
+        with self.seeded(log.count + 1) as seed:
+            before = self.best if log.best == log.count else network.snapshot()
             for batch in self.data.for_training(seed):
                 loss, gradient = network.gradient(network.placed(batch))
-                network.parameters = self.optimizer.step(network.parameters, gradient, course.rate)
+                network.parameters = self.optimizer.step(network.parameters, gradient, log.rate)
                 mean.add(loss, gradient.norm, count_rows(batch))
                 if progress.is_due():
                     progress.write(self._progress(mean))
@@ -167,10 +169,10 @@ class Trainer:
             if 0 < mean.skipped < mean.batches:
                 self._repair_buffers(before)
         monitored = self.monitored() if mean.rows else math.nan
-        course.steps += mean.batches
-        course.skipped += mean.skipped if math.isfinite(monitored) else 0
-        course.add(Epoch(monitored if self.validation is None else loss, monitored, norm, step, course.rate))
-        if course.best == course.count:
+        log.steps += mean.batches
+        log.skipped += mean.skipped if math.isfinite(monitored) else 0
+        log.add(Epoch(monitored if self.validation is None else loss, monitored, norm, step, log.rate))
+        if log.best == log.count:
             self.best = network.snapshot()
         if self.options.lr is None:
             # Only the advice after a fixed rate diverged needs the initial weights from here on.
@@ -192,24 +194,24 @@ class Trainer:
     def _progress(self, mean: Mean) -> str:
         done = min(BAR_WIDTH * mean.batches // (self.data.steps or 1), BAR_WIDTH)
         bar = f"[{'#' * done:<{BAR_WIDTH}}]" if self.data.steps else f"batch {mean.batches:,}"
-        held_out = f"  held-out {self.course.epochs[-1].monitored:.5g}" if self.validation else ""
-        return f"epoch {self.course.count + 1:,} {bar}  loss {mean.read()[0]:.5g}{held_out}"
+        held_out = f"  held-out {self.log.epochs[-1].monitored:.5g}" if self.validation else ""
+        return f"epoch {self.log.count + 1:,} {bar}  loss {mean.read()[0]:.5g}{held_out}"
 
     def steer(self) -> Stop | None:
         """After an epoch: why the run should end, if it should. Otherwise go back and lower the rate if need be."""
-        course = self.course
+        log = self.log
         if self.options.lr is not None:
-            if not math.isfinite(course.epochs[-1].monitored):
+            if not math.isfinite(log.epochs[-1].monitored):
                 return Stop.NOT_FINITE
-            return Stop.CONVERGED if course.idle >= 2 * course.patience else None
-        blew_up = course.blew_up()
-        if not (blew_up or course.on_plateau):
+            return Stop.CONVERGED if log.has_stagnated else None
+        blew_up = log.is_blow_up(log.epochs[-1].monitored)
+        if not (blew_up or log.on_plateau):
             return None
         # One cut settles whether noise held up a loss that has been falling. One that never fell may need several.
-        if course.futile_cuts >= (MOST_CUTS if blew_up else 1 if course.improved else 2):
+        if log.futile_cuts >= (MOST_CUTS if blew_up else 1 if log.improved else 2):
             return Stop.NOT_FINITE if blew_up else Stop.CONVERGED
-        course.blow_ups += blew_up
-        course.cut_rate(RATE_CUT if course.improved else RATE_CUT**2)
+        log.blow_ups += blew_up
+        log.cut_rate(RATE_CUT if log.improved else RATE_CUT**2)
         self.network.restore(self.best)
         self.optimizer.restart()
         return None

@@ -8,8 +8,8 @@ import numpy as np
 
 from steepest.core.diagnosis import Diagnosis
 from steepest.core.run import Stop
+from steepest.core.training_log import TrainingLog
 from steepest.core.verdict import Evidence, Verdict
-from steepest.networks.course import Course
 from steepest.networks.network import Batch, Network
 from steepest.networks.trainer import Trainer
 from steepest.options import option
@@ -27,15 +27,15 @@ SAMPLED_BATCHES, TRIAL_STEPS, MOST_TRIALS = 4, 30, 30
 class TrainingDiagnosis(Diagnosis):
     """The verdict on a network. It has no eigenvalues: the measures are those of the history."""
 
-    def __init__(self, evidence: Evidence, fun: float, course: Course, held_out: bool) -> None:
-        super().__init__(evidence, fun, course.epochs[course.best].gradient_norm)
+    def __init__(self, evidence: Evidence, fun: float, log: TrainingLog, held_out: bool) -> None:
+        super().__init__(evidence, fun, log.epochs[log.best].gradient_norm)
         self._rows = [
-            ("training loss", f"{fun:.5g}", f"{course.epochs[0].loss:.5g} at the start"),
-            *[("held-out loss", f"{course.lowest:.5g}", f"{course.start:.5g} at the start")] * held_out,
-            ("best epoch", f"{course.best:,}", f"of {course.count:,}"),
+            ("training loss", f"{fun:.5g}", f"{log.epochs[0].loss:.5g} at the start"),
+            *[("held-out loss", f"{log.lowest:.5g}", f"{log.start:.5g} at the start")] * held_out,
+            ("best epoch", f"{log.best:,}", f"of {log.count:,}"),
             ("gradient norm", f"{self.gradient_norm:.5g}", "the mean over that epoch's batches"),
-            ("cuts of the rate", f"{len(course.cuts):,}", f"{course.blow_ups:,} after a blow-up"),
-            ("batches skipped", f"{course.skipped:,}", "for a loss or gradient that was not finite"),
+            ("cuts of the rate", f"{len(log.cuts):,}", f"{log.blow_ups:,} after a blow-up"),
+            ("batches skipped", f"{log.skipped:,}", "for a loss or gradient that was not finite"),
         ]
 
     def measures(self) -> list[tuple[str, str, str]]:
@@ -51,19 +51,19 @@ class Layers(NamedTuple):
 
 def judge(trainer: Trainer, stop: Stop) -> Evidence:
     """The network must hold the best weights."""
-    course = trainer.course
+    log = trainer.log
     name = "held-out loss" if trainer.validation else "training loss"
-    kept = f"The best {name}, {course.lowest:.5g}, was after epoch {course.best:,} of {course.count:,}."
-    if stop is Stop.INTERRUPTED or not course.count:
+    kept = f"The best {name}, {log.lowest:.5g}, was after epoch {log.best:,} of {log.count:,}."
+    if stop is Stop.INTERRUPTED or not log.count:
         cause = "Interrupted." if stop is Stop.INTERRUPTED else "No epoch was run."
         return Evidence(Verdict.UNFINISHED, f"{cause} {kept}", "Train again from these weights, the best so far.")
-    layers, overfit = _examine_layers(trainer), trainer.validation is not None and _overfits(course)
+    layers, overfit = _examine_layers(trainer), trainer.validation is not None and _overfits(log)
     notes = [*layers.findings]
     if overfit:
         notes.insert(0, "After that the network was overfitting: the held-out loss rose while the training loss fell.")
-    if course.skipped:
-        notes.append(f"Skipped {course.skipped:,} of {course.steps:,} batches, whose loss or gradient was not finite.")
-    if course.blow_ups:
+    if log.skipped:
+        notes.append(f"Skipped {log.skipped:,} of {log.steps:,} batches, whose loss or gradient was not finite.")
+    if log.blow_ups:
         notes.append("The loss blew up on the way, so the run went back and lowered its rate.")
     advice = "Scale the inputs, or change the initial weights or the activation." if layers.findings else ""
     if overfit and not advice:
@@ -72,35 +72,32 @@ def judge(trainer: Trainer, stop: Stop) -> Evidence:
         verdict, (opening, advice) = Verdict.DIVERGED, _explain_divergence(trainer)
     elif layers.blocked:
         verdict, opening = Verdict.FLAT, "The network's output does not depend on its input."
-    elif not course.improved and (stop is Stop.CONVERGED or layers.findings or not course.epochs[-1].gradient_norm):
+    elif not log.improved and (stop is Stop.CONVERGED or layers.findings or not log.epochs[-1].gradient_norm):
         verdict, opening = Verdict.FLAT, f"The {name} never fell."
         advice = advice or "Unless the network was trained already, check the loss and the data."
-    elif stop is Stop.CONVERGED or (course.improved and course.idle >= course.patience):
+    elif stop is Stop.CONVERGED or (log.improved and log.idle >= log.patience):
         verdict, opening = Verdict.TRAINED, f"The {name} has stopped improving."
     else:
         cause = "The callback stopped the run" if stop is Stop.CALLBACK else "The epochs ran out"
-        state = f"while the {name} was still improving" if not course.idle else "too soon to tell if it would improve"
+        state = f"while the {name} was still improving" if not log.idle else "too soon to tell if it would improve"
         verdict, opening = Verdict.UNFINISHED, f"{cause} {state}."
         advice = advice or ("Let it run longer." if stop is Stop.CALLBACK else f"Raise {option('epochs')}.")
     return Evidence(verdict, " ".join([opening, kept, *notes]), advice)
 
 
-def _overfits(course: Course) -> bool:
-    best, rise = (
-        course.epochs[course.best],
-        OVERFITTING * max(course.tolerance, 1e-3 * abs(course.lowest) * (not course.improved)),
-    )
-    return any(e.monitored > best.monitored + rise and e.loss < best.loss for e in course.epochs[course.best + 1 :])
+def _overfits(log: TrainingLog) -> bool:
+    best, rise = (log.epochs[log.best], OVERFITTING * max(log.tolerance, 1e-3 * abs(log.lowest) * (not log.improved)))
+    return any(e.monitored > best.monitored + rise and e.loss < best.loss for e in log.epochs[log.best + 1 :])
 
 
 def _diverged(trainer: Trainer, stop: Stop, layers: Layers) -> bool:
-    course = trainer.course
+    log = trainer.log
     if stop is Stop.NOT_FINITE or trainer.options.lr is None:
         return stop is Stop.NOT_FINITE
-    first, losses = course.epochs[0].loss, [epoch.loss for epoch in course.epochs[1:]]
-    blown = first + max(abs(first), course.start - course.lowest)
+    first, losses = log.epochs[0].loss, [epoch.loss for epoch in log.epochs[1:]]
+    blown = first + max(abs(first), log.start - log.lowest)
     # Steps that blow up can also kill every unit, after which the loss lies still.
-    return losses[-1] > blown or (max(losses) > blown and (layers.blocked or not course.improved))
+    return losses[-1] > blown or (max(losses) > blown and (layers.blocked or not log.improved))
 
 
 def _explain_divergence(trainer: Trainer) -> tuple[str, str]:
@@ -144,7 +141,7 @@ def _examine_layers(trainer: Trainer) -> Layers:
         usable = np.isfinite(norms).all(axis=1)
         reached = (norms[usable] > 0).any(axis=0)
         # Where nothing has a gradient but the loss fell, the rows are simply fitted exactly.
-        if reached.all() or not usable.any() or (not reached.any() and trainer.course.improved):
+        if reached.all() or not usable.any() or (not reached.any() and trainer.log.improved):
             return Layers(findings, False)
         unreached = [name for name, is_reached in zip(network.names, reached, strict=True) if not is_reached]
         findings.append(f"No gradient reaches {listed(unreached)}.")

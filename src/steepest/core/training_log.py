@@ -1,4 +1,4 @@
-"""The course of a training run, epoch by epoch, and what it says to do next."""
+"""The losses of a training run, epoch by epoch: early stopping, and when to lower the rate."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,8 +9,6 @@ TOLERANCE, RESOLUTION = 1e-3, 1e-6
 # A plateau lasts this many epochs, this many steps, and this share of the run before it.
 PLATEAU_EPOCHS, PLATEAU_STEPS, PLATEAU_SHARE = 5, 100, 0.25
 RATE_CUT = 0.3
-# After this many cuts in a row that brought no improvement, the rate is not what holds the loss up.
-MOST_CUTS = 6
 
 
 class Epoch(NamedTuple):
@@ -18,14 +16,14 @@ class Epoch(NamedTuple):
 
     loss: float
     monitored: float
-    gradient_norm: float
-    step: float
-    rate: float
+    gradient_norm: float = math.nan
+    step: float = 0.0
+    rate: float = math.nan
 
 
 @dataclass
-class Course:
-    """All that a checkpoint keeps but the tensors. The start is epoch 0.
+class TrainingLog:
+    """The start is epoch 0. `rate` is the rate for the next epoch, or the factor on each tensor's own.
 
     `improved` is the last epoch that gained more than the tolerance, and `cuts` the epochs after which the rate fell.
     """
@@ -64,10 +62,9 @@ class Course:
             if epoch.monitored < self.epochs[self.improved].monitored - self.tolerance:
                 self.improved = self.count
 
-    def blew_up(self, epoch: int = -1) -> bool:
-        """Whether the loss after that epoch was not finite, or far above where it began."""
-        margin = max(abs(self.start), self.start - self.lowest)
-        return not self.epochs[epoch].monitored <= self.start + margin
+    def is_blow_up(self, loss: float) -> bool:
+        """Whether `loss` is not finite, or far above the start."""
+        return not loss <= self.start + max(abs(self.start), self.start - self.lowest)
 
     @property
     def patience(self) -> int:
@@ -87,6 +84,11 @@ class Course:
     def on_plateau(self) -> bool:
         """Whether the loss has stopped improving at the present rate."""
         return self.count - max([self.improved, *self.cuts[-1:]]) >= self.patience
+
+    @property
+    def has_stagnated(self) -> bool:
+        """Whether a run at a fixed rate should stop: it gets as long as two plateaus."""
+        return self.idle >= 2 * self.patience
 
     def cut_rate(self, factor: float = RATE_CUT) -> None:
         self.rate *= factor
