@@ -8,6 +8,8 @@ from typing import NamedTuple
 TOLERANCE, RESOLUTION = 1e-3, 1e-6
 # A plateau lasts this many epochs, this many steps, and this share of the run before it.
 PLATEAU_EPOCHS, PLATEAU_STEPS, PLATEAU_SHARE = 5, 100, 0.25
+# The lowest of many random values lies a few standard deviations down by chance alone.
+NOISE_MARGIN = 3
 RATE_CUT = 0.3
 
 
@@ -26,6 +28,7 @@ class TrainingLog:
     """The start is epoch 0. `rate` is the rate for the next epoch, or the factor on each tensor's own.
 
     `improved` is the last epoch that gained more than the tolerance, and `cuts` the epochs after which the rate fell.
+    `noise` is the standard deviation of a loss that is random.
     """
 
     epochs: list[Epoch]
@@ -36,6 +39,7 @@ class TrainingLog:
     steps: int = 0
     skipped: int = 0
     blow_ups: int = 0
+    noise: float = 0.0
 
     @property
     def count(self) -> int:
@@ -53,7 +57,9 @@ class TrainingLog:
     def tolerance(self) -> float:
         """In the loss's own units, and unmoved by a large constant added to it."""
         fall = self.start - self.lowest
-        return max(TOLERANCE * min(abs(self.lowest), fall), RESOLUTION * max(fall, abs(self.start)))
+        return max(
+            TOLERANCE * min(abs(self.lowest), fall), RESOLUTION * max(fall, abs(self.start)), NOISE_MARGIN * self.noise
+        )
 
     def add(self, epoch: Epoch) -> None:
         self.epochs.append(epoch)

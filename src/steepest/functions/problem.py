@@ -9,7 +9,6 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.blackbox.solve import solve
 from steepest.core.bounds import read_bounds
 from steepest.core.driver import Iterate
 from steepest.core.settings import Settings
@@ -17,6 +16,7 @@ from steepest.errors import InputError
 from steepest.functions.beginning import from_start
 from steepest.functions.callables.autodiff import JaxFunction, TorchFunction
 from steepest.functions.callables.objective import CallableObjective
+from steepest.functions.callables.random_loss import solve_in_any_noise
 from steepest.functions.callables.tree import Tree, is_tree
 from steepest.functions.callables.users_function import UsersFunction
 from steepest.functions.formula.objective import FormulaFunction, FormulaObjective
@@ -75,7 +75,7 @@ class Problem:
         objective.names = self.names
         try:
             return FunctionResult.shaped(
-                from_start(objective, lambda first: solve(objective, first, settings)), self.shape
+                from_start(objective, lambda first: solve_in_any_noise(objective, first, settings)), self.shape
             )
         except (KeyboardInterrupt, Exception) as error:
             with suppress(AttributeError):

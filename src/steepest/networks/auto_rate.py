@@ -25,10 +25,10 @@ AUTO_RULE = RMSProp(decay=0.99, eps=0.3)
 NORM_WINDOW, SPIKE = 100, 5.0
 WARM_UP_STEPS = 15
 # The weights lie this share of the way from the iterate to the average, in which step `t` counts as `t ** POWER`.
-INTERPOLATION, POWER = 0.9, 5
+INTERPOLATION, POWER = 0.85, 5
 # Outside the eigenbasis a step falls on few directions, and must be shorter.
 NAMED_RULE_RATE = 0.3
-FACTOR_EVERY, REFRESH_EVERY = 2, 40
+FACTOR_EVERY, FIRST_REFRESH, REFRESH_EVERY = 4, 4, 40
 # Stacking saves calls, but needs temporary arrays of the size of the stack.
 LARGEST_STACK = 2**24
 
@@ -112,10 +112,10 @@ class AutoRate(Optimizer):
             (POWER + 1) / (count + POWER),
         )
         parameters, self.state = self._advance(
-            self.state, parameters, gradient, scalars, accumulate=count % FACTOR_EVERY == 0 or count < WARM_UP_STEPS
+            self.state, parameters, gradient, scalars, accumulate=count % FACTOR_EVERY == 0 or count < FIRST_REFRESH
         )
         # The factors change fast at first.
-        if count % REFRESH_EVERY == 0 or (count < REFRESH_EVERY and count.bit_count() == 1):
+        if count % REFRESH_EVERY == 0 or (FIRST_REFRESH <= count < REFRESH_EVERY and count.bit_count() == 1):
             self.state = self._refresh(self.state)
         return parameters
 

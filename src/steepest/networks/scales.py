@@ -8,10 +8,10 @@ import numpy as np
 from steepest.networks.libraries import Library, Tensor
 
 # A matrix's rate is this share of the root mean square of its entries.
-RELATIVE_RATE = 0.17
-VECTOR_RATE = 0.02
+RELATIVE_RATE = 0.25
+VECTOR_RATE = 0.025
 # A step's effect on a layer's outputs grows with its width, so wider layers than this step less.
-BASE_WIDTH = 64
+BASE_WIDTH = 96
 FINE_TUNING = 1 / 30
 # The largest singular value of a matrix of independent entries is close to `std * (√rows + √columns)`
 # (Marchenko and Pastur, 1967). Training lifts it well above that.
@@ -43,8 +43,10 @@ def _rate(library: Library, tensor: Tensor) -> float:
     if tensor.ndim < 2:
         return VECTOR_RATE * max(size, 1.0)
     narrow, wide = sorted(library.matrix_shape(tensor.shape))
+    # Few of a vocabulary's rows take part in any one step, so the long side counts only up to a point.
+    width = math.sqrt(narrow * min(wide, 4 * narrow))
     # A matrix that starts at or near zero takes the size of a cautious initialisation.
-    return RELATIVE_RATE * max(size, 0.3 / math.sqrt(wide)) * min(1.0, math.sqrt(BASE_WIDTH / narrow))
+    return RELATIVE_RATE * max(size, 0.3 / math.sqrt(wide)) * min(1.0, BASE_WIDTH / width)
 
 
 def _spike(library: Library, tensor: Tensor) -> float:

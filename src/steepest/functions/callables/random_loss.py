@@ -28,7 +28,8 @@ REPEATABLE = 1e-3
 FIRST_RATE = 0.02
 # The loss has stopped improving once this many cuts of the rate in a row have not helped.
 FUTILE_CUTS = 2
-NOISE_CALLS = 4
+# The noise is measured by this many calls, at the start and whenever the number of epochs has doubled.
+NOISE_CALLS = 5
 
 
 def solve_in_any_noise(objective: SmoothObjective, start: Point, settings: Settings) -> Result:
@@ -63,12 +64,13 @@ def _is_random(objective: SmoothObjective, start: Point) -> bool:
 class Training(FixedRate):
     """The stepper, termination test and certifier for a random loss.
 
-    With `lr="auto"` the rate doubles while epochs end as steeply downhill as they began, and is cut on a plateau.
+    With `lr="auto"` the rate at first doubles while epochs end steeply downhill. Then each plateau cuts it.
     """
 
     def __init__(self, objective: SmoothObjective, settings: Settings, rule: Rule, start: Point) -> None:
         super().__init__(objective, settings, rule, start.x.size)
-        self.log, self.rate_is_low = TrainingLog([Epoch(start.value, start.value)], self.base_rate), False
+        self.log, self.settled = TrainingLog([Epoch(start.value, start.value)], self.base_rate), False
+        self._measure_noise(start)
         if not settings.textbook:
             # The rule sees gradients whose entries are about 1.
             root, ones = math.sqrt(start.x.size), np.ones(start.x.size)
@@ -87,31 +89,32 @@ class Training(FixedRate):
             self.optimizer.reset_momentum(point)
         else:
             return None
+        if iteration.bit_count() == 1 and trial.finite:
+            self._measure_noise(trial)
         log.add(Epoch(trial.value, trial.value))
         if not self.settings.textbook:
-            # Slopes show a steady descent long before the noisy values do.
+            # Slopes show a steady descent, or steps that jump about, long before the noisy values do.
             leaving, arriving = self.objective.slopes(point, trial)
-            self.rate_is_low = arriving < leaving / 2 < 0
-            if self.rate_is_low and self.settings.schedule is None:
+            self.settled = max(abs(leaving), abs(arriving)) <= log.tolerance / 10
+            if arriving < leaving / 2 < 0 and not log.cuts and self.settings.schedule is None:
                 log.rate *= 2
             elif log.on_plateau:
                 log.cut_rate()
         return trial
 
+    def _measure_noise(self, point: Point) -> None:
+        self.log.noise = float(self.objective.values(np.tile(point.x, (NOISE_CALLS, 1))).std(ddof=1))
+
     def has_converged(self, previous: Point | None, point: Point) -> bool:
         if self.settings.textbook:
             return self.log.has_stagnated
-        return self.log.futile_cuts > FUTILE_CUTS and not self.rate_is_low
+        return self.log.futile_cuts >= FUTILE_CUTS and self.settled
 
     def escape(self, point: Point) -> None:
         return None
 
     def examine(self, run: Run) -> Evidence:
-        objective = self.objective
-        values = objective.values(np.tile(run.point.x, (NOISE_CALLS, 1)))
-        objective.evaluations -= NOISE_CALLS
-        objective.verdict_evaluations += NOISE_CALLS
-        noise = f"The loss is random: its noise between calls at one point is about {values.std(ddof=1):.2g}."
+        noise = f"The loss is random: its noise between calls at one point is about {self.log.noise:.2g}."
         if run.stop is not Stop.CONVERGED:
             advice = f"Raise {option('max_iter')}." if run.stop is Stop.ITERATIONS else "Let it run longer."
             return Evidence(
