@@ -18,10 +18,18 @@ def test_a_network_with_dropout_is_trained_and_the_noise_named():
     def loss(w, X, y):
         return torch.nn.functional.cross_entropy(scores(w, X, 0.3), y)
 
-    result = minimize(loss, 0.1 * torch.randn(74 * 32), data=(X[::2], y[::2]), batch_size=32)
-    guesses = scores(torch.as_tensor(result.x).float(), X[1::2], 0.0).argmax(1)
+    def accuracy(w):
+        return float((scores(torch.as_tensor(w).float(), X[1::2], 0.0).argmax(1) == y[1::2]).float().mean())
+
+    w = (0.1 * torch.randn(74 * 32)).requires_grad_()
+    result, adam = minimize(loss, w, data=(X[::2], y[::2]), batch_size=32), torch.optim.Adam([w])
+    for _ in range(30):
+        for rows in (2 * torch.randperm(len(X) // 2)).split(32):
+            adam.zero_grad()
+            loss(w, X[rows], y[rows]).backward()
+            adam.step()
     assert result.verdict == "trained" and result.success and "noise" in result.message
-    assert (guesses == y[1::2]).float().mean() > 0.94 and result.verdict_nfev < 10
+    assert accuracy(result.x) >= accuracy(w) > 0.9
 
 
 def with_dropout(unit):

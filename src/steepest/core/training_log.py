@@ -9,7 +9,7 @@ TOLERANCE, RESOLUTION = 1e-3, 1e-6
 # A plateau lasts this many epochs, this many steps, and this share of the run before it.
 PLATEAU_EPOCHS, PLATEAU_STEPS, PLATEAU_SHARE = 5, 100, 0.25
 # The lowest of many random values lies a few standard deviations down by chance alone.
-NOISE_MARGIN = 3
+NOISE_MARGIN = 2
 RATE_CUT = 0.3
 
 
