@@ -14,7 +14,7 @@ from steepest.cli.minimize import minimize
 from steepest.cli.predict import predict
 from steepest.cli.process import guarding_output, tune_process, unwinding_on_termination
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
-from steepest.cli.wording import as_flag, error_in_flags
+from steepest.cli.wording import as_flag
 from steepest.errors import InputError
 from steepest.options import spelled_by
 
@@ -36,7 +36,7 @@ class _Commands(click.Group):
             with guarding_output(), spelled_by(as_flag):
                 return super().invoke(ctx)
         except InputError as error:
-            complain(f"Error: {error_in_flags(str(error))}")
+            complain(f"Error: {error}")
             ctx.exit(BAD_INPUT)
         except MemoryError:
             complain("Error: the data does not fit in memory.")

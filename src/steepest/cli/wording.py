@@ -22,12 +22,6 @@ _PHRASES = {
     ' at "auto"': " at auto",
     ", compute it in float64, or supply jac": "",
 }
-_SUBJECTS = {
-    "X, y or the starting coefficients are ": "the features, the target or --start are ",
-    "y, sample_weight or offset is ": "the target, --weight or --offset is ",
-    "X has values ": "a feature has values ",
-    "y has values ": "the target has values ",
-}
 _WITH_VALUE = re.compile(r'\b(lr|method)="?([\w.+-]*\w)"?')
 _BARE = re.compile(r"(?<![\w-])(max_iter|lr|gtol|ftol|tol|batch_size)\b")
 
@@ -58,17 +52,6 @@ def _advice_in_flags(advice: str) -> str:
     """For text that holds none of the user's names."""
     advice = re.sub("|".join(map(re.escape, _PHRASES)), lambda found: _PHRASES[found[0]], advice)
     return _BARE.sub(lambda found: _FLAGS[found[0]], _WITH_VALUE.sub(r"--\1 \2", advice))
-
-
-def error_in_flags(message: str) -> str:
-    """An error about an argument begins with that argument's name."""
-    for subject, in_flags in _SUBJECTS.items():
-        if message.startswith(subject):
-            return in_flags + message.removeprefix(subject)
-    found = re.match(r"(\w+) (?:must|cannot|needs|leaves|has no value|names)\b", message)
-    if found is None or found[1] not in _FLAGS:
-        return message
-    return _FLAGS[found[1]] + message[found.end(1) :].replace(" or a rule such as Adam()", "", 1)
 
 
 def reword_result(result: "Result") -> "Result":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Mask, Matrix, Vector
+from steepest.arrays import Array, Indices, Mask, Matrix, Vector
 from steepest.encoding.gaps import Gaps
 from steepest.encoding.names import is_number, label_key, quoted
 from steepest.encoding.tabular import ALL_ROWS, Labels, Selection, Tabular, count_selected
@@ -23,7 +23,7 @@ SPARSE_BELOW = 0.3
 class Entry(NamedTuple):
     """One number a row: `values`, in the feature at `places`."""
 
-    places: Indices | int
+    places: Array | int
     values: Vector | Mask | np.bool
 
 

@@ -106,7 +106,8 @@ class Encoder:
         elif tally.weight:
             fill = tally.total / tally.weight
         else:
-            return self._leave_out(name, "missing in every training row")
+            self._leave_out(name, "missing in every training row")
+            return None
         filled = f"{counted(tally.missing, 'missing value')} filled with the mean, {fill or 0:.6g}, and {flag}"
         if said := ["in days"] * tally.dates + [filled] * bool(flag):
             self.notes[name] = f"{quoted(name)}: {'; '.join(said)}."
@@ -121,12 +122,14 @@ class Encoder:
         rare = [weight for level, weight in tally.weights.items() if level not in kept]
         if rare and not levels:
             way_back = f"{option('min_frequency', 1)} keeps it"
-            return self._leave_out(name, f"no value is in {least:,} rows or more ({way_back})")
+            self._leave_out(name, f"no value is in {least:,} rows or more ({way_back})")
+            return None
         weights = [tally.weights.get(level, 0.0) for level in levels]
         weights += [sum(rare)] * bool(rare) + [tally.weights.get(None, 0.0)] * flagged
         required = policy.missing == "error"
         if len(weights) < 2 and not (required and tally.missing):
-            return self._leave_out(name, "the same in every training row")
+            self._leave_out(name, "the same in every training row")
+            return None
         said = [f"{counted(len(levels), 'category', 'categories')}, baseline {quoted(''.join(levels[:1]))}"]
         said += [f"{len(rare):,} more, of fewer than {least:,} rows each, pooled as (other)"] * bool(rare)
         said += [f"{counted(tally.missing, 'missing value')} {flag}"] * bool(flag)

@@ -158,7 +158,7 @@ def _usable_part(table: Table, target: Target, choices: Choices, left_out: dict[
     offset = read_offsets(table, choices.offsets, has_weight)
     if choices.exposure is not None and offset is not None:
         reason = "a row to fit needs some exposure; leave it out, or give it a --weight of zero"
-        refuse_rows(table, *table.find([choices.exposure]), offset == -np.inf, reason)
+        refuse_rows(table, table.find([choices.exposure])[0], offset == -np.inf, reason)
     part = Part(ALL_ROWS, y, weights, offset)
     return part.copy() if usable.all() else part.take(usable)
 

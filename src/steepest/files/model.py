@@ -246,7 +246,9 @@ class SavedModel:
             scores += 0.0 if (found := read_offsets(table, named)) is None else found[:, None]
             for note in gaps.unseen_notes():
                 warnings.warn(note, stacklevel=3)
-        return scores + sum(_as_offset(role, values, scores) for role, values in given.items())
+        for role, values in given.items():
+            scores = scores + _as_offset(role, values, scores)
+        return scores
 
     def _check_array(self, data: Any) -> Any:
         if hasattr(data, "tocsr"):
