@@ -251,3 +251,11 @@ def test_repeated_rows_are_fitted_once_to_the_same_loss(people, model, weighted)
     assert len(find_patterns(Frame(frame), model.encoding_, y.to_numpy(float), weights)[0]) == len(
         frame.assign(y=y).drop_duplicates()
     )
+
+
+def test_several_targets_leave_out_the_same_rows(people):
+    frame, y = people
+    both = pd.DataFrame({"a": y, "b": y.mask(frame.town == "Ayr")})
+    kept = both.dropna().index
+    expected = LinearRegression().fit(frame.loc[kept], both.loc[kept]).coef_
+    assert LinearRegression(missing="drop").fit(frame, both).coef_ == pytest.approx(expected)

@@ -1,5 +1,6 @@
 """`steepest predict`."""
 
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -82,6 +83,8 @@ def _offsets(model: "SavedModel | SavedCurve", flags: Flags) -> dict[str, str | 
     given = {role: text for role in ("offset", "exposure") if (text := flags[role]) is not None}
     if isinstance(model, SavedModel):
         numbers = {role: float(text) for role, text in given.items() if is_number(text)}
+        if not all(map(math.isfinite, numbers.values())):
+            raise InputError("--offset and --exposure must be finite")
         return {**given, **numbers, **model.offset_columns(given)}
     if given or flags["interval"]:
         raise InputError("--offset, --exposure and --interval are for models, and this file holds a curve")

@@ -10,10 +10,12 @@ import numpy as np
 from steepest.arrays import Array
 from steepest.errors import InputError
 from steepest.linear.estimators.docstrings import documented
+from steepest.linear.estimators.inputs import is_lazy
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.parameters import Start
 from steepest.linear.estimators.regressors import Regressor
 from steepest.rows.families import GAUSSIAN
+from steepest.validation import as_floats, check_row_order
 
 
 class LeastSquares(Regressor):
@@ -34,6 +36,9 @@ class LeastSquares(Regressor):
             self.__dict__.pop("estimators_", None)
             super()._fit(X, y if targets is None else targets[0], weights, start, offsets, names, clusters)
             return
+        if self.missing != "error":
+            check_row_order({"X": X, "y": y})
+            targets = _sharing_gaps(targets)
         start, count = self._start(start, self.warm_start) or start, len(targets)
         starts = map(Start, _each("coef_init", start.coef, count, 2), _each("intercept_init", start.intercept, count))
         models = []
@@ -83,6 +88,13 @@ def _columns(y: Any) -> list[Any] | None:
     if hasattr(y, "column_names"):
         return list(y.columns)
     return [getattr(y, "iloc", y)[:, place] for place in range(y.shape[1])]
+
+
+def _sharing_gaps(targets: list[Any]) -> list[Any]:
+    """Each target missing wherever any is, so that all the fits have the same rows, and so the same encoding."""
+    targets = [target if is_lazy(target) else as_floats("y", target) for target in targets]
+    gaps = sum(0.0 * target for target in targets)
+    return [target + gaps for target in targets]
 
 
 def _each(name: str, value: Any, count: int, dimensions: int = 1) -> list[Any]:

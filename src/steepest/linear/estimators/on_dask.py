@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -52,7 +52,7 @@ def cluster_rows(
     """The labels in `batch.clusters` come back in the order of the rows."""
     n_columns = reader.encoding.width if reader.encoding else inputs.columns_of_lazy(batch.X).shape[1]
     given = _partitions(batch)[0]
-    raw = given.map(repeat(partial(_read, reader)))
+    raw = given.map(partial(_read, reader, place) for place in count())
     if any(_SHUFFLE.search(str(key)) for key in given.graph):
         raw = raw.map(repeat(_in_fixed_order))
     raw = raw.kept()
@@ -166,9 +166,12 @@ def _as_numbers(reader: Reader, batch: Batch) -> Batch:
     return batch._replace(X=inputs.as_floats(inputs.as_numeric(batch.X)) if batch.n_rows else np.empty(batch.X.shape))
 
 
-def _read(reader: Reader, batch: Batch) -> Batch:
+def _read(reader: Reader, place: int, batch: Batch) -> Batch:
     """X as floats, and the rest as the user gave it."""
-    batch = reader.read(_as_numbers(reader, batch))
+    try:
+        batch = reader.read(_as_numbers(reader, batch))
+    except InputError as error:
+        raise InputError(f"in partition {place}: {error}") from None
     all_left_out = reader.missing != "error" and (weights := batch.weights()) is not None and not weights.any()
     return Batch(batch.X[:0]) if all_left_out else batch
 
