@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from steepest.options import option
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
 from steepest.rows.sampling import Draw, column_medians, draw_by_target, glimpse
-from steepest.rows.sources.base import Rows
+from steepest.rows.sources.base import MemoryRows, Rows
 from steepest.rows.storage import Columns
 from steepest.rows.sums import column_sums, first_not_finite, target_sums
 
@@ -23,6 +23,7 @@ FEWEST_ROWS_TO_SAMPLE = 12_000
 PILOT_SHARE = 1 / 48
 PILOT_BLOCK_BYTES = 2**21
 MEDIAN_ROWS = 15
+MOST_ROWS_AT_A_GLANCE = 2**18
 # A variance is a difference of squares, which rounding blurs by about this much of them.
 BLUR = 1e-14
 NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be non-zero"
@@ -66,7 +67,7 @@ class Problem:
     """Rows and a family. A flat `x` holds, score by score, the weights and then any intercept.
 
     Columns are measured from `origin`, a rough median. Unlike a mean, it ignores stand-ins such as 999999, and
-    it is zero for a sparse column. `pilot` is a small sample in which rare targets are common, or all the rows.
+    it is zero for a sparse column.
     """
 
     rows: Rows
@@ -76,36 +77,30 @@ class Problem:
     seed: int
     totals: Totals
     origin: Vector
-    pilot: Rows
+    given_pilot: Rows | None = None
 
     @classmethod
     def survey(
         cls, rows: Rows, family: Family, fit_intercept: bool, names: Sequence[str] | None, seed: int
     ) -> "Problem":
-        totals = Totals(*rows.total(partial(target_sums, family=family)))
+        # Handing the blocks to threads would take longer than this one look at them.
+        whole = rows.whole if isinstance(rows, MemoryRows) and rows.n_rows <= MOST_ROWS_AT_A_GLANCE else None
+        task = partial(_first_look, family=family, spacing=max(rows.n_rows // MEDIAN_ROWS, 1))
+        *sums, glimpsed = rows.total(task) if whole is None else task(whole)
+        totals = Totals(*sums)
         if not totals.weight > 0:
             raise InputError(NO_WEIGHT)
-        if not np.isfinite(totals.weight + totals.squares):
+        if not math.isfinite(totals.weight + totals.squares):
             raise InputError(
                 f"{option('y')} or {option('sample_weight')} is so large that its sum overflows; rescale it"
             )
-        if not np.isfinite(totals.offset):
+        if not math.isfinite(totals.offset):
             advice = exposure_advice() if family.link.multiplicative else "rescale it"
             raise InputError(f"{option('offset')} is so large that its sum overflows; {advice}")
         if family.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
             raise _too_small("y")
-        pilot = rows
-        if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE:
-            enough = max(200 * rows.n_columns * family.width, 20_000)
-            wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), enough)
-            draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (seed, 0))
-            (drawn,) = rows.total(partial(draw_by_target, draw=draw, family=family, mean=totals.mean))
-            pilot = rows.sample_of(drawn, smallest=PILOT_BLOCK_BYTES)
-        origin = np.zeros(rows.n_columns)
-        if fit_intercept:
-            spacing = max(pilot.n_rows // MEDIAN_ROWS, 1)
-            origin = column_medians(Block.join(*pilot.total(partial(glimpse, spacing=spacing))))
-        problem = cls(rows, family, fit_intercept, names, seed, totals, origin, pilot)
+        origin = column_medians(Block.join(glimpsed)) if fit_intercept else np.zeros(rows.n_columns)
+        problem = cls(rows, family, fit_intercept, names, seed, totals, origin)
         if not np.isfinite(origin).all():
             problem.refuse_values()
         return problem
@@ -114,6 +109,18 @@ class Problem:
         """The same model on other rows like these."""
         totals = Totals(*rows.total(partial(target_sums, family=self.family)))
         return Problem(rows, self.family, self.fit_intercept, self.names, self.seed, totals, self.origin, pilot or rows)
+
+    @cached_property
+    def pilot(self) -> Rows:
+        """A small sample in which rare targets are common, or all the rows."""
+        rows, family = self.rows, self.family
+        if self.given_pilot is not None or rows.n_rows < FEWEST_ROWS_TO_SAMPLE:
+            return self.given_pilot or rows
+        enough = max(200 * rows.n_columns * family.width, 20_000)
+        wanted = min(max(PILOT_SHARE * rows.n_rows, 1000), enough)
+        draw = Draw(min(wanted / rows.n_rows, rows.sample_bytes / rows.nbytes / 2), (self.seed, 0))
+        (drawn,) = rows.total(partial(draw_by_target, draw=draw, family=family, mean=self.totals.mean))
+        return rows.sample_of(drawn, smallest=PILOT_BLOCK_BYTES)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -217,6 +224,10 @@ def exposure_advice() -> str:
 
 def _too_small(name: str) -> InputError:
     return InputError(f"values of {option(name)} are so small that their squares underflow; rescale them")
+
+
+def _first_look(block: Block, family: Family, spacing: int) -> tuple[Any, ...]:
+    return *target_sums(block, family), *glimpse(block, spacing)
 
 
 def check_values(rows: Rows, names: Sequence[str] | None) -> None:

@@ -40,7 +40,7 @@ class WorkingSetSolver(NewtonSolver):
         self.first = objective.evaluate(self.start)
         self.slope = self._by_column(self.first.gradient)
         # A product with several vectors subtracts the origin only afterwards, so the origin counts in its rounding.
-        (squares,) = problem.rows.total(partial(_squares, centre=problem.origin))
+        squares = problem.rows.total(partial(_squares, centre=problem.origin))[0]
         self.sizes = np.sqrt(squares) + math.sqrt(n_rows) * np.abs(problem.origin)
         self.outside, self.span = np.ones(problem.rows.n_columns, bool), FIRST_SPAN
         self.needed = np.flatnonzero((self.kinks.l1 == 0) | self._by_column(self.start).any(axis=0))
@@ -80,10 +80,12 @@ class WorkingSetSolver(NewtonSolver):
         """Take in the columns that are needed, and those with the steepest slopes. False if there is no room."""
         eagerness = np.maximum(-self.slope * self.rising, self.slope * self.falling).max(axis=0)
         wanted: Indices = np.flatnonzero(self.outside & (eagerness > CLOSE * ahead[-1]))
-        most = max(FEWEST_ENTRANTS, int(self.factor.size[0]) // (3 if ahead.size > 1 else 1))
+        # A path can learn from each span which columns are next. One fit must guess, and each guess costs a pass.
+        face = int(self.factor.size[0])
+        most = max(FEWEST_ENTRANTS, face // 3 if ahead.size > 1 else max(face, eagerness.size // 64))
         if wanted.size > most:
-            wanted = np.sort(wanted[np.argpartition(-eagerness[wanted], most)[:most]])
-        members = np.union1d(wanted, self.needed) if self.needed.size else wanted
+            wanted = wanted[np.argpartition(-eagerness[wanted], most)[:most]]
+        members = np.sort(np.array(list({*wanted.tolist(), *self.needed.tolist()}), np.intp))
         count = self.lengths.size + members.size + 1
         if count * self.width > LARGEST_BLOCK or 8 * count * self.block.n_rows > LARGEST_COPY_BYTES:
             return False
