@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules."""
+"""Names for the kinds of array that pass between modules, and where an array lies."""
 
 from typing import Any
 
@@ -12,3 +12,13 @@ Indices = NDArray[np.intp]
 Array = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def is_on_device(values: Any) -> bool:
+    """Whether `values` is a `DeviceArray`, which takes NumPy's functions but never leaves its device unasked."""
+    return hasattr(type(values), "download")
+
+
+def to_host(values: Any) -> Any:
+    """A `DeviceArray` copied into NumPy. Anything else is returned as it is."""
+    return values.download() if is_on_device(values) else values

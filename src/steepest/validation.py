@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Mask
+from steepest.arrays import Array, Mask, is_on_device, to_host
 from steepest.errors import InputError
 
 MOST_LISTED = 10
@@ -55,6 +55,8 @@ def as_real(name: str, values: Any, *, exact: bool = True) -> Array:
     An array of booleans, integers or floats is returned as it is. Anything else becomes float64. `name` is
     for messages. Without `exact`, wide integers are rounded, which suits a start or a bound.
     """
+    if is_on_device(values):
+        return _convert(name, values, exact)
     try:
         if type(values) is not np.ndarray and (columns := _columns(values)):
             parts = [as_real(f"column {key!r} of {name}", column, exact=exact) for key, column in columns]
@@ -181,8 +183,13 @@ def _convert(name: str, array: Array, exact: bool) -> Array:
 
 
 def _check_width(name: str, integers: Array) -> None:
-    if integers.itemsize < 8 or max(int(integers.max(initial=0)), -int(integers.min(initial=0))) <= EXACT_INTEGERS:
+    if (
+        integers.dtype.itemsize < 8
+        or not integers.size
+        or max(int(integers.max()), -int(integers.min())) <= EXACT_INTEGERS
+    ):
         return
+    integers = to_host(integers)
     # The largest integers round up to a float that is out of their type's range.
     rounded = np.minimum(integers.astype(np.float64), np.nextafter(float(np.iinfo(integers.dtype).max), 0))
     if (changed := rounded.astype(integers.dtype) != integers).any():

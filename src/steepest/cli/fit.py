@@ -59,12 +59,13 @@ _model_flags = together(
             "--reduction", type=click.Choice(["mean", "sum"]), default="mean", help="How rows' losses are combined."
         ),
         click.option("--n-jobs", type=int, help="The number of threads."),
+        click.option("--device", metavar="cuda[:N]", help="Fit on this GPU."),
     ]
 )
 _NOT_FOR_CURVES = (
     *("model", "features", "drop", "categorical", "numeric", "case", "offset", "exposure", "clusters", "positive"),
     *("baseline", "min_frequency", "power", "alpha", "inverse_alpha", "l1_ratio", "cv", "penalty_weights"),
-    *("standardize", "standard_errors", "class_weight", "no_intercept", "reduction", "n_jobs"),
+    *("standardize", "standard_errors", "class_weight", "no_intercept", "reduction", "n_jobs", "device"),
 )
 
 

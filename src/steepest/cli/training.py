@@ -73,7 +73,7 @@ def _parameters(encoding: AnyEncoding, flags: Flags) -> Parameters:
     factors = {name: check_number("--penalty-weights", factor) for name, factor in factors.items()}
     return Parameters(
         **descent_arguments(flags),
-        **{name: flags[name] for name in ("l1_ratio", "standardize", "cv", "reduction", "n_jobs")},
+        **{name: flags[name] for name in ("l1_ratio", "standardize", "cv", "reduction", "n_jobs", "device")},
         penalty_weights=_by_feature("--penalty-weights", factors, encoding) or None,
         bounds=_by_feature("--bounds", named_bounds(flags["bounds"]), encoding) or None,
         fit_intercept=not flags["no_intercept"],

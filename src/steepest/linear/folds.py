@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Array
+from steepest.arrays import Array, to_host
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block
 
@@ -43,7 +43,7 @@ def given_splits(n_rows: int, pairs: Sequence[tuple[Array, Array]]) -> list[Spli
 def _dealt(block: Block, count: int, seed: int, by_class: bool, fold: int, held: bool) -> Block:
     order = np.random.default_rng([seed, block.first_row]).permutation(block.n_rows)
     if by_class:
-        order = order[block.y[order].astype(np.uint16).argsort(kind="stable")]
+        order = order[to_host(block.y)[order].astype(np.uint16).argsort(kind="stable")]
     factors = np.full(block.n_rows, float(not held))
     factors[order[(fold - block.first_row) % count :: count]] = held
     return block.reweighted(factors)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Matrix, Vector, to_host
 from steepest.core.driver import iterate
 from steepest.core.run import Run
 from steepest.core.settings import Settings
@@ -82,15 +82,19 @@ def _plane_sums(block: Block, family: Family, predictors: list[Predictor], mixes
         for low in range(0, block.n_rows, step):
             part = block.part(low, min(low + step, block.n_rows))
             moves = [part.X.multiply(each.weights, each.centre, each.intercept) for each in predictors[1:]]
-            layers = np.reshape([part.scores(predictors[0]), *moves], (len(predictors), -1))
+            layers = np.stack([part.scores(predictors[0]), *moves]).reshape(len(predictors), -1)
+            total, residuals, _ = part.terms(family, predictors[0])
+            tangent += [total, *to_host(layers[1:] @ residuals.ravel())]
+            if not len(mixes):
+                continue
+            # Thousands of mixes of few rows are quicker on the host than on a device.
+            layers, y, weights = map(to_host, (layers, part.y, part.weights))
             scores, residuals, curvatures = np.empty((3, part.n_rows, family.width))
             losses = np.empty(part.n_rows)
             for place, mix in enumerate(mixes):
                 np.dot(mix, layers, out=scores.ravel())
-                apply_loss(family.code, part.y, part.weights, scores, losses, residuals, curvatures)
+                apply_loss(family.code, y, weights, scores, losses, residuals, curvatures)
                 sums[place] += losses.sum()
-            total, residuals, _ = part.terms(family, predictors[0])
-            tangent += [total, *(layers[1:] @ residuals.ravel())]
     return sums, tangent
 
 

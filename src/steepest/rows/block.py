@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
+from steepest.arrays import Indices, Matrix, Vector, to_host
 from steepest.rows.families import Family
-from steepest.rows.losses import apply_loss
 from steepest.rows.storage import Storage, frozen
 
 ABSENT = frozen(np.empty(0))
@@ -46,7 +45,7 @@ class Block(NamedTuple):
         return self.X.n_rows
 
     def row_weights(self) -> Vector:
-        return self.weights if self.weights.size else np.ones(self.n_rows)
+        return self.weights if self.weights.size else np.ones(self.n_rows, like=self.y)
 
     def part(self, low: int, high: int) -> "Block":
         y, weights, offset, boost = (vector[low:high] for vector in self._vectors())
@@ -57,10 +56,18 @@ class Block(NamedTuple):
 
     def take(self, rows: Indices, boost: Vector) -> "Block":
         """A copy of some rows, each standing for `boost` rows like it."""
+        boost = np.asarray(boost, like=self.y)
         weights = self.weights[rows] * boost if self.weights.size else boost
         offset = self.offset[rows] if self.offset.size else ABSENT
         y, weights, offset, boost = map(frozen, (self.y[rows], weights, offset, boost))
         return Block(self.X.take(rows), y, weights, offset, boost, self.first_row)
+
+    def to_host(self) -> "Block":
+        """A block made by `take`, in this process's memory."""
+        if self.X.on_host:
+            return self
+        y, weights, offset, boost = (frozen(to_host(vector)) for vector in self._vectors())
+        return Block(Storage.of(to_host(self.X.data.astype(float))), y, weights, offset, boost, self.first_row)
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
@@ -80,9 +87,7 @@ class Block(NamedTuple):
 
     def terms(self, family: Family, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
         """The summed loss, and each row's weighted residuals and curvatures."""
-        scores = self.scores(predictor)
-        losses, residuals, curvatures = np.empty(self.n_rows), np.empty(scores.shape), np.empty(scores.shape)
-        apply_loss(family.code, self.y, self.weights, scores, losses, residuals, curvatures)
+        losses, residuals, curvatures = self.X.terms(family.code, self.y, self.weights, self.scores(predictor))
         return losses.sum(), residuals, curvatures
 
     def _vectors(self) -> tuple[Vector, Vector, Vector, Vector]:

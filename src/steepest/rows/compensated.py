@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Indices, Matrix, Vector
+from steepest.arrays import Indices, Matrix, Vector, to_host
 from steepest.jit import kernel, share_unfused
-from steepest.rows.block import ABSENT, Block, Predictor
+from steepest.rows.block import Block, Predictor
 from steepest.rows.families import Family
-from steepest.rows.losses import apply_loss
 from steepest.rows.storage import Columns, Sparse, Storage, frozen
 
 SPLITTER = 2.0**27 + 1
@@ -37,14 +36,13 @@ share_unfused(add_product, add_product)
 
 def terms(block: Block, family: Family, predictor: Predictor) -> tuple[float, Matrix, Matrix]:
     """As `Block.terms`. For least squares the target joins the sum, so that its size costs no digits either."""
-    y, weights, offset = (frozen(vector) if vector.size else ABSENT for vector in block[1:4])
+    y, offset = block.y, block.offset
     high, low = multiply(block.X, predictor.weights, predictor.centre, predictor.intercept)
     if offset.size:
         high, low = add_product(high, low, offset[:, None], 1.0)
     if family.quadratic:
-        (high, low), y = add_product(high, low, y[:, None], -1.0), frozen(np.zeros(y.size))
-    losses, residuals, curvatures = np.empty(y.size), np.empty(high.shape), np.empty(high.shape)
-    apply_loss(family.code, y, weights, rounded(high, low), losses, residuals, curvatures)
+        (high, low), y = add_product(high, low, y[:, None], -1.0), frozen(np.zeros_like(y))
+    losses, residuals, curvatures = block.X.terms(family.code, y, block.weights, rounded(high, low))
     return losses.sum(), residuals, curvatures
 
 
@@ -56,8 +54,12 @@ def gradient_sums(block: Block, family: Family, predictor: Predictor) -> tuple[f
 
 def multiply(X: Storage, weights: Matrix, centre: Vector, intercept: Vector) -> tuple[Matrix, Matrix]:
     """`(X − centre) @ weights.T + intercept`, as a pair."""
-    by_column = np.array(weights.T, order="C")
-    high, low = (np.tile(part, (X.n_rows, 1)) for part in shifted(intercept, weights, -centre))
+    by_column, (high, low) = np.array(weights.T, order="C"), shifted(intercept, weights, -centre)
+    if not X.on_host:
+        pairs = [_sum_of_products(chunk.T, by_column) for _, chunk in _chunks(X, copies=8 * len(weights))]
+        highs, lows = map(np.concatenate, zip(*pairs, strict=True))
+        return add_product(highs, lows + low, high, 1.0)
+    high, low = np.tile(high, (X.n_rows, 1)), np.tile(low, (X.n_rows, 1))
     for rows, entries in _pieces(X):
         _add_products(entries, by_column, high[rows], low[rows], False)
     return high, low
@@ -70,11 +72,18 @@ def rounded(high: Matrix, low: Matrix) -> Matrix:
 
 def accumulate(X: Storage, factors: Matrix, centre: Vector) -> tuple[Matrix, Vector]:
     """`factors.T @ (X − centre)` and the sums of `factors`, each rounded once."""
-    factors = np.array(factors, order="C")
     high, low = np.zeros((2, X.n_columns, factors.shape[1]))
-    for rows, entries in _pieces(X):
-        _add_products(entries, factors[rows], high, low, True)
-    sums = shifted(np.zeros(factors.shape[1]), factors.T, np.ones(X.n_rows))
+    if X.on_host:
+        factors = np.array(factors, order="C")
+        for rows, entries in _pieces(X):
+            _add_products(entries, factors[rows], high, low, True)
+        sums = shifted(np.zeros(factors.shape[1]), factors.T, np.ones(X.n_rows))
+    else:
+        for rows, chunk in _chunks(X, copies=8 * factors.shape[1]):
+            more, less = map(to_host, _sum_of_products(chunk, factors[rows]))
+            high, low = add_product(high, low + less, more, 1.0)
+        more, less = _sum_of_products(np.ones((X.n_rows, 1), like=factors), factors)
+        sums = to_host(more[0]), to_host(less[0])
     for part in sums:
         high, low = add_product(high, low, -centre[:, None], part)
     return (high + low).T, sums[0] + sums[1]
@@ -88,6 +97,20 @@ def shifted(start: Vector, weights: Matrix, shift: Vector) -> tuple[Vector, Vect
     return high[0], low[0]
 
 
+def _chunks(X: Storage, copies: int = 1) -> Iterator[tuple[slice, Matrix]]:
+    return X.chunks(Columns.plain(np.arange(X.n_columns), X.n_columns), np.ones(X.n_rows), copies)
+
+
+def _sum_of_products(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+    """`left.T @ right` as a pair, by whole-array operations for a device: the terms are added half to half."""
+    high, low = add_product(0.0, 0.0, left[:, :, None], right[:, None, :])
+    while (count := len(high)) > 1:
+        first, second, odd = slice(count // 2), slice(count // 2, count - count % 2), slice(count - count % 2, None)
+        more, less = add_product(high[first], low[first] + low[second], high[second], 1.0)
+        high, low = np.concatenate([more, high[odd]]), np.concatenate([less, low[odd]])
+    return high[0], low[0]
+
+
 def _pieces(X: Storage) -> Iterator[tuple[slice, Entries]]:
     """Every kind of storage in one form, so that one kernel is compiled."""
     if isinstance(X, Sparse):
@@ -95,9 +118,9 @@ def _pieces(X: Storage) -> Iterator[tuple[slice, Entries]]:
         yield slice(None), (values.astype(np.float64), columns.astype(np.intp), starts.astype(np.intp))
         return
     every, columns = np.arange(X.n_columns), np.arange(0)
-    for rows, chunk in X.chunks(Columns.plain(every, every.size), np.ones(X.n_rows)):
+    for rows, chunk in _chunks(X):
         columns = columns if columns.size else np.tile(every, len(chunk))
-        yield rows, (np.asarray(chunk).ravel(), columns, np.arange(len(chunk) + 1) * every.size)
+        yield rows, (chunk.ravel(), columns, np.arange(len(chunk) + 1) * every.size)
 
 
 @kernel

@@ -115,7 +115,8 @@ class Family:
             return self.formula(y, scores, self.code[1])
 
     def deviances(self, y: Vector, scores: Vector) -> Vector:
-        return np.asarray(2 * self.terms(y, scores)[0])
+        deviances: Vector = 2 * self.terms(y, scores)[0]
+        return deviances
 
     def explained(self, y: Vector, scores: Vector, weights: Vector | None) -> float:
         """D²: the share of the deviance about the targets' mean that `scores` explain."""
@@ -126,7 +127,7 @@ class Family:
     def rarity(self, y: Vector, mean: Vector) -> Vector:
         """How much each row's target stands out, so that a sample can hold enough of the rare ones."""
         if self.width > 1:
-            return (1 / np.maximum(mean, 1e-300))[y.astype(np.intp)]
+            return np.asarray(1 / np.maximum(mean, 1e-300), like=y)[y.astype(np.intp)]
         if self.quadratic or not self.information(mean)[0] > 0:
             return np.ones_like(y)
         rest = 1.0 if self.link.multiplicative else (1 - y) * (1 / (1 - mean[0]))

@@ -131,7 +131,7 @@ def product_sums(
     elif step.weights.any():
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
-        shifts = np.tile(step.intercept, (block.n_rows, 1))
+        shifts = step.intercept + np.zeros((block.n_rows, 1), like=block.y)
     if bend.family.width > 1:
         shifts = _less_mean(curvatures, shifts)
     shifts *= curvatures

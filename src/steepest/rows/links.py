@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector
+from steepest.arrays import Array, Matrix, Vector, to_host
 
 
 class Link(NamedTuple):
@@ -61,17 +61,22 @@ def raw_scores(scores: Matrix) -> Array:
 
 def likeliest(scores: Matrix) -> Array:
     """The place of each row's likeliest class."""
-    return (scores.ravel() > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    return (scores.ravel() > 0).astype(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def likeliest_class(classes: Array, scores: Matrix) -> Array:
-    return np.asarray(classes[likeliest(scores)])
+    places, numeric = likeliest(scores), classes.dtype.kind in "biuf"
+    labels: Array = np.asarray(classes, like=places)[places] if numeric else classes[to_host(places)]
+    return labels
 
 
 def log_probabilities(scores: Matrix) -> Matrix:
     """One column a class. A single column of scores is the second class's against the first."""
+    logs: Matrix
     if scores.shape[1] == 1:
         both = scores.T * np.array([[-1.0], [1.0]])
-        return np.asarray((np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T)
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+        logs = (np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T
+    else:
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        logs = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return logs

@@ -45,8 +45,10 @@ def draw_by_target(block: Block, draw: Draw, family: Family, mean: Vector) -> tu
         # No target is rare, so one row from each of many equal stretches will do, and the rest need no look.
         count = math.ceil(draw.share * block.n_rows)
         stretch = block.n_rows / max(count, 1)
-        places = (np.arange(count) + _generator(block, draw).random(count)) * stretch
-        return ([block.take(np.minimum(places.astype(np.intp), block.n_rows - 1), np.full(count, stretch))],)
+        places = (np.arange(count, like=block.y) + _uniform(block, draw, count)) * stretch
+        return (
+            [block.take(np.minimum(places.astype(np.intp), block.n_rows - 1), np.full(count, stretch, like=block.y))],
+        )
     importance = family.rarity(block.y, mean)
     if block.weights.size:
         importance *= block.weights
@@ -55,9 +57,9 @@ def draw_by_target(block: Block, draw: Draw, family: Family, mean: Vector) -> tu
 
 
 def glimpse(block: Block, spacing: int) -> tuple[list[Block]]:
-    """Every `spacing`-th row."""
+    """Every `spacing`-th row, on the host."""
     rows = np.arange(-block.first_row % spacing, block.n_rows, spacing)
-    return ([block.take(rows, np.ones(rows.size))],)
+    return ([block.take(rows, np.ones(rows.size)).to_host()],)
 
 
 def column_medians(block: Block) -> Vector:
@@ -90,9 +92,9 @@ def _chance_per_unit(importance: Vector, quota: float) -> float:
 
 
 def _draw(block: Block, draw: Draw, chances: Vector) -> list[Block]:
-    rows = np.flatnonzero(_generator(block, draw).random(block.n_rows) < chances)
+    rows = np.flatnonzero(_uniform(block, draw, block.n_rows) < chances)
     return [block.take(rows, 1.0 / np.minimum(chances[rows], 1.0))]
 
 
-def _generator(block: Block, draw: Draw) -> np.random.Generator:
-    return np.random.default_rng([*draw.seed, block.first_row])
+def _uniform(block: Block, draw: Draw, count: int) -> Vector:
+    return block.X.uniform(np.random.default_rng([*draw.seed, block.first_row]), count)

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from steepest.arrays import Array, Indices, Matrix, Vector
+from steepest.arrays import Array, Indices, Matrix, Vector, is_on_device
 from steepest.rows.families import Code
 from steepest.rows.kernels import passes as kernels
+from steepest.rows.losses import apply_loss
 
 CHUNK_BYTES = 2**19
 FEWEST_CHUNK_ROWS = 256
@@ -22,6 +23,8 @@ Labels = tuple[Vector, Vector, Vector]
 
 def frozen(array: Array) -> Array:
     """A read-only view. It guards the user's data, and writable arrays would be compiled for separately."""
+    if type(array) is not np.ndarray and is_on_device(array):
+        return array
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
@@ -68,6 +71,8 @@ class Storage(ABC):
     n_rows: int
     n_columns: int
 
+    on_host: ClassVar[bool] = True
+
     @staticmethod
     def of(X: Any) -> "Storage":
         """Wrap a contiguous float array, or a SciPy CSR matrix."""
@@ -104,11 +109,11 @@ class Storage(ABC):
     def extent(self, centre: Vector) -> Vector:
         """How far each column of rows made by `take` gets from `centre`, about."""
 
-    @abstractmethod
-    def _multiply_many(self, weights: Matrix, out: Matrix) -> None: ...
+    def _multiply_many(self, weights: Matrix, out: Matrix) -> None:
+        raise NotImplementedError
 
-    @abstractmethod
-    def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix: ...
+    def _accumulate_many(self, factors: Matrix, centre: Vector, square: bool) -> Matrix:
+        raise NotImplementedError
 
     def multiply(self, weights: Matrix, centre: Vector, intercept: Vector) -> Matrix:
         """`(X − centre) @ weights.T + intercept`."""
@@ -196,6 +201,16 @@ class Storage(ABC):
         gradient, tile = np.zeros(self.n_columns), self._tile_rows()
         sums = kernels.sweep(self.data, self.start, tile, labels, code, centre, w, shift, gradient, precision, survey)
         return *sums, gradient
+
+    def terms(self, code: Code, y: Vector, weights: Vector, scores: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        """Each row's loss, residuals and curvatures at its `scores`, weighted unless `weights` is empty."""
+        losses, residuals, curvatures = np.empty(len(scores)), np.empty(scores.shape), np.empty(scores.shape)
+        apply_loss(code, y, weights, scores, losses, residuals, curvatures)
+        return losses, residuals, curvatures
+
+    def uniform(self, generator: np.random.Generator, count: int) -> Vector:
+        """Random numbers from 0 to 1, where the rows are."""
+        return generator.random(count)
 
     def _tile_rows(self) -> int:
         return 512

@@ -71,7 +71,7 @@ def gradient_sums(
 ) -> tuple[float, Matrix, Vector, list[Block]]:
     """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
     precision = None if draw is None else draw.precision
-    survey = NO_SURVEY if precision is None else np.empty((2, block.n_rows))
+    survey = NO_SURVEY if precision is None else np.empty((2, block.n_rows), like=block.y)
     sweep = _sweep_one if family.width == 1 else _sweep_many
     total, by_weights, by_intercept = sweep(block, family, predictor, precision, survey)
     drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], survey[1])

@@ -23,6 +23,7 @@ from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.fitting import Fitted, Training, conclude, fit_rows, pose
 from steepest.linear.estimators.frames import Batch, Reader, blank_encoder, frame_to_encode
 from steepest.linear.estimators.offsets import Offsets
+from steepest.linear.estimators.on_device import is_foreign, on_host, where_x_lies
 from steepest.linear.estimators.parameters import Parameters, Start
 from steepest.linear.estimators.prediction import Prediction
 from steepest.linear.estimators.sources import NO_BATCHES_ON_DASK
@@ -275,13 +276,20 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         # Batches, folds and standard errors depend on the rows themselves, and not only on the loss.
         loss_alone = self._settings().rule is None and self._errors(clusters is not None) is None
         data = self._training(
-            X, y, weights, offsets, names, clusters=clusters, merge=loss_alone and self._strength(1.0) is not None
+            X,
+            y,
+            weights,
+            offsets,
+            names,
+            clusters=on_host(clusters),
+            merge=loss_alone and self._strength(1.0) is not None,
         )
         splits = None if isinstance(self.cv, Integral) else partial(self._splits, X, y)
         fitted = fit_rows(data, self, self._strength, self._start(start, self.warm_start), splits)
         self.__dict__.pop("_stream", None)
         self._become(fitted)
 
+    @where_x_lies
     def _training(
         self,
         X: Any,
@@ -367,6 +375,8 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             raise InputError("cv must be a number of folds on Dask data, since a splitter would fetch the rows")
         from sklearn.model_selection import check_cv
 
+        # A splitter needs only the number of X's rows.
+        X, y = (np.empty((X.shape[0], 0)) if is_foreign(X) else X), on_host(y)
         try:
             pairs = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
             splits = given_splits(problem.rows.n_rows, pairs)
@@ -451,6 +461,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
         """Refuse unless this is one fit, to one target."""
         self._check_fitted()
 
+    @where_x_lies
     def _predict(
         self, X: Any, offsets: Offsets, finish: Callable[[Matrix], Array], predictor: Predictor | None = None
     ) -> Array:
@@ -465,6 +476,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             return lazy
         return prediction.of(self._checked(batch), count_threads(self.n_jobs))
 
+    @where_x_lies
     def _beside_targets(
         self, X: Any, y: Any, weights: Any, offsets: Offsets, finish: Callable[[Matrix], Array]
     ) -> tuple[Any, Array, Vector | None]:

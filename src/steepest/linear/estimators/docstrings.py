@@ -58,6 +58,8 @@ random_state : int or generator, optional
     Seeds samples, folds and shuffling. Without it a fit is still repeatable.
 n_jobs : int, optional
     Threads; by default one for each core. Their number never changes the result.
+device : {"cuda", "cuda:N", "cpu"}, optional
+    Copies dense data from the host to that GPU for the fit. By default the fit runs where X lies.
 callback : callable, optional
     Called with the state after each step. A true answer stops the fit.
 progress : bool

@@ -12,6 +12,7 @@ from steepest.core.result import Result
 from steepest.errors import InputError
 from steepest.linear.cross_validation import CrossValidation, cross_validate
 from steepest.linear.estimators.parameters import Parameters, Start
+from steepest.linear.estimators.sources import moved_to
 from steepest.linear.estimators.targets import class_factors, weigh_classes
 from steepest.linear.folds import Split
 from steepest.linear.inference.standard_errors import Request, summarise
@@ -95,12 +96,12 @@ def _doubts(problem: Problem) -> tuple[str, ...]:
 
 
 def _offsets(block: Block) -> tuple[list[Vector]]:
-    return ([np.unique(np.asarray(block.offset))],)
+    return ([np.unique(block.offset)],)
 
 
 def pose(data: Training, parameters: Parameters) -> tuple[Problem, Vector | None]:
     """The problem, and the factors by which its classes are weighted, if they are."""
-    rows, names = data.rows, data.names
+    rows, names = moved_to(parameters.device, data.rows), data.names
     if names is not None and len(names) != rows.n_columns:
         raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
     factors = class_factors(rows, data.classes, data.class_weight)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Indices, Vector
+from steepest.arrays import Indices, Vector, is_on_device, to_host
 from steepest.encoding.columns import UNSEEN, Categorical, Encoding
 from steepest.encoding.encoder import Encoder, Policy
 from steepest.encoding.frame import Frame, has_names
@@ -19,6 +19,7 @@ from steepest.errors import InputError
 from steepest.linear.estimators import inputs
 from steepest.linear.estimators.sources import local_rows, read_targets, rows_of
 from steepest.linear.estimators.targets import ChooseCoding
+from steepest.options import option
 from steepest.rows.families import Family
 from steepest.rows.sources.base import Rows
 from steepest.validation import is_missing
@@ -138,6 +139,8 @@ class Reader:
 
 def frame_to_encode(X: Any, missing: str, names: Sequence[str] | None) -> Frame | None:
     """X as a `Frame`, or None if it can be taken as numbers. `names` are for an array's columns."""
+    if is_on_device(X) and missing != "error":
+        raise InputError(f"{option('missing', missing)} cannot be used on a device; fill or drop the gaps first")
     if hasattr(type(X), "tocsr") or (missing == "error" and (not has_names(X) or inputs.is_plain_frame(X))):
         return None
     frame = _as_frame(X, names)
@@ -154,6 +157,7 @@ def blank_encoder(frame: Frame, policy: Policy) -> Encoder:
 def _as_frame(X: Any, names: Sequence[str] | None) -> Frame:
     if isinstance(X, Frame) or has_names(X):
         return X if isinstance(X, Frame) else Frame(X)
+    X = to_host(X)
     X = X.toarray() if hasattr(X, "toarray") else X if hasattr(X, "shape") else np.array(X, object)
     if X.ndim != 2 or X.shape[1] != (len(names) if names else X.shape[1] or 1):
         raise InputError(f"X must be a frame, or have shape (rows, {len(names or ()) or 'columns'}); got {X.shape}")

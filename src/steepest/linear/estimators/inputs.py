@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from steepest import validation
-from steepest.arrays import Array, Vector
+from steepest.arrays import Array, Vector, is_on_device
 from steepest.errors import InputError, check_number
 from steepest.rows.sources.streamed import float_type
 
@@ -46,6 +46,8 @@ def as_numeric(X: Any) -> Any:
         for place in np.flatnonzero([dtype.kind != "f" and dtype.itemsize == 8 for dtype in X.dtypes]):
             validation.as_real(f"column {X.columns[place]!r} of X", X.iloc[:, place].to_numpy())
         return X.to_numpy()
+    if is_on_device(X) and (X.ndim != 2 or not X.size):
+        raise InputError(f"X cannot be used: it must have rows and columns; got shape {X.shape}")
     if not (sparse.issparse(X) or hasattr(X, "sparse")):
         try:
             numbers = validation.as_real("X", X)
@@ -124,7 +126,7 @@ def as_offset(
             "drop such rows, or give them a sample_weight of 0"
         )
     as_numbers("offset", np.where(unexposed, 0.0, column), first_row=first_row)
-    return np.ascontiguousarray(column)
+    return np.ascontiguousarray(column, like=column)
 
 
 def require_target(y: Any) -> None:
@@ -136,7 +138,7 @@ def as_column(name: str, values: Any, n_rows: int) -> Array:
     """One value per row, of any type."""
     if sparse.issparse(values) or np.ma.is_masked(values):
         raise InputError(f"{name} must be a plain array, not sparse or masked")
-    column: Array = np.asarray(values)
+    column: Array = values if is_on_device(values) else np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1 and name == "y":
         from sklearn.exceptions import DataConversionWarning
 
@@ -154,7 +156,8 @@ def wrong_shape(name: str, n_rows: int, shape: tuple[int, ...]) -> InputError:
 
 def as_numbers(name: str, values: Any, low: float = -np.inf, high: float = np.inf, first_row: int = 0) -> Vector:
     """Contiguous, finite floats from `low` to `high`."""
-    numbers: Vector = np.ascontiguousarray(validation.as_floats(name, values))
+    numbers = validation.as_floats(name, values)
+    numbers = np.ascontiguousarray(numbers, like=numbers)
     least, most = (float(numbers.min()), float(numbers.max())) if numbers.size else (np.inf, -np.inf)
     if least >= low and most <= high and least > -np.inf and most < np.inf:
         return numbers

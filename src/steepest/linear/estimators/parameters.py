@@ -68,6 +68,7 @@ class Parameters:
     reduction: str = "mean"
     random_state: Any = None
     n_jobs: int | None = None
+    device: str | None = None
     callback: Callable[[Any], object] | None = None
     progress: bool = False
 

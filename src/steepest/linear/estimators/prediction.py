@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector
+from steepest.arrays import Array, Matrix, Vector, is_on_device, to_host
 from steepest.encoding.gaps import Gaps
 from steepest.linear.estimators.frames import Batch, Reader
 from steepest.linear.estimators.inputs import as_offset
 from steepest.linear.estimators.sources import rows_of
 from steepest.linear.problem import check_values
 from steepest.rows.block import ABSENT, Block, Predictor
-from steepest.rows.links import Link, raw_scores
+from steepest.rows.links import Link, log_probabilities, raw_scores
 from steepest.rows.losses import fill_probabilities
 from steepest.rows.sums import MOST_SCORES
 from steepest.rows.threads import single_threaded_blas
@@ -46,7 +46,7 @@ class Prediction:
     def beside_targets(self, batch: Batch, threads: int = 1) -> tuple[Any, Array, Vector | None]:
         """The targets, answers and weights by which to score a model."""
         batch = self.reader.screen(batch)
-        return batch.y, self.of(batch, threads), batch.weights()
+        return to_host(batch.y), to_host(self.of(batch, threads)), to_host(batch.weights())
 
 
 def predict_rows(
@@ -60,18 +60,21 @@ def predict_rows(
 ) -> Array:
     rows = rows_of(X, ABSENT, None, offset, threads, len(predictor.weights))
 
-    def task(block: Block) -> tuple[list[Array], float]:
-        step, answers, total = max(MOST_SCORES // len(predictor.weights), 1), [], 0.0
+    # By first row. They are no part of the task's sums, which would leave a device.
+    answers: dict[int, Array] = {}
+
+    def task(block: Block) -> tuple[float]:
+        step, total = max(MOST_SCORES // len(predictor.weights), 1), 0.0
         for low in range(0, block.n_rows, step):
             scores = block.part(low, min(low + step, block.n_rows)).scores(predictor)
             total += float(scores.sum())
-            answers.append(finish(scores))
-        return answers, total
+            answers[block.first_row + low] = finish(scores)
+        return (total,)
 
     with np.errstate(all="ignore"), single_threaded_blas():
-        parts, total = rows.total(task)
-        if not np.isfinite(total):
+        if not np.isfinite(rows.total(task)[0]):
             check_values(rows.changed(lambda block: block._replace(first_row=first_row + block.first_row)), names)
+    parts = [answers[row] for row in sorted(answers)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -80,6 +83,8 @@ def means(link: Link, scores: Matrix) -> Vector:
 
 
 def class_probabilities(scores: Matrix) -> Matrix:
+    if is_on_device(scores):
+        return np.exp(log_probabilities(scores))
     out = np.empty((len(scores), max(scores.shape[1], 2)))
     fill_probabilities(scores, out)
     return out

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Array, Indices, Vector
+from steepest.arrays import Array, Indices, Vector, to_host
 from steepest.encoding.tally import MOST_CLASSES
 from steepest.errors import InputError
 from steepest.linear.estimators.inputs import as_column, as_numbers
@@ -59,7 +59,9 @@ class Classes:
         """Each label's place. A label that is not there gets some place: its row has no weight."""
         labels = self.labels
         if self.given and not (known := np.isin(y, labels)).all():
-            raise InputError(f"y holds {y[~known].tolist()[0]!r}, which is not among the classes {labels.tolist()}")
+            raise InputError(
+                f"y holds {to_host(y[~known][:1]).tolist()[0]!r}, which is not among the classes {labels.tolist()}"
+            )
         places: Array = y == labels[1] if labels.size == 2 else np.minimum(np.searchsorted(labels, y), labels.size - 1)
         return places.astype(np.float64)
 
@@ -78,7 +80,7 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
     if y.dtype.kind in "fc":
         as_numbers("y", y, first_row=first_row)
     try:
-        classes = np.array(sorted(set(y)), object) if y.dtype == object else np.unique(y)
+        classes = np.array(sorted(set(y)), object) if y.dtype == object else to_host(np.unique(y))
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
     except TypeError as error:
         raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
@@ -96,7 +98,7 @@ def number_clusters(labels: Any, n_rows: int) -> Indices | None:
     """Each row's cluster as a number from 0, from labels of any type."""
     if labels is None:
         return None
-    column = as_column("clusters", labels, n_rows)
+    column = as_column("clusters", to_host(labels), n_rows)
     if column.dtype == object:
         import pandas as pd
 
@@ -131,7 +133,7 @@ def weigh_classes(rows: Rows, factors: Vector) -> Rows:
 
 
 def _by_class(block: Block, factors: Vector) -> Block:
-    return block.reweighted(factors[block.y.astype(np.intp)])
+    return block.reweighted(np.asarray(factors, like=block.y)[block.y.astype(np.intp)])
 
 
 ChooseCoding = Callable[[Callable[[], Array]], Coding]

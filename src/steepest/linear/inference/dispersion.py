@@ -63,13 +63,13 @@ def _look_sampled(problem: Problem, at: Predictor, factors: Vector | None) -> bo
 
 def _weight_and_scores(block: Block, at: Predictor, factors: Vector | None) -> tuple[float, list[Vector]]:
     weights = _own_weights(block, factors)
-    return float(weights.sum()), [np.asarray(block.scores(at)[:, -1])[np.asarray(weights) > 0]]
+    return float(weights.sum()), [block.scores(at)[:, -1][weights > 0]]
 
 
 def _own_weights(block: Block, factors: Vector | None) -> Vector:
     if factors is None:
         return block.row_weights()
-    return block.row_weights() / np.where(factors > 0, factors, 1.0)[block.y.astype(np.intp)]
+    return block.row_weights() / np.asarray(np.where(factors > 0, factors, 1.0), like=block.y)[block.y.astype(np.intp)]
 
 
 def _count_fractions(block: Block, factors: Vector | None) -> tuple[int, ...]:

@@ -35,6 +35,7 @@ class Intervals:
         score, offset = scores[:, :1], scores[:, 1:2]
         # A row without exposure has a mean of exactly zero.
         parts = np.where(offset == -np.inf, 0.0, scores[:, 2:] - offset)
-        errors, unknown = (np.linalg.norm(each, axis=1, keepdims=True) for each in np.split(parts, [self.rank], axis=1))
+        halves = parts[:, : self.rank], parts[:, self.rank :]
+        errors, unknown = (np.sqrt(np.square(half).sum(axis=1, keepdims=True)) for half in halves)
         errors = np.where(unknown > LEEWAY * errors, np.nan, np.sqrt(errors**2 + self.noise))
         return self.link.mean(score + self.reach * errors * np.array([-1.0, 1.0]))

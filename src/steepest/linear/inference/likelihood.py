@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import EPSILON
+from steepest.arrays import EPSILON, to_host
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block
 from steepest.rows.families import Family
@@ -26,7 +26,7 @@ def log_likelihood(problem: Problem, deviance: float, dispersion: float) -> floa
 
 def _saturated_sum(block: Block, family: Family, dispersion: float) -> tuple[float]:
     assert family.saturated is not None
-    y, weights = np.asarray(block.y), np.asarray(block.row_weights())
+    y, weights = to_host(block.y), to_host(block.row_weights())
     if block.weights.size:
         y, weights = y[weights > 0], weights[weights > 0]
     return (float(family.saturated(y, weights, dispersion, family.code[1]).sum()),)

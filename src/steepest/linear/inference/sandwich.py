@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Indices, Matrix, Vector
+from steepest.arrays import EPSILON, Indices, Matrix, Vector, to_host
 from steepest.linear.inference.dispersion import Weighting
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block, Predictor
@@ -71,14 +71,14 @@ def _cluster_sums(
     block: Block, clusters: Indices, family: Family, at: Predictor, columns: Columns, turns: int, turn: int
 ) -> tuple[list[Indices], list[Matrix]]:
     """The clusters of this turn that the block has, and their gradients. One may be listed more than once."""
-    rows = np.flatnonzero((clusters % turns == turn) & (np.asarray(block.row_weights()) > 0))
+    rows = np.flatnonzero((clusters % turns == turn) & to_host(block.row_weights() > 0))
     if not rows.size:
         return [], []
     rows = rows[np.argsort(clusters[rows], kind="stable")]
     ones: Vector = np.ones(rows.size, like=block.y)
     block, clusters = block.take(rows, ones), clusters[rows]
     gradients = _gradients(block, block.terms(family, at)[1], columns)
-    labels, sums = zip(*(_sum_runs(clusters[some], np.asarray(each)) for some, each in gradients), strict=True)
+    labels, sums = zip(*(_sum_runs(clusters[some], each) for some, each in gradients), strict=True)
     return list(labels), list(sums)
 
 

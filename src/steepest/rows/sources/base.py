@@ -37,6 +37,7 @@ class Rows(ABC):
     sparse: bool
     sample_bytes: float = np.inf
     threads: int = 1
+    is_local: bool = True
 
     @abstractmethod
     def total(self, task: Callable[[Block], Sums]) -> Sums:
@@ -54,7 +55,7 @@ class Rows(ABC):
     def changed(self, change: Callable[[Block], Block]) -> "Rows":
         """The same rows with other labels, such as new weights. `change` can be pickled."""
 
-    def sample_of(self, blocks: Sequence[Block], smallest: int = 2**17) -> "MemoryRows":
+    def sample_of(self, blocks: Sequence[Block], smallest: int = 2**17) -> "Rows":
         """The rows that a task drew, as a source of their own, joined into blocks of `smallest` bytes or more."""
         groups: list[list[Block]] = [[]]
         room = smallest

@@ -40,6 +40,7 @@ class ClusterRows(FetchedRows):
     """Each partition holds the arguments of `Block.of`: plain arrays, whose size Dask can see."""
 
     sample_bytes = SAMPLE_BYTES
+    is_local = False
 
     def __init__(self, partitions: Partitions, sizes: Sequence[Size], n_columns: int, threads: int) -> None:
         self.partitions, self.first_rows = partitions, first_rows(sizes)

@@ -1,0 +1,138 @@
+"""A dense matrix on a device. It is widened to float64 a chunk at a time, and only sums over rows come back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from steepest.arrays import Array, Indices, Matrix, Vector, to_host
+from steepest.rows.devices.array import DeviceArray
+from steepest.rows.families import SOFTMAX_TAG, Code
+from steepest.rows.formulas import FORMULAS
+from steepest.rows.storage import Columns, Labels, Storage
+
+# A chunk must be large enough to outlast the launch of its operations, and small beside a large matrix.
+SMALLEST_CHUNK_BYTES = 2**24
+LARGEST_CHUNK_BYTES = 2**29
+CHUNK_SHARE = 1 / 32
+RANDOM_TABLE = 4096
+
+
+class DeviceStorage(Storage):
+    """`data` is a `DeviceArray` of any real type. So is every answer that has a value for each row."""
+
+    data: DeviceArray
+    on_host = False
+
+    @property
+    def entries(self) -> int:
+        return self.n_rows * self.n_columns
+
+    @property
+    def nbytes(self) -> int:
+        return self.entries * self.data.dtype.itemsize
+
+    def _uploaded(self, values: Any) -> Any:
+        return DeviceArray.upload(values, self.data.device)
+
+    def uniform(self, generator: np.random.Generator, count: int) -> Any:
+        """The standard has no generator. Sums of two short random tables, modulo 1, are independent in pairs."""
+        down, across = generator.random((count // RANDOM_TABLE + 1, 1)), generator.random(RANDOM_TABLE)
+        return ((self._uploaded(down) + across) % 1.0).ravel()[:count]
+
+    def take(self, rows: Indices) -> Storage:
+        return DeviceStorage(self.data.take(self.start + rows), 0, len(rows), self.n_columns)
+
+    def join(self, others: Sequence[Self]) -> Storage:
+        joined = np.concatenate([part.data for part in (self, *others)])
+        return DeviceStorage(joined, 0, *joined.shape)
+
+    def unread(self, centre: Vector) -> None:
+        return None
+
+    def extent(self, centre: Vector) -> Vector:
+        lowest, highest = (end(axis=0).astype(float).download() for end in (self.data.min, self.data.max))
+        return np.asarray(np.maximum(highest - centre, centre - lowest))
+
+    def multiply(self, weights: Matrix, centre: Vector, intercept: Vector) -> Matrix:
+        by_column = self._uploaded(weights.T)
+        return _joined([chunk @ by_column for _, chunk in self._centred(centre)]) + intercept
+
+    def accumulate(self, factors: Matrix, centre: Vector) -> Matrix:
+        return _added(factors[rows].T @ chunk for rows, chunk in self._centred(centre))
+
+    def squares(self, factors: Matrix, centre: Vector) -> Matrix:
+        return _added(factors[rows].T @ (chunk * chunk) for rows, chunk in self._centred(centre))
+
+    def sum_rows(self, table: Any) -> Vector:
+        return _added([table.sum(axis=0)])
+
+    def lengths(self, centre: Vector, precision: Vector) -> Vector:
+        stretch = self._uploaded(precision)
+        return _joined([(chunk * chunk) @ stretch for _, chunk in self._centred(centre)])
+
+    def chunks(self, columns: Columns, factors: Vector, copies: int = 1) -> Iterator[tuple[slice, Matrix]]:
+        members = None if columns.members.size == self.n_columns else self._uploaded(columns.members)
+        for rows, chunk in self._centred(columns.centre, members, copies):
+            column = self._uploaded(factors[rows, None])
+            yield rows, np.concatenate([chunk * column, column], axis=1) if columns.ones else chunk * column
+
+    def dense(self, columns: Columns, out: Matrix | None = None) -> Matrix:
+        assert out is None
+        ones = np.ones(self.n_rows, like=self.data)
+        return np.concatenate([to_host(chunk) for _, chunk in self.chunks(columns, ones)])
+
+    def gram(self, columns: Columns, weights: Vector) -> Matrix:
+        return _added(chunk.T @ chunk for _, chunk in self.chunks(columns, np.sqrt(weights)))
+
+    def terms(self, code: Code, y: Vector, weights: Vector, scores: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        terms: tuple[Any, ...]
+        if code[0] == SOFTMAX_TAG:
+            terms = _softmax_terms(y[:, None], scores)
+        else:
+            terms = FORMULAS[code[0]](y[:, None], scores, code[1])
+        terms = tuple(term if np.ndim(term) else term * np.ones_like(scores) for term in terms)
+        if weights.size:
+            # A row without weight counts for nothing, even where its loss overflows.
+            column = weights[:, None]
+            terms = tuple(np.where(column != 0, term * column, 0.0) for term in terms)
+        return terms[0].ravel(), terms[1], terms[2]
+
+    def sweep(
+        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
+    ) -> tuple[float, float, Vector]:
+        y, weights, offset = labels
+        scores = self.multiply(w[None], centre, np.array([shift]))
+        losses, residuals, curvatures = self.terms(
+            code, y, weights, scores + offset[:, None] if offset.size else scores
+        )
+        if survey.size:
+            survey[0], survey[1] = curvatures.ravel(), self.lengths(centre, precision)
+        return losses.sum(), residuals.sum(), self.accumulate(residuals, centre)[0]
+
+    def _centred(self, centre: Vector, members: Any = None, copies: int = 1) -> Iterator[tuple[slice, Any]]:
+        """The rows, or some columns of them, less `centre`: in float64 chunks that leave room for `copies`."""
+        room = min(max(CHUNK_SHARE * self.nbytes, SMALLEST_CHUNK_BYTES), LARGEST_CHUNK_BYTES)
+        step, centre = max(int(room) // (8 * copies * max(centre.size, 1)), 1), self._uploaded(centre)
+        for low in range(0, max(self.n_rows, 1), step):
+            high = min(low + step, self.n_rows)
+            chunk = self.data[self.start + low : self.start + high]
+            yield slice(low, high), (chunk if members is None else chunk.take(members, axis=1)) - centre
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _added(parts: Iterable[Array]) -> Array:
+    return np.asarray(to_host(sum(parts)))
+
+
+def _softmax_terms(labels: Any, scores: Any) -> tuple[Any, Any, Any]:
+    """The twin of the compiled softmax, whose loops over a row's classes have no form that arrays could share."""
+    is_own, below = labels == np.arange(scores.shape[1]), scores - scores.max(axis=1, keepdims=True)
+    odds = np.exp(below)
+    own_below = np.where(is_own, below, 0.0).sum(axis=1, keepdims=True)
+    own, others = np.exp(own_below), np.where(is_own, 0.0, odds).sum(axis=1, keepdims=True)
+    losses = np.where(own > others, np.log1p(others / own), np.log(own + others) - own_below)
+    return losses, np.where(is_own, -others, odds) / (own + others), odds / (own + others)
