@@ -50,23 +50,18 @@ class Differences:
         return self._quotient(function, x, value, index, self._long_step(x, index, dnrm2(value)))[0]
 
     def find_linear(self, function: Values, x: Vector, value: Vector, lines: list[Vector]) -> Mask:
-        """The parameters whose slopes, given in `lines`, hold over a long step."""
-        tolerance = min(max(10 * self.errors.max(), 1e-3), 0.3)
+        """Parameters in which, taken together, the curve is linear: their slopes, given in `lines`, hold far away.
+
+        Each is tried from where the long steps in those already found have led.
+        """
+        tolerance, size = min(max(10 * self.errors.max(), 1e-3), 0.3), dnrm2(value)
         for index, line in enumerate(lines):
             if norm := dnrm2(line):
-                self.linear[index] = dnrm2(self.secant(function, x, value, index) - line) < tolerance * norm
+                slope, taken = self._quotient(function, x, value, index, self._long_step(x, index, size))
+                if dnrm2(slope - line) < tolerance * norm:
+                    self.linear[index] = True
+                    x, value = x + taken * (np.arange(x.size) == index), value + taken * slope
         return self.linear
-
-    def is_linear(self, function: Values, x: Vector, value: Vector, lines: list[Vector]) -> bool:
-        """Whether the slopes in `lines` hold over a long step in all the parameters together."""
-        movable = self.lower < self.upper
-        if not (self.central and self.linear[movable].all()):
-            return False
-        step = np.array(
-            [self._long_step(x, index, dnrm2(value)) * (1 - index / (2 * x.size)) for index in range(x.size)]
-        )
-        miss = dnrm2(function(x + step) - value - step.dot(lines))
-        return bool(miss <= 100 * np.abs(step).dot(self.norms * np.maximum(self.errors, self.precision)))
 
     def refine(self, function: Values, x: Vector, value: Vector) -> None:
         """Go over to central differences, and measure the noise by a third difference (Moré and Wild, 2011)."""

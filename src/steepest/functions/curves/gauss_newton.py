@@ -106,8 +106,8 @@ def advance(
     upper = short_of(problem.upper, here.x, problem.start, extent)
     if here.remaining < NEAR * square and 0 < previous.remaining < NEAR * previous.factors.square:
         x = extrapolated(previous, here)
-        if within(x, lower, upper) and length((x - here.x) * scale) <= radius:
-            trial = accepted(problem, here, x, square - square_at(problem, x), 0.1 * here.remaining, blur)
+        if within(x, lower, upper) and length((here.target - here.x) * scale) <= radius:
+            trial = accepted(problem, here, x, square - square_at(problem, x), 0.5 * here.remaining, blur)
             if trial.remaining < here.remaining:
                 return trial, radius
     failures = 0
@@ -123,7 +123,7 @@ def advance(
         if not (promised > 0 and 0 < distance < math.inf):
             break
         gain = square - square_at(problem, x)
-        if damped and -math.inf < gain < 0.75 * promised - blur:
+        if -math.inf < gain < (0.75 if damped else 0.0) * promised - blur:
             x, gain = refitted(problem, here, x, gain, sizes)
         trial = accepted(problem, here, x, gain, 1e-4 * promised, blur)
         if not math.isnan(trial.remaining):

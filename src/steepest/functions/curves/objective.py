@@ -84,7 +84,7 @@ class CurveObjective(SmoothObjective):
         """The relative error in each of the last derivatives. Their factorisation's grows slowly with the rows."""
         return np.full(self.start.size, self.precision * max(1.0, math.log10(self.counted) - 1))
 
-    def is_linear(self, x: Vector) -> bool:
+    def is_linear(self) -> bool:
         """Whether the curve is known to be linear in all the parameters that can move."""
         return bool(self.linear[self.lower < self.upper].all())
 
@@ -256,11 +256,9 @@ class FunctionCurveObjective(CurveObjective):
     def errors(self) -> Vector:
         return np.maximum(super().errors, self.differences.errors)
 
-    def is_linear(self, x: Vector) -> bool:
-        if not self.differences.central:
-            return False
-        *lines, value = self.slopes_and_fitted(x, self.rows)
-        return self.differences.is_linear(self._far_off, x, value, lines)
+    def is_linear(self) -> bool:
+        # Central differences test each linear parameter again.
+        return self.differences.central and bool(self.differences.linear[self.lower < self.upper].all())
 
     @cached_property
     def linear(self) -> Mask:  # type: ignore[override]

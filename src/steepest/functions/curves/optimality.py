@@ -69,8 +69,16 @@ class CurveCertifier:
         self.movable = objective.lower < objective.upper
         self._last: tuple[Point, Linearization, Evidence | None] | None = None
 
+    def note_stagnation(self, earlier: Point, point: Point) -> None:
+        """A parameter that still doubles while the loss stands still is on its way to infinity."""
+        growing = np.abs(point.x) > 2 * np.maximum(np.abs(earlier.x), np.abs(self.objective.start))
+        if growing.any():
+            self._last = point, self.objective.model_at(point), _running_away(self._names(growing))
+
     def escape(self, point: Point) -> Point | None:
         objective = self.objective
+        if self._last is not None and self._last[0] is point and self._last[2] is not None:
+            return None
         x = in_order_of_start(objective.twins(point.x), point.x, objective.start)
         if x is not point.x and np.array_equal(x, objective.inside(x)):
             return objective.point(objective.linearize(x))
@@ -86,9 +94,7 @@ class CurveCertifier:
             return evidence
         evidence = self.general.examine(run)
         if evidence.verdict is Verdict.UNBOUNDED:
-            message = "No best fit this way: the loss levels off as the parameters run away."
-            advice = f"Add {option('bounds')}, or use a simpler curve."
-            return Evidence(Verdict.FLAT, message, advice, spectrum=evidence.spectrum)
+            return _running_away("the parameters")
         if evidence.verdict is Verdict.MINIMUM and not math.isnan(here.remaining):
             return self._challenged(here, evidence)
         return evidence
@@ -115,7 +121,7 @@ class CurveCertifier:
 
     def _by_model(self, point: Point, here: Linearization, stuck: bool) -> Evidence | None:
         objective = self.objective
-        quadratic = objective.problem.loss is None and objective.is_linear(here.x)
+        quadratic = objective.problem.loss is None and objective.is_linear()
         if not (self._has_converged(here) or here.remaining <= 10 * gn.rounding(objective, here)):
             return UNSETTLED if quadratic and stuck else None
         held = self.movable & ((here.x == objective.lower) | (here.x == objective.upper))
@@ -162,6 +168,12 @@ class CurveCertifier:
     def _names(self, chosen: Mask) -> str:
         names = [printable(self.objective.name(int(index))) for index in np.flatnonzero(chosen)]
         return ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
+
+
+def _running_away(names: str) -> Evidence:
+    """A sum of squares is never unbounded, but its least value may lie at infinity."""
+    message = f"No best fit this way: the loss levels off with {names} growing without limit."
+    return Evidence(Verdict.FLAT, message, f"Try another start, add {option('bounds')}, or use a simpler curve.")
 
 
 def _row_norms(matrix: Matrix) -> Vector:

@@ -25,11 +25,12 @@ class GaussNewton:
 
     rate = 1.0
 
-    def __init__(self, objective: CurveObjective, first_radius: float) -> None:
-        self.objective, self.first_radius = objective, first_radius
+    def __init__(self, objective: CurveObjective, certifier: CurveCertifier, first_radius: float) -> None:
+        self.objective, self.certifier, self.first_radius = objective, certifier, first_radius
         self.extent: Vector | None = None
         self.last_step: tuple[Linearization, Point, float] | None = None
-        self.steps, self.milestone = 0, math.inf
+        self.steps = 0
+        self.milestone: Point | None = None
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         here = self.objective.model_at(point)
@@ -49,22 +50,24 @@ class GaussNewton:
 
     def has_converged(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
-        self.steps += 1
         if self.steps % STAGNANT_STEPS == 0:
-            stagnant, self.milestone = point.value > (1 - STAGNANT_SHARE) * self.milestone, point.value
-            if stagnant:
+            earlier, self.milestone = self.milestone, point
+            if earlier is not None and point.value > (1 - STAGNANT_SHARE) * earlier.value:
+                self.steps += 1
+                self.certifier.note_stagnation(earlier, point)
                 return True
+        self.steps += 1
         return gn.has_converged(objective, objective.model_at(point), accuracy_of(objective), objective.problem.share)
 
 
 def solve(objective: CurveObjective, first_radius: float, checked: Vector | None = None) -> Result:
     """Descend from the objective's start. `checked` is a minimum on a sample of the rows."""
-    settings, steps = objective.settings, GaussNewton(objective, first_radius)
+    settings, certifier = objective.settings, CurveCertifier(objective, objective, checked)
+    steps = GaussNewton(objective, certifier, first_radius)
     make_stepper: MakeStepper = lambda _: steps  # noqa: E731
     termination: Termination = steps.has_converged
     if settings.rule is not None:
         make_stepper, termination = named_steps, objective.arrived
-    certifier = CurveCertifier(objective, objective, checked)
     return from_start(
         objective, lambda start: descend(objective, start, make_stepper, termination, certifier, settings)
     )
