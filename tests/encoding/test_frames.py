@@ -76,6 +76,12 @@ def test_columns_are_found_by_name_in_frames_and_records(people):
         model.predict(frame.drop(columns="town"))
 
 
+def test_a_model_of_plain_numbers_takes_records_too():
+    model = LinearRegression().fit(pd.DataFrame({"a": [0, 1, 2, 0], "b": [True, False, False, False]}), [5, 1, 2, 0])
+    assert model.encoding_ is None
+    assert model.predict([{"b": True, "a": 3}]) == pytest.approx([8])
+
+
 def test_no_column_is_dropped_by_its_name():
     frame = pd.DataFrame({"id": np.arange(60), "zip": [2134, 94110, 5] * 20, "kind": list("ab") * 30})
     assert LinearRegression().fit(frame, frame.id**2).encoding_.features == ["id", "zip", "kind=b"]

@@ -27,7 +27,7 @@ from steepest.linear.estimators.sources import rows_of
 from steepest.rows.sources.streamed import SpilledRows
 from steepest.rows.threads import count_threads, single_threaded_blas
 
-_STANDARD_ERRORS = {"auto": True, "none": False}
+_STANDARD_ERRORS: dict[str, bool | str] = {"auto": True, "none": False, "classical": "classical", "robust": "robust"}
 
 
 def penalty_strength(target: Target, flags: Flags) -> Strength:
@@ -77,7 +77,7 @@ def _parameters(encoding: AnyEncoding, flags: Flags) -> Parameters:
         penalty_weights=_by_feature("--penalty-weights", factors, encoding) or None,
         bounds=_by_feature("--bounds", named_bounds(flags["bounds"]), encoding) or None,
         fit_intercept=not flags["no_intercept"],
-        standard_errors=_STANDARD_ERRORS.get(flags["standard_errors"], flags["standard_errors"]),
+        standard_errors=_STANDARD_ERRORS[flags["standard_errors"]],
     )
 
 
@@ -114,7 +114,8 @@ def _by_feature(flag: str, given: Mapping[str, Any], encoding: AnyEncoding) -> d
     exact = {feature: [place] for place, feature in enumerate(encoding.features)}
     for column in encoding.columns:
         exact.setdefault(column.name, [exact[feature][0] for feature in column.features])
-    loose, values = {name_key(name): places for name, places in exact.items()}, {}
+    loose = {name_key(name): places for name, places in exact.items()}
+    values: dict[int, Any] = {}
     for name, value in given.items():
         if (places := exact.get(name) or loose.get(name_key(name))) is None:
             features = listing(encoding.features, 30)

@@ -16,7 +16,11 @@ from steepest.errors import InputError, check_count
 from steepest.options import option
 from steepest.rows.families import Family
 
-MISSING_POLICIES = ("error", "fill", "drop")
+
+def check_missing(missing: object) -> str:
+    if not isinstance(missing, str) or missing not in ("error", "fill", "drop"):
+        raise InputError(f'{option("missing")} must be "error", "fill" or "drop"; got {missing!r}')
+    return missing
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,6 @@ class Policy:
     all_declared: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.missing, str) or self.missing not in MISSING_POLICIES:
-            raise InputError(f'{option("missing")} must be "error", "fill" or "drop"; got {self.missing!r}')
         if not self.automatic:
             check_count("min_frequency", self.min_frequency)
 

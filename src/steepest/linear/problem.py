@@ -234,7 +234,9 @@ def check_values(rows: Rows, names: Sequence[str] | None) -> None:
     """Raise if X holds NaN or inf. It is called only once a sum has come out so, which spares a pass."""
     for row, column, value in rows.total(first_not_finite)[0]:
         kind, label = ("NaN" if np.isnan(value) else "infinity", column if names is None else repr(names[column]))
-        raise InputError(f"X contains {kind} at row {row}, column {label}; fill or drop such values")
+        policies = f"{option('missing', 'fill')} or {option('missing', 'drop')}"
+        advice = f"supply it, or fit with {policies}" if np.isnan(value) and not rows.sparse else "correct or drop it"
+        raise InputError(f"X contains {kind} at row {row}, column {label}; {advice}")
 
 
 @lru_cache(maxsize=2)

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest.arrays import Array, Matrix, Vector
 from steepest.core.result import Result
-from steepest.encoding.encoder import Policy, separable_targets
+from steepest.encoding.encoder import Policy, check_missing, separable_targets
 from steepest.encoding.frame import has_names
 from steepest.errors import InputError
 from steepest.linear.estimators import inputs
@@ -273,17 +273,7 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
     def _fit(
         self, X: Any, y: Any, weights: Any, start: Start, offsets: Offsets, names: Sequence[str] | None, clusters: Any
     ) -> None:
-        # Batches, folds and standard errors depend on the rows themselves, and not only on the loss.
-        loss_alone = self._settings().rule is None and self._errors(clusters is not None) is None
-        data = self._training(
-            X,
-            y,
-            weights,
-            offsets,
-            names,
-            clusters=on_host(clusters),
-            merge=loss_alone and self._strength(1.0) is not None,
-        )
+        data = self._training(X, y, weights, offsets, names, clusters=on_host(clusters), merge=clusters is None)
         splits = None if isinstance(self.cv, Integral) else partial(self._splits, X, y)
         fitted = fit_rows(data, self, self._strength, self._start(start, self.warm_start), splits)
         self.__dict__.pop("_stream", None)
@@ -335,14 +325,14 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _learn_columns(self, batch: Batch, names: Sequence[str] | None, batch_by_batch: bool) -> Batch:
         """Choose how to read X, and learn its encoding if it needs one."""
-        separable = separable_targets(self._family) if self._strength(1.0) == 0 else ()
-        policy = Policy(self.missing, self.min_frequency, exact=True, separable=separable, all_declared=batch_by_batch)
-        X, self._reader, self.encoding_ = batch.X, Reader(self.missing), None
+        X, self._reader, self.encoding_ = batch.X, Reader(check_missing(self.missing)), None
         if inputs.is_lazy(X):
             from steepest.linear.estimators import on_dask
         frame = frame_to_encode(on_dask.specimen(X) if inputs.is_lazy(X) else X, self.missing, names)
         if frame is None:
             return batch
+        separable = separable_targets(self._family) if self._strength(1.0) == 0 else ()
+        policy = Policy(self.missing, self.min_frequency, exact=True, separable=separable, all_declared=batch_by_batch)
         blank = blank_encoder(frame, policy)
         reader = Reader(self.missing, blank.kinds)
         if inputs.is_lazy(X):
@@ -367,7 +357,12 @@ class LinearModel(Parameters, BaseEstimator):  # type: ignore[misc]
             from steepest.linear.estimators.on_dask import cluster_rows
 
             return cluster_rows(batch, self._reader, coding, is_classifier(self), threads)
-        return self._reader.rows(batch, coding, threads, merge)
+        return self._reader.rows(batch, coding, threads, merge and self.encoding_ is not None and self._needs_only_loss)
+
+    @property
+    def _needs_only_loss(self) -> bool:
+        """Batches, folds and standard errors depend on the rows themselves, so equal rows cannot be merged."""
+        return self._settings().rule is None and self._errors(False) is None and self._strength(1.0) is not None
 
     def _splits(self, X: Any, y: Any, problem: Problem) -> list[Split]:
         """The folds of a scikit-learn splitter, or of pairs of row numbers."""

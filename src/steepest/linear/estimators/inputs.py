@@ -14,6 +14,7 @@ from scipy import sparse
 
 from steepest import validation
 from steepest.arrays import Array, Vector, is_on_device
+from steepest.encoding.frame import Frame, has_names
 from steepest.errors import InputError, check_number
 from steepest.rows.sources.streamed import float_type
 
@@ -28,6 +29,9 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
 
     NaN and inf are left for the first pass over the rows to find.
     """
+    if not reset and not hasattr(X, "shape") and has_names(X) and hasattr(estimator, "feature_names_in_"):
+        frame = Frame(X)  # A dict or records, which have no order of columns to check.
+        return np.column_stack([frame.numbers(name) for name in frame.find(estimator.feature_names_in_)])
     named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
     columns = columns_of_lazy(X) if is_lazy(X) else X if hasattr(X, "columns") else (X := as_numeric(X))
     if not named and (reset or columns.shape[1] == estimator.n_features_in_):
@@ -43,9 +47,10 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
 def as_numeric(X: Any) -> Any:
     """An array or CSR matrix of numbers, with no regard to any estimator's columns."""
     if is_plain_frame(X):
-        for place in np.flatnonzero([dtype.kind != "f" and dtype.itemsize == 8 for dtype in X.dtypes]):
-            validation.as_real(f"column {X.columns[place]!r} of X", X.iloc[:, place].to_numpy())
-        return X.to_numpy()
+        numbers = X.to_numpy(np.float64 if np.dtype(bool) in X.dtypes.tolist() else None)
+        # Only a very large value can be an integer that was rounded, or will be.
+        wide = max(np.fmax.reduce(numbers, None), -float(np.fmin.reduce(numbers, None))) >= validation.EXACT_INTEGERS
+        return validation.as_real("X", X) if wide else numbers
     if is_on_device(X) and (X.ndim != 2 or not X.size):
         raise InputError(f"X cannot be used: it must have rows and columns; got shape {X.shape}")
     if not (sparse.issparse(X) or hasattr(X, "sparse")):
@@ -78,7 +83,7 @@ def as_floats(X: Any) -> Any:
 def is_plain_frame(X: Any) -> bool:
     """scikit-learn takes longer to convert a small frame than we do to fit it."""
     is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
-    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in X.dtypes.tolist())
+    return is_frame and bool(X.size) and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in X.dtypes.tolist())
 
 
 def columns_of_lazy(X: Any) -> Any:

@@ -85,7 +85,7 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
     except TypeError as error:
         raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
     if missing:
-        raise InputError("y has missing labels; drop those rows")
+        raise InputError('y has missing labels; missing="drop" leaves those rows out')
     if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:
         raise InputError(
             "Unknown label type: y is continuous, and a classifier needs classes; use a regressor, such as "
