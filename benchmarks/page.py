@@ -8,6 +8,7 @@ import statistics
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks import network_page
 from benchmarks.race import Limit, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -80,7 +81,7 @@ known local minimum, or under 1e-10 where that is zero. A false success reports 
 
 
 def write_page(results):
-    groups = {group: [] for group in (*HEADINGS, "real_tables", "limits", "mgh")}
+    groups = {group: [] for group in (*HEADINGS, "real_tables", "networks", "limits", "mgh")}
     for name, rows in results.items():
         groups[name.partition(".")[0]] += rows
     races = {group: [Row(**row) for row in groups[group]] for group in HEADINGS}
@@ -101,6 +102,8 @@ def write_page(results):
         parts += _real_tables(results)
     for group, rows in races.items():
         parts += [f"## {HEADINGS[group]}\n", _table(RACE_HEADER, map(_race_cells, rows))]
+    if groups["networks"]:
+        parts.append(network_page.section(groups["networks"]))
     limits = [_limit_cells(Limit(**limit)) for limit in groups["limits"]]
     parts += ["## Passes, memory and start-up\n", _table(("What", "Measured", "Target"), limits)]
     if solvers := groups["mgh"]:

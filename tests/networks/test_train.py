@@ -280,8 +280,9 @@ def test_a_pretrained_network_steps_less_than_a_new_one():
             model, squared, wave(400, 5), epochs=1, callback=lambda _: moves.append((model[2].weight - before).norm())
         )
 
-    model, moves = mlp(between=[nn.Tanh, lambda: nn.Linear(24, 24), nn.Tanh]), []
+    torch.manual_seed(0)
+    model, moves = nn.Sequential(nn.Linear(3, 200), nn.Tanh(), nn.Linear(200, 200), nn.Tanh(), nn.Linear(200, 1)), []
     moved(copy.deepcopy(model))
-    model[2].weight.data += 0.2 * torch.randn(24, 1) * torch.randn(1, 24)
+    model[2].weight.data += 0.01 * torch.randn(200, 1) * torch.randn(1, 200)
     moved(model)
-    assert moves[1] < moves[0] / 10
+    assert moves[1] < moves[0] / 5

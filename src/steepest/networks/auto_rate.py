@@ -23,9 +23,9 @@ from steepest.networks.optimizers import Gradient, Optimizer, Options, apply_rul
 AUTO_RULE = RMSProp(decay=0.99, eps=0.3)
 # The running size of a gradient is its mean over about this many steps. No gradient exceeds it by more than `SPIKE`.
 NORM_WINDOW, SPIKE = 100, 5.0
-WARM_UP_STEPS = 15
+WARM_UP_STEPS = 10
 # The weights lie this share of the way from the iterate to the average, in which step `t` counts as `t ** POWER`.
-INTERPOLATION, POWER = 0.85, 5
+INTERPOLATION, POWER = 0.85, 8
 # Outside the eigenbasis a step falls on few directions, and must be shorter.
 NAMED_RULE_RATE = 0.3
 FACTOR_EVERY, FIRST_REFRESH, REFRESH_EVERY = 4, 4, 40

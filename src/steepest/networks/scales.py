@@ -12,25 +12,25 @@ RELATIVE_RATE = 0.25
 VECTOR_RATE = 0.025
 # A step's effect on a layer's outputs grows with its width, so wider layers than this step less.
 BASE_WIDTH = 96
-FINE_TUNING = 1 / 30
-# The largest singular value of a matrix of independent entries is close to `std * (√rows + √columns)`
-# (Marchenko and Pastur, 1967). Training lifts it well above that.
-RANDOM, LEARNED = 1.1, 1.5
-NARROWEST_TESTED = 16
-POWER_ITERATIONS = 6
+# A pretrained network's rates are this width over its own, so a large one is fine-tuned the more gently.
+FINE_TUNING_WIDTH = 16
+# Sides are sampled down to the second of these. A narrower matrix than the first shows nothing.
+TESTED_SIDES = 16, 256
+# A network is pretrained if most of its weights are in matrices with a correlation above this.
+PRETRAINED = 0.1
 
 
 def initial_rates(library: Library, trained: Sequence[Tensor], frozen: Sequence[Tensor] = ()) -> list[float]:
     """The rate of each trained tensor. In a pretrained network, all but the new matrices step far less."""
     tensors = [*trained, *frozen]
-    spikes = [_spike(library, tensor) for tensor in tensors]
-    votes = [
-        math.prod(t.shape) * (1 if spike > LEARNED else -1) for t, spike in zip(tensors, spikes, strict=True) if spike
-    ]
-    pretrained = sum(votes) > 0
+    correlations = [_correlation(library, tensor) for tensor in tensors]
+    tested = [(library.matrix_shape(t.shape), c) for t, c in zip(tensors, correlations, strict=True) if c is not None]
+    factor = 1.0
+    if sum(math.prod(shape) * (1 if correlation > PRETRAINED else -1) for shape, correlation in tested) > 0:
+        factor = FINE_TUNING_WIDTH / max(min(shape) for shape, _ in tested)
     return [
-        _rate(library, tensor) * (FINE_TUNING if pretrained and (tensor.ndim < 2 or spike > RANDOM) else 1)
-        for tensor, spike in zip(trained, spikes, strict=False)
+        _rate(library, tensor) * (factor if tensor.ndim < 2 or correlation else 1.0)
+        for tensor, correlation in zip(trained, correlations, strict=False)
     ]
 
 
@@ -49,16 +49,20 @@ def _rate(library: Library, tensor: Tensor) -> float:
     return RELATIVE_RATE * max(size, 0.3 / math.sqrt(wide)) * min(1.0, BASE_WIDTH / width)
 
 
-def _spike(library: Library, tensor: Tensor) -> float:
-    """The largest singular value over that of a random matrix, or 0 for a tensor too small or constant to tell."""
-    if tensor.ndim < 2 or min(shape := library.matrix_shape(tensor.shape)) < NARROWEST_TESTED:
-        return 0.0
-    matrix = library.widened(tensor).reshape(shape)
-    matrix = matrix - matrix.mean()
-    if not (deviation := root_mean_square(library, matrix)) > 1e-4 * root_mean_square(library, tensor):
-        return 0.0
-    matrix /= deviation * sum(map(math.sqrt, shape))
-    vector = library.from_numpy(np.random.default_rng(0).normal(size=shape[1]), matrix)
-    for _ in range(POWER_ITERATIONS):
-        vector = (matrix @ (vector / library.xp.linalg.norm(vector))) @ matrix
-    return math.sqrt(float(library.xp.linalg.norm(vector)))
+def _correlation(library: Library, tensor: Tensor) -> float | None:
+    """How far the matrix is from one of independent entries: 0 within chance, and None if there is no telling.
+
+    Training correlates rows and columns. That raises the fourth moment of the singular values above the value that
+    Marchenko and Pastur (1967) give for random matrices, and this is the relative excess.
+    """
+    least, most = TESTED_SIDES
+    if tensor.ndim < 2 or min(shape := library.matrix_shape(tensor.shape)) < least:
+        return None
+    sample = tensor.reshape(shape)[:: math.ceil(shape[0] / most), :: math.ceil(shape[1] / most)]
+    matrix = library.to_numpy(sample).astype(np.float64)
+    if not np.ptp(matrix) > 0:
+        return None
+    matrix -= matrix.mean()
+    gram, (rows, columns) = matrix @ matrix.T, matrix.shape
+    excess = float(np.vdot(gram, gram) / gram.trace() ** 2 * matrix.size / (rows + columns + 1) - 1)
+    return excess if excess > 5 / math.sqrt(matrix.size) else 0.0

@@ -19,8 +19,8 @@ from steepest.validation import listed
 MOST_UNITS = 0.9
 # An output is saturated where the slope is under this share of its largest.
 FAINT_SLOPE = 0.01
-# A rise of the held-out loss by this many tolerances, while the training loss falls, is overfitting.
-OVERFITTING = 20
+# A network overfits if its held-out loss rises by this share while its training loss falls by as much.
+OVERFITTING = 0.05
 SAMPLED_BATCHES, TRIAL_STEPS, MOST_TRIALS = 4, 30, 30
 
 
@@ -86,8 +86,9 @@ def judge(trainer: Trainer, stop: Stop) -> Evidence:
 
 
 def _overfits(log: TrainingLog) -> bool:
-    best, rise = (log.epochs[log.best], OVERFITTING * max(log.tolerance, 1e-3 * abs(log.lowest) * (not log.improved)))
-    return any(e.monitored > best.monitored + rise and e.loss < best.loss for e in log.epochs[log.best + 1 :])
+    best = log.epochs[log.best]
+    higher, lower = best.monitored + OVERFITTING * abs(best.monitored), best.loss - OVERFITTING * abs(best.loss)
+    return any(epoch.monitored > higher and epoch.loss < lower for epoch in log.epochs[log.best + 1 :])
 
 
 def _diverged(trainer: Trainer, stop: Stop, layers: Layers) -> bool:
