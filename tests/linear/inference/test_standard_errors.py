@@ -234,3 +234,8 @@ def test_a_small_column_among_aliased_timestamps_is_not_determined():
     assert np.isnan(model.summary().stderr).tolist() == [False, True, True, True, False]
     assert np.isfinite(model.predict_interval(X)).all()
     assert np.isnan(model.predict_interval(X + np.array([0, 9, 0, 0]))).all()
+
+
+def test_a_total_of_two_columns_is_an_exact_fit(shared_data):
+    table = pd.read_csv(shared_data / "tables" / "bike-day.csv").select_dtypes("number")
+    assert "exact" in unpenalised("linear").fit(table.drop(columns="cnt"), table.cnt).summary().withheld
