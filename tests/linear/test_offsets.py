@@ -77,3 +77,14 @@ def test_rows_without_exposure_are_left_out_by_their_weight():
 def test_a_bad_exposure_is_named(model, exposure, message):
     with pytest.raises(InputError, match=message):
         model.fit(X, y, exposure=exposure)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, -1.0])
+@pytest.mark.parametrize(
+    ("model", "name"), [(PoissonRegression(), "exposure"), (LogisticRegression(), "offset")], ids=str
+)
+def test_a_row_without_weight_is_left_out_of_the_score_too(model, name, value):
+    kept, target = np.arange(len(y)) > 2, (y > 10) * 1
+    given, rest = {name: np.where(kept, TIME / 50, value)}, {name: TIME[kept] / 50}
+    expected = model.fit(X[kept], target[kept], **rest).score(X[kept], target[kept], **rest)
+    assert model.fit(X, target, kept, **given).score(X, target, kept, **given) == pytest.approx(expected)
