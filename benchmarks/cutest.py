@@ -1,0 +1,137 @@
+"""Who solves CUTEst's problems on defaults, who only says so, and at how many calls.
+
+Run `python -m benchmarks.cutest`; it needs `optiprofiler`. `CUTEST` in benchmarks/page.py defines the columns.
+SciPy's runs are kept under `build/`.
+"""
+
+import pickle
+import re
+import warnings
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+import steepest
+from benchmarks.cutest_problems import CACHE, problems
+
+ACCURACY = 1e-6
+MOST_WITHOUT_GRADIENT = 30
+TRIALS = {
+    "With gradients": (True, False),
+    "With gradients, perturbed starts": (True, True),
+    "Without gradients": (False, False),
+    "Without gradients, perturbed starts": (False, True),
+}
+
+
+class Outcome(NamedTuple):
+    """`polished` is the value after a long further descent by SciPy, and `calls` includes a verdict's."""
+
+    value: float
+    success: bool
+    calls: int
+    polished: float
+
+
+def is_for_tuning(problem):
+    """About half of the families of problems, by a hash of the name without its number and variant."""
+    return zlib.crc32(re.match(r"[A-Za-z]*", problem.name)[0].encode()) % 2 == 0
+
+
+def start_of(problem, perturbed):
+    noise = np.random.default_rng(zlib.crc32(problem.name.encode())).standard_normal((2, problem.start.size))
+    moved = problem.start * (1 + 0.1 * noise[0]) + 0.1 * noise[1] * (problem.start == 0)
+    return np.clip(moved, problem.lower, problem.upper) if perturbed else problem.start
+
+
+def is_near(value, least):
+    return value <= least + ACCURACY * max(abs(least), 0.01)
+
+
+def polish(problem, x):
+    """The least value that L-BFGS-B finds with no tolerance, from a nudge to one side of `x`."""
+    nudge = 1e-6 * np.maximum(np.abs(x), 1e-3) * np.random.default_rng(0).standard_normal(x.size)
+    options = {"ftol": 0, "gtol": 0, "maxfun": 500, "maxcor": 20}
+    start = np.clip(x + nudge, problem.lower, problem.upper)
+    found = optimize.minimize(
+        problem.value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=problem.bounds, options=options
+    )
+    return float(np.fmin(problem.value(found.x), problem.value(x)))
+
+
+def run(problem, solver, gradient, perturbed):
+    """The outcome and the solver's own result."""
+    calls, function = 0, problem.value_and_gradient if gradient else problem.value
+
+    def counted(x):
+        nonlocal calls
+        calls += 1
+        return function(x)
+
+    arguments = {"fun": counted, "x0": start_of(problem, perturbed), "jac": gradient, "bounds": problem.bounds}
+    with warnings.catch_warnings(action="ignore"):
+        if solver == "steepest":
+            result = steepest.minimize(**arguments)
+        else:
+            result = optimize.minimize(**arguments, method="L-BFGS-B" if problem.bounds else solver)
+        value = float(np.nan_to_num(problem.value(result.x), nan=np.inf, posinf=np.inf))
+        return Outcome(value, bool(result.success), calls, polish(problem, result.x)), result
+
+
+def chosen(gradient, perturbed):
+    for problem in problems():
+        small = gradient or problem.start.size <= MOST_WITHOUT_GRADIENT
+        if small and np.isfinite(np.append(*problem.value_and_gradient(start_of(problem, perturbed)))).all():
+            yield problem
+
+
+def peers(gradient, perturbed):
+    """Each problem's outcome by BFGS and by L-BFGS-B. With bounds, both are L-BFGS-B's."""
+    saved = CACHE / f"scipy-{gradient}-{perturbed}.pickle"
+    if not saved.exists():
+        found = {}
+        for problem in chosen(gradient, perturbed):
+            limited = run(problem, "L-BFGS-B", gradient, perturbed)[0]
+            full = limited if problem.bounds else run(problem, "BFGS", gradient, perturbed)[0]
+            found[problem.name] = tuple(full), tuple(limited)
+        saved.write_bytes(pickle.dumps(found))
+    return {name: [Outcome(*fields) for fields in pair] for name, pair in pickle.loads(saved.read_bytes()).items()}
+
+
+def tabulate(outcomes):
+    """A row for each solver, from each problem's outcomes by steepest, BFGS and L-BFGS-B."""
+    least = [min(outcome.polished for outcome in three) for three in outcomes]
+    solved = np.array([[is_near(o.value, low) for o in three] for three, low in zip(outcomes, least, strict=True)])
+    settled = np.array([[is_near(o.value, o.polished) for o in three] for three in outcomes])
+    success = np.array([[o.success for o in three] for three in outcomes])
+    calls = np.array([[o.calls for o in three] for three in outcomes])
+    for column, solver in enumerate(("steepest", "BFGS", "L-BFGS-B")):
+        both = solved[:, column] & solved[:, 1]
+        yield {
+            "solver": solver,
+            "problems": len(outcomes),
+            "solved": int(solved[:, column].sum()),
+            "false minima": int((success & ~settled)[:, column].sum()),
+            "false alarms": int((solved & ~success)[:, column].sum()),
+            "calls, median": round(float(np.median(calls[both, column] / calls[both, 1])), 2),
+            "calls, in total": round(float(calls[both, column].sum() / calls[both, 1].sum()), 2),
+        }
+
+
+def rows():
+    table = []
+    for trial, options in TRIALS.items():
+        theirs, parts = peers(*options), {"tuning": [], "held out": []}
+        for problem in chosen(*options):
+            ours = run(problem, "steepest", *options)[0]
+            parts["tuning" if is_for_tuning(problem) else "held out"].append([ours, *theirs[problem.name]])
+        table += [{"trial": trial, "part": part} | row for part, found in parts.items() for row in tabulate(found)]
+    return table
+
+
+if __name__ == "__main__":
+    import pandas as pd
+
+    print(pd.DataFrame(rows()).to_string(index=False))
