@@ -123,7 +123,9 @@ for _name in OPERATIONS:
 def _trace(name, source):
     """The problem on a tape, checked against S2MPJ's own evaluation."""
     start, tape = source.x0.ravel().astype(float), _Tape(source.n)
-    lower, upper = (np.where(np.abs(b) < 1e20, b, np.copysign(np.inf, b)).ravel() for b in (source.xlower, source.xupper))
+    lower, upper = (
+        np.where(np.abs(b) < 1e20, b, np.copysign(np.inf, b)).ravel() for b in (source.xlower, source.xupper)
+    )
     start = np.clip(start, lower, upper)
     for matrix in {"H"} & vars(source).keys():
         setattr(source, matrix, getattr(source, matrix).toarray())

@@ -1,121 +1,183 @@
-"""Directions that the Hessian does not couple: all of them, or with many variables the few that matter."""
+"""Eigenpairs of the scaled Hessian: all of them, or with many variables the few that decide what a point is."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.blackbox.curvature import hessian_times, measure_diagonal
+from steepest.blackbox.curvature import hessian_times
+from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.scales import typical
+from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.core.objective import Point
-from steepest.solvers.krylov import Product, conjugate_gradients, flattest_direction
+from steepest.solvers.krylov import Product, flattest_direction, solve_roughly
 from steepest.solvers.trust_region import scaled_eigh
 
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
-
-FEWEST_PRODUCTS, MOST_PRODUCTS = 16, 30
+NEWTON_PRODUCTS = 60
 USUAL_SEARCH, LONGEST_SEARCH = 300, 2000
-FAINT_CURVATURE = 1e-9
+# A Hessian is used again within this share of the variables' sizes of where it was measured.
+NEARBY = 1e-2
+# A Ritz value below this share of the largest may belong to the error in its direction.
+FAINT = 1e-6
 
 
 @dataclass(frozen=True)
-class Axes:
-    """Rows of `directions`, with the second derivative along each, in ascending order.
+class Eigenpairs:
+    """Rows of `directions`, with the second derivative along each in `values`, in ascending order.
 
-    `scale` is the square root of each variable's own curvature, in which units the directions have length 1.
+    The directions are orthonormal once multiplied by `scale`, which is about the square root of each variable's
+    own curvature. A value within `error` of zero may be an error of measurement. Only `complete` pairs include the
+    smallest.
     """
 
     directions: Matrix
-    curvatures: Vector
+    values: Vector
     scale: Vector
+    error: float
+    complete: bool = True
 
-    def __getitem__(self, chosen: Mask | slice) -> "Axes":
-        return Axes(self.directions[chosen], self.curvatures[chosen], self.scale)
+    def __getitem__(self, chosen: Mask | slice) -> "Eigenpairs":
+        return Eigenpairs(self.directions[chosen], self.values[chosen], self.scale, self.error, self.complete)
 
     def __len__(self) -> int:
-        return len(self.curvatures)
+        return len(self.values)
 
-    def clear(self) -> "Axes":
-        """Those whose curvature is too large to be an error of measurement."""
-        bends = np.abs(self.curvatures)
-        return self[bends > FAINT_CURVATURE * bends.max()]
+    def resolved(self) -> "Eigenpairs":
+        return self[np.abs(self.values) > self.error]
 
     def newton(self, gradient: Vector) -> tuple[Vector, float]:
-        """The step to where the slopes vanish, turned downhill, and the fall that it promises."""
+        """The step to where the slopes vanish, turned downhill, and the decrease that it promises."""
         slopes = self.directions @ gradient
-        lengths = slopes / np.abs(self.curvatures)
+        lengths = slopes / np.abs(self.values)
         return -lengths @ self.directions, 0.5 * float(lengths @ slopes)
 
+    def remeasured(self, chosen: Mask, rows: Matrix) -> "Eigenpairs":
+        """The pairs, given better `rows` of the Hessian in their own basis for the `chosen` ones."""
+        matrix = np.diag(self.values)
+        matrix[chosen], matrix[:, chosen] = rows, rows.T
+        # Each coupling among the chosen was measured twice, and the flatter direction's longer step did better.
+        block = np.triu(rows[:, chosen])
+        matrix[np.ix_(chosen, chosen)] = block + np.triu(block, 1).T
+        values, turn = scaled_eigh(matrix, np.ones(len(self)))
+        return replace(self, directions=turn.T @ self.directions, values=values)
 
-def dense_axes(hessian: Matrix, free: Mask, sizes: Vector) -> Axes:
-    """The eigenvectors of the free variables' Hessian on a unit diagonal."""
-    block = hessian if free.all() else hessian[free][:, free]
+    def coordinates(self, x: Vector) -> Vector:
+        return self.directions @ (x * self.scale**2)
+
+    def matrix(self) -> Matrix:
+        dual = self.directions * self.scale**2
+        return (dual.T * self.values) @ dual
+
+
+def first_estimate(objective: SmoothObjective, point: Point, free: Mask) -> Eigenpairs:
+    """Pairs that are good enough to tell the distance to a minimum."""
+    if not objective.dense:
+        return next(_from_products(objective, point, free, search=0))
+    matrix = objective.curvature(point) if objective.has_curvature else objective.rough_hessian(point, free)
+    return _from_matrix(objective, point, free, matrix)
+
+
+def estimates(objective: SmoothObjective, point: Point, free: Mask) -> Iterator[Eigenpairs]:
+    """Ever dearer estimates. Probes must confirm any of them, so a cheap one can do no harm."""
+    steps, count = objective.clock.iteration, int(np.count_nonzero(free))
+    if not objective.dense:
+        # Finding the flattest direction takes about as many products as the descent took steps.
+        yield from _from_products(objective, point, free, min(max(2 * steps, USUAL_SEARCH), LONGEST_SEARCH))
+        return
+    if objective.has_curvature:
+        yield _from_matrix(objective, point, free, objective.curvature(point))
+    elif objective.measured is not None and _still_holds(objective, point, free, objective.measured):
+        yield _from_matrix(objective, point, free, objective.measured.matrix)
+    elif objective.exact_gradient and steps and count > 20 + steps:
+        # A short descent shows a well-conditioned Hessian, for which a few products are as good as the matrix.
+        yield from _from_products(objective, point, free, count // 2)
+    if not objective.exact_hessian:
+        yield _from_matrix(objective, point, free, objective.rough_hessian(point, free))
+
+
+def _still_holds(objective: SmoothObjective, point: Point, free: Mask, measured: Measured) -> bool:
+    """Whether a Hessian was measured nearby, or accounts for the whole change of gradient since."""
+    step, hessian = point.x - measured.point.x, measured.matrix
+    error = np.abs(hessian @ step - (point.gradient - measured.point.gradient))
+    exact = error <= 1e-4 * np.abs(hessian) @ np.abs(step)
+    nearby = np.abs(step) <= NEARBY * objective.sizes(point)
+    return bool(measured.covers[free].all() and (exact[free].all() or nearby.all()))
+
+
+def _from_matrix(objective: SmoothObjective, point: Point, free: Mask, hessian: Matrix) -> Eigenpairs:
+    """The eigenpairs of the free variables' Hessian on a unit diagonal."""
+    block, sizes = hessian if free.all() else hessian[free][:, free], objective.sizes(point)
     scale = np.sqrt(np.abs(hessian.diagonal()))
-    unit = scale[free]
-    if not unit.all():
-        coupling = np.sqrt(np.abs(block * sizes[free]).max(axis=1) / sizes[free])
-        unit = np.where(unit > 0, unit, np.where(coupling > 0, coupling, 1.0 / sizes[free]))
-    # A variable that hardly matters gets a lower eigenvalue, so that its axis is not mixed into the others.
-    unit = np.clip(1e-2 * typical(unit * sizes[free]) / sizes[free], unit, 100 * unit)
+    if not scale.all():
+        coupling = np.sqrt(np.abs(hessian * sizes).max(axis=1) / sizes)
+        scale = np.where(scale > 0, scale, np.where(coupling > 0, coupling, (typical(scale * sizes) or 1.0) / sizes))
+    # A variable that hardly matters gets a lower eigenvalue, so that it is not mixed into the other directions.
+    scale = np.minimum(np.maximum(1e-2 * typical(scale * sizes) / sizes, scale), 100 * scale)
     # Nor should equal eigenvalues mix variables that are not coupled.
-    unit *= 1 + np.arange(unit.size) * (0.2 / unit.size)
-    curvatures, vectors = scaled_eigh(block, unit)
-    directions = np.zeros((unit.size, free.size))
-    directions[:, free] = vectors.T / unit
-    return Axes(directions, curvatures, scale)
+    scale *= 1 + np.arange(scale.size) * (0.2 / scale.size)
+    values, vectors = scaled_eigh(block, scale[free])
+    directions = np.zeros((values.size, free.size))
+    directions[:, free] = vectors.T / scale[free]
+    error = 1e-9 if objective.has_curvature else 10 * objective.difference_step
+    return Eigenpairs(directions, values, scale, min(error, 1e-2))
 
 
-def product_budget(size: int) -> int:
-    return min(max(3_000_000 // size, FEWEST_PRODUCTS), MOST_PRODUCTS, size)
-
-
-def sampled_axes(objective: "SmoothObjective", point: Point, free: Mask, *, thorough: bool) -> Axes:
-    """Newton's direction, the flattest that a search finds, and that of the variables with no curvature."""
-    rng = np.random.default_rng(0)
-    diagonal = measure_diagonal(objective, point, rng)
-    objective.learn_sizes(point, diagonal.sizes)
-    scale, sizes = np.sqrt(diagonal.sizes), objective.sizes(point)
-    lengths, unit = typical(sizes * scale) / scale, free / scale
+def _from_products(objective: SmoothObjective, point: Point, free: Mask, search: int) -> Iterator[Eigenpairs]:
+    """Ritz pairs of Newton's direction and the level variables; then of the flattest that `search` products find."""
+    diagonal = measure_diagonal(objective, point)
+    objective.learn_sizes(point, diagonal.curvatures)
+    scale = np.sqrt(diagonal.curvatures)
+    lengths, unit = typical(objective.sizes(point) * scale) / scale, free / scale
 
     def multiply(vector: Vector) -> Vector:
         image = hessian_times(objective, point, unit * vector, lengths)
         image *= unit
         return image
 
-    budget = product_budget(free.size)
-    # Plain rules leave their error in the flattest directions, which take the most products to reach.
-    newton_budget = budget // 3 if objective.settings.rule is None and objective.arrival.iteration else 2 * budget
     downhill = -unit * point.gradient
     suspect = np.copysign(diagonal.suspect & free, downhill)
+    # A rule leaves its error in the flattest directions, which take the most products to reach.
+    after_auto = objective.settings.rule is None and objective.clock.iteration
+    newton = solve_roughly(multiply, downhill, NEWTON_PRODUCTS // (12 if after_auto else 1))
+    span = _Span(multiply)
+    span.add(suspect, newton)
+    if span.basis:
+        values, directions = span.ritz_pairs()
+        yield Eigenpairs(directions * unit, values, scale, FAINT * abs(values[-1]), complete=False)
     # Of many level directions, the one from the origin tells most: tails and plateaus lie along it.
     outward = point.x * scale * free
     outward *= 3 * math.sqrt(free.size) / (np.linalg.norm(outward) or 1.0)
-    start = rng.standard_normal(free.size) * free + 10 * suspect + outward
-    # Finding the flattest direction takes about as many products as the descent took steps.
-    least, most = (USUAL_SEARCH, LONGEST_SEARCH) if thorough else (budget, USUAL_SEARCH)
-    search_budget = min(max(2 * objective.arrival.iteration, least), most)
-    found = [suspect, flattest_direction(multiply, start, search_budget)]
-    found.append(conjugate_gradients(multiply, downhill, newton_budget))
-    curvatures, directions = _uncoupled(multiply, found)
-    if curvatures[-1] < 1e-3:
-        # A faint curvature can be told for what it is only beside an ordinary one.
-        curvatures, directions = _uncoupled(multiply, [*directions, start])
-    return Axes(directions * unit, curvatures, scale)
+    start = np.random.default_rng(0).standard_normal(free.size) * free + 10 * suspect + outward
+    flattest, positive = flattest_direction(multiply, start, search) if search else (start, False)
+    span.add(flattest)
+    if span.ritz_pairs()[0][-1] < 1e-3:
+        span.add(start)  # A faint curvature can be told for what it is only beside an ordinary one.
+    values, directions = span.ritz_pairs()
+    # A search that ran out has not shown its flattest direction to be the flattest there is.
+    unproven = 0.0 if positive else min(1.01 * values[0], math.inf if objective.dense else 1e-3)
+    yield Eigenpairs(directions * unit, values, scale, max(FAINT * abs(values[-1]), unproven))
 
 
-def _uncoupled(multiply: Product, vectors: list[Vector]) -> tuple[Vector, Matrix]:
-    """The eigenvalues and eigenvectors of a matrix within the span of `vectors`."""
-    basis: list[Vector] = []
-    for vector in vectors:
-        before = np.linalg.norm(vector)
-        for other in basis if before else ():
-            vector = vector - (vector @ other) * other
-        if (length := np.linalg.norm(vector)) > 1e-4 * before:
-            basis.append(vector / length)
-    rows = np.array(basis)
-    projected = np.array([rows @ multiply(vector) for vector in basis])
-    curvatures, turn = np.linalg.eigh(0.5 * (projected + projected.T))
-    return curvatures, turn.T @ rows
+class _Span:
+    """An orthonormal basis of some vectors, with the matrix's product with each."""
+
+    def __init__(self, multiply: Product) -> None:
+        self.multiply = multiply
+        self.basis: list[Vector] = []
+        self.images: list[Vector] = []
+
+    def add(self, *vectors: Vector) -> None:
+        for vector in vectors:
+            before = np.linalg.norm(vector)
+            for other in self.basis if before else ():
+                vector = vector - (vector @ other) * other
+            if (length := np.linalg.norm(vector)) > 1e-4 * before:
+                self.basis.append(vector / length)
+                self.images.append(self.multiply(self.basis[-1]))
+
+    def ritz_pairs(self) -> tuple[Vector, Matrix]:
+        projected = np.array([[vector @ image for image in self.images] for vector in self.basis])
+        values, turn = np.linalg.eigh(0.5 * (projected + projected.T))
+        return values, turn.T @ np.array(self.basis)

@@ -50,9 +50,9 @@ class Scales:
         self.extent = np.abs(start)
         self.unsized = start == 0
         self.measured_size = np.zeros(start.size)
-        self.milestones: list[tuple[float, float]] = []
-        self._first_size = np.maximum(self.extent, 1.0)
         self._doubled = 2 * self.extent
+        self._first_sizes = np.where(self.unsized, 1.0, self.extent)
+        self._milestones: list[tuple[float, float]] = []
         self._set_floors()
 
     def _set_floors(self) -> None:
@@ -66,19 +66,19 @@ class Scales:
         return sizes if self.all_known else np.where(sizes > 0, sizes, 1.0)
 
     def cover(self, size: Vector, value: float) -> bool:
-        """Note the variables' absolute values, and `value` if one has doubled. Returns whether one has."""
+        """Note the variables' absolute values, and `value` if one has doubled. Returns whether one has doubled."""
         np.maximum(self.extent, size, out=self.extent)
         if not np.count_nonzero(size > self._doubled):
             return False
         self._doubled = 2 * self.extent
-        self.milestones.append((float((size / self._first_size).max()), value))
+        self._milestones.append((float((size / self._first_sizes).max()), value))
         self._set_floors()
         return True
 
     def value_halfway(self, x: Vector) -> float:
         """The value when the run had last grown no more than half as much as it has at `x`; inf if unknown."""
-        half = 0.5 * float(np.abs(x / self._first_size).max())
-        return next((value for growth, value in reversed(self.milestones) if growth <= half), math.inf)
+        half = 0.5 * float(np.abs(x / self._first_sizes).max())
+        return next((value for growth, value in reversed(self._milestones) if growth <= half), math.inf)
 
     def size_by_value(self, point: Point, energy: float, value: Callable[[Vector], float]) -> None:
         """Give each variable that has stayed at zero, whose size is a guess, the length that changes f by `energy`."""
@@ -94,20 +94,25 @@ class Scales:
         self._set_floors()
 
     def learn(
-        self, point: Point, curvatures: Vector, fall: float | None, rounding: float, value: Callable[[Vector], float]
+        self,
+        point: Point,
+        curvatures: Vector,
+        progress: float | None,
+        rounding: float,
+        value: Callable[[Vector], float],
     ) -> bool:
         """Give each unsized variable the size at which it matters as much as the others.
 
-        `fall` is the run's so far. Returns whether a size is so far from the one assumed that differences
+        `progress` is the run's so far. Returns whether a size is so far from the one assumed that differences
         should be taken again.
         """
         slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
         energy = typical(sizes**2 * curvatures + sizes * slopes)
-        falls = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
-        if fall is not None:
+        decreases = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
+        if progress is not None:
             # A variable far from its origin, such as a time, has a size that says nothing of the function.
-            energy = min(energy, 1e4 * max(float(falls.max()), fall) or math.inf)
-        energy = energy or typical(falls)
+            energy = min(energy, 1e4 * max(float(decreases.max()), progress) or math.inf)
+        energy = energy or typical(decreases)
         lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
         if not energy > 1e3 * rounding:
             lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.

@@ -1,121 +1,115 @@
-"""When a run on a function has arrived: its step is negligible, or rounding has stopped its progress."""
+"""When a run on a function should pause for the optimality check: its steps have become short, or it stagnates."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from steepest.blackbox.eigenpairs import first_estimate
+from steepest.blackbox.optimality.certifier import FunctionCertifier
+from steepest.blackbox.optimality.descents import find_decrease
 from steepest.blackbox.scales import NEGLIGIBLE_STEP
+from steepest.blackbox.tolerance import IMMATERIAL
 from steepest.core.objective import Point
 from steepest.core.rules import Rule
-from steepest.core.settings import Settings
 
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
-
+# A run that has grown by this factor is checked for a direction of recession.
 RUNAWAY = 1e15
-CRAWLING_STEP = 1e-5
+# Shares of each variable's size. After such a step the check's own Newton steps supply the last digits.
+SHORT_STEP, SHORT_STEP_AMONG_MANY = 1e-4, 1e-6
+# The share of the value by which a step may lower it and yet change nothing that matters.
+IDLE_DECREASE = 1e-11
 
 
-class Patience:
-    """Runs out when a figure has failed to halve in `limit` steps in a row."""
+class Convergence:
+    """The termination test. It only looks for cheap signs, and the certifier has the last word."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.reset()
-
-    def reset(self) -> None:
-        self.left, self.least = self.limit, math.inf
-
-    def runs_out(self, figure: float) -> bool:
-        self.left -= 1
-        if figure < 0.5 * self.least:
-            self.left, self.least = self.limit, figure
-        if self.left:
-            return False
-        self.reset()
-        return True
-
-
-class Arrival:
-    """Cheap signs of arrival, looked for at each step. They end a run only once a survey agrees."""
-
-    def __init__(self, objective: "SmoothObjective", settings: Settings) -> None:
-        self.objective = objective
-        self.tol = settings.tol or 0.0
-        self.by_rule = isinstance(settings.rule, Rule)
-        self.by_auto = settings.rule is None
-        self.stochastic = settings.batch_size is not None
-        self.iteration = self.next_check = 0
-        self.by_newton = objective.has_curvature and objective.dense and self.by_auto
-        # After quasi-Newton steps, the survey's own Newton step supplies the last digits.
-        self.negligible = NEGLIGIBLE_STEP * (30 if self.by_auto and not self.by_newton else 1)
-        self.idling = Patience(2 if not objective.exact_gradient else 4 if self.by_newton else 12)
-        self.crawling = Patience(30)
+    def __init__(self, certifier: FunctionCertifier) -> None:
+        self.certifier, self.tolerance = certifier, certifier.tolerance
+        self.objective = objective = certifier.objective
+        self.by_rule = isinstance(objective.settings.rule, Rule)
+        by_auto = objective.settings.rule is None
+        self.by_newton = by_auto and objective.has_curvature and objective.dense
+        self.short_step = NEGLIGIBLE_STEP
+        if by_auto and not self.by_newton:
+            self.short_step = SHORT_STEP if objective.dense else SHORT_STEP_AMONG_MANY
         self.limit = RUNAWAY * max(float(objective.scales.extent.max()), 1.0)
+        self.stagnant_steps, self.least_slope, self.slope_at_alarm = 0, math.inf, math.inf
+        self.lowest_value = math.inf
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
+        if self.certifier.has_settled(point):
+            return True
         if previous is None:
-            return not self.stochastic and not objective.shown_gradient(point).any()
-        self.iteration += 1
+            return not self.tolerance.stochastic and not objective.present(point).gradient.any()
+        objective.clock.iteration += 1
         size = np.abs(point.x)
-        grew = point.value <= objective.start_value and objective.scales.cover(size, point.value)
-        # Beside a large origin any step looks small, so the value must have settled too.
-        gain = previous.value - point.value
-        settled = gain <= 1e-6 * abs(objective.fall(point))
-        # The first few variables most often settle the matter, at no cost however many there are.
-        short = settled and self._is_short(previous, point, slice(100))
-        short = short and (size.size <= 100 or self._is_short(previous, point, slice(None)))
-        if not self.by_rule:
-            if grew and size.max() > self.limit:
-                self.limit *= RUNAWAY
-                return True
-            if short or self._idles(previous, point) or self._crawls(previous, point):
-                return True
-        wanted = self.tol > 0 and np.abs(objective.shown_gradient(point)).max() <= self.tol
-        if not (short or wanted or self.stochastic) or self.iteration < self.next_check:
-            return False
-        # A rule's steps may be short only because its rate is, so the curvature has the last word.
-        self.next_check = self.iteration + 1 + self.iteration // 8
-        return self._is_near_minimum(point, strictly=not (wanted or self.stochastic))
+        if (
+            point.value <= objective.start_value
+            and objective.scales.cover(size, point.value)
+            and size.max() > self.limit
+        ):
+            self.limit *= RUNAWAY
+            return not self.by_rule
+        if not self.by_rule and self._solver_is_done(previous, point):
+            return True
+        tol = objective.settings.tol
+        wanted = bool(tol) and np.abs(objective.present(point).gradient).max() <= tol
+        due = wanted or self.tolerance.stochastic or (self.by_rule and self._is_short(previous, point, NEGLIGIBLE_STEP))
+        return due and self._is_near_minimum(point, strictly=not (wanted or self.tolerance.stochastic))
 
-    def _is_short(self, previous: Point, point: Point, part: slice) -> bool:
-        x, least_step = point.x[part], self.objective.scales.least_step[part]
-        return not np.count_nonzero(np.abs(x - previous.x[part]) > self.negligible * np.abs(x) + least_step)
+    def _solver_is_done(self, previous: Point, point: Point) -> bool:
+        objective = self.objective
+        decrease, progress = previous.value - point.value, objective.progress(point)
+        if decrease > max(1e-6 * progress, objective.rounding(previous)):
+            self.stagnant_steps, self.least_slope = 0, math.inf
+            return False
+        # The slope along the step shows progress even where a large constant hides it in the value.
+        slope = abs(float(previous.gradient.dot(point.x - previous.x)))
+        idle = not self.by_newton and slope <= IDLE_DECREASE * min(abs(point.value), progress)
+        short = 0.02 if slope <= 0.01 * IMMATERIAL * progress and not self.by_newton else self.short_step
+        # After a false alarm, the run must get well beyond it before the next.
+        if slope < 1e-3 * self.slope_at_alarm and (idle or self._is_short(previous, point, short)):
+            self.slope_at_alarm = slope
+            return True
+        slow = decrease <= objective.rounding(previous) or (objective.dense and self._is_short(previous, point, 1e-5))
+        if not slow or slope < 0.5 * self.least_slope:
+            self.stagnant_steps, self.least_slope = 0, slope
+            return False
+        self.stagnant_steps += 1
+        patience = 4 if self.by_newton or not objective.exact_gradient else 12
+        return self.stagnant_steps % (patience * (1 + self.certifier.escapes // 2)) == 0
+
+    def _is_short(self, previous: Point, point: Point, share: float) -> bool:
+        objective = self.objective
+        if previous.value - point.value > 1e-6 * abs(objective.progress(point)):
+            return False
+        floor = objective.scales.least_size * (0.1 * share if share <= NEGLIGIBLE_STEP else 1e-7)
+        size = np.abs(point.x)
+        if not objective.dense and not self.by_rule:
+            floor = objective.scales.least_size * share
+        return not np.count_nonzero(np.abs(point.x - previous.x) > share * size + floor)
 
     def _is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
-        objective = self.objective
-        if not objective.shown_gradient(point).any():
-            # Momentum may only be passing through, unless the point has come to rest.
-            return strictly or self.stochastic or objective.settings.method == "gd"
-        with objective.probe():
-            axes = objective.rough_axes(point).clear()
-        step, gain = axes.newton(point.gradient)
-        return bool(axes) and objective.tolerance.close(point, step, 2 * gain, axes.scale, strictly=strictly)
-
-    def _idles(self, previous: Point, point: Point) -> bool:
-        """Whether the value has stopped showing progress, and the gradients have too."""
-        objective = self.objective
-        if previous.value - point.value > objective.rounding(previous):
-            self.idling.reset()
+        """A rule's steps may be short only because its rate is, so the curvature decides, at growing intervals."""
+        objective, clock = self.objective, self.objective.clock
+        threshold, stochastic = self.tolerance.threshold(point), self.tolerance.stochastic
+        before, self.lowest_value = self.lowest_value, min(self.lowest_value, point.value)
+        if clock.iteration < clock.next_check or (stochastic and abs(point.value - before) > threshold):
             return False
-        change = abs(float(previous.gradient @ (point.x - previous.x)))
-        # Each survey that has found a way on is a reason to be slower in calling for the next.
-        false_alarms = objective.examiner.escapes if objective.exact_gradient and not self.by_newton else 0
-        lost = not self.by_newton and change <= objective.precision * objective.fall(previous)
-        if false_alarms > 1:
-            self.idling.limit, lost = 12 * false_alarms, False
-        return lost or self.idling.runs_out(change)
+        clock.next_check = clock.iteration + 1 + clock.iteration // 8
+        if not objective.present(point).gradient.any():
+            # Momentum may only be passing through, unless the point has come to rest.
+            return strictly or stochastic or objective.settings.method == "gd"
+        with objective.probe():
+            if stochastic and (lower := find_decrease(objective, point, 10 * threshold, threshold)):
+                self.lowest_value = min(self.lowest_value, lower.value)
+                return False
+            return self._is_within_tolerance(point, strictly=strictly)
 
-    def _crawls(self, previous: Point, point: Point) -> bool:
-        """Whether tiny steps go on and on, as they do along a kink."""
-        objective = self.objective
-        if (
-            self.by_auto
-            and objective.dense
-            and not np.count_nonzero(np.abs(point.x - previous.x) > CRAWLING_STEP * objective.scales.extent)
-        ):
-            return self.crawling.runs_out(previous.value - point.value)
-        self.crawling.reset()
-        return False
+    def _is_within_tolerance(self, point: Point, *, strictly: bool) -> bool:
+        if not (free := self.objective.free(point)).any():
+            return True
+        pairs = first_estimate(self.objective, point, free).resolved()
+        step, decrease = pairs.newton(point.gradient)
+        return bool(pairs) and self.tolerance.is_met(point, step, 2 * decrease, pairs.scale, strictly=strictly)

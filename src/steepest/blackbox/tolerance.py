@@ -1,77 +1,78 @@
 """How near to a minimum is near enough, in terms that no choice of units changes."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.scales import LARGEST_EXTENT, NEGLIGIBLE_STEP
+from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
-from steepest.core.settings import Settings
-
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
 
 # Shares of each variable's size: after a run, and for a point that is handed in to be judged.
 ACCURACY, ACCURACY_OF_OTHERS = 2e-5, 1e-4
-# Shares of a run's whole fall: what it may leave undone, and a gain that is not worth a step.
-UNDONE, VANISHING_GAIN = 1e-8, 1e-22
+# The share of its former size at which a variable that tends to zero has got there.
+VANISHED = 1e-6
+# Shares of a run's progress: what it may leave undone, and a decrease that cannot matter.
+UNDONE, IMMATERIAL = 1e-8, 1e-20
 STOCHASTIC_TOLERANCE = 1e-3
 
 
 class Tolerance:
-    """`asked` is the accuracy that the user's own `tol`, `gtol` or `ftol` implies. A `share_of_value` above
-    zero accepts any point from which the value can fall by less than that share of itself.
+    """The one test of convergence: whether the step to the minimum, and the decrease that it brings, are negligible.
+
+    `asked` is the accuracy that the user's own `tol`, `gtol` or `ftol` implies.
     """
 
-    def __init__(self, objective: "SmoothObjective", settings: Settings) -> None:
+    def __init__(self, objective: SmoothObjective) -> None:
         self.objective = objective
-        self.settings = settings
+        self.settings = settings = objective.settings
         self.is_run = settings.max_iter > 0
         self.stochastic = settings.batch_size is not None
         loosest = max(settings.tol or 0.0, settings.gtol or 0.0, math.sqrt(settings.ftol or 0.0))
         self.asked = min(10 * loosest, 0.05)
         self.accuracy = max(ACCURACY if self.is_run else ACCURACY_OF_OTHERS, self.asked)
-        self.share_of_value = 0.0
-        self.vain_escapes = 0
 
-    def enough(self, point: Point) -> float:
-        """The further fall that a run at `point` may leave undone."""
-        fall = self.objective.fall(point)
+    def threshold(self, point: Point) -> float:
+        """The further decrease that a run at `point` may leave undone."""
+        progress, rounding = self.objective.progress(point), self.objective.rounding(point)
         if self.stochastic:
             share = self.settings.tol or STOCHASTIC_TOLERANCE
-            return max(share * max(min(abs(point.value), fall), 1e-6 * fall), self.objective.rounding(point))
-        return max(self.objective.rounding(point), max(UNDONE, self.asked) * fall)
+            return max(share * max(min(abs(point.value), progress), 1e-6 * progress), rounding)
+        return max(rounding, max(UNDONE, self.asked) * progress)
 
-    def note_escape(self, point: Point, lower: Point) -> None:
-        self.vain_escapes += point.value - lower.value <= VANISHING_GAIN * self.objective.fall(point)
+    def is_met(self, point: Point, step: Vector, decrease: float, scale: Vector, *, strictly: bool = False) -> bool:
+        """Whether a `step` that lowers the value by `decrease` is too short to matter.
 
-    def negligible(self, point: Point, step: Vector, gain: float, *, strictly: bool = False) -> bool:
-        """Whether a `step` that lowers the value by `gain` is too short to matter."""
-        scales, size = self.objective.scales, np.abs(point.x)
-        # Beside a large origin any step looks small, so a run must also have done nearly all of its fall.
-        if self.is_run and gain > self.enough(point):
-            return bool((np.abs(step) <= self.objective.precision**0.75 * size).all())
-        # Near zero, a minimum as flat as that of x⁴ cannot be located any better than the larger share.
-        share = 1e-6 if gain <= VANISHING_GAIN * self.objective.fall(point) else NEGLIGIBLE_STEP
-        extent = 10 * scales.least_size
-        if self.settings.rule is not None or self.vain_escapes >= 3:
-            extent = np.maximum(extent, scales.extent)
+        Variables weigh as `scale`. A rule is held `strictly` to the digits that a last Newton step would supply.
+        """
+        objective, size, length = self.objective, np.abs(point.x), np.abs(step)
+        if self.is_run and decrease > self.threshold(point):
+            # Beside a large origin any step looks short, so only the rounding of x excuses such a decrease.
+            return bool((length <= objective.precision**0.75 * size).all())
         accuracy = 10 * NEGLIGIBLE_STEP if strictly else self.accuracy
-        return bool((np.abs(step) <= accuracy * size + share * extent * (size < 1e-3 * extent)).all())
-
-    def close(self, point: Point, step: Vector, gain: float, scale: Vector, *, strictly: bool = False) -> bool:
-        """Whether Newton's `step`, in which variables weigh as `scale`, shows `point` to be stationary."""
-        if gain < self.share_of_value * point.value or (self.stochastic and gain <= self.enough(point)):
+        if self.stochastic or (length <= accuracy * size).all():
             return True
-        if not strictly and (not self.is_run or gain <= self.enough(point)):
-            if (np.abs(step) <= self.accuracy * np.abs(point.x)).all():
-                return True
-            # A variable on its way to zero has no size of its own: it is held to the start's, or the others'.
-            target, length = np.abs(point.x + step), np.abs(step)
-            others = np.fmin(float((scale * target).max()) / scale, math.inf if self.is_run else LARGEST_EXTENT)
-            extent = np.maximum(self.objective.scales.extent if self.is_run else 1.0, others)
-            vanishing = (target <= 0.1 * length) & (length <= max(1e-6, self.asked) * extent)
-            step = np.where(vanishing | (target + length <= 1e-12 * others), 0.0, step)
-        return self.negligible(point, step, gain, strictly=strictly)
+        # A variable near zero has no size of its own: it is held to its former size, or to that of the others.
+        target = np.abs(point.x + step)
+        others = np.fmin(float((scale * target).max()) / scale, math.inf if self.is_run else LARGEST_EXTENT)
+        former = np.maximum(objective.scales.extent if self.is_run else 1.0, 10 * objective.scales.least_size)
+        if self.settings.rule is None:
+            former = np.minimum(former, np.maximum(LARGEST_EXTENT, 10 * objective.scales.least_size))
+        immaterial = decrease <= IMMATERIAL * objective.progress(point)
+        allowed = (VANISHED if immaterial else NEGLIGIBLE_STEP) * former * (size < 1e-3 * former)
+        if not strictly:
+            # Along a direction as flat as x⁴, steps stay long when the decrease has long ceased to matter.
+            if immaterial and decrease <= IMMATERIAL * (scale * objective.sizes(point)).max() ** 2:
+                allowed = 0.01 * objective.sizes(point)
+            vanishing = (target <= 0.1 * length) * max(VANISHED, self.asked) * np.maximum(former, others)
+            allowed = np.maximum(allowed, np.maximum(vanishing, 1e-12 * others - target))
+            if not objective.dense:
+                allowed = np.maximum(allowed, accuracy * np.minimum(np.median(scale * size) / scale, former))
+        return bool((length <= accuracy * size + allowed).all())
+
+    def leads_down(self, point: Point, other: Point) -> bool:
+        """Whether `other` is clearly lower, and further away than the rest of the way into a minimum."""
+        objective, decrease = self.objective, point.value - other.value
+        near = self.is_met(point, other.x - point.x, decrease, 1 / objective.sizes(point))
+        return decrease > 10 * objective.noise and not near

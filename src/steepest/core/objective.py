@@ -44,6 +44,10 @@ class Objective(ABC):
     def evaluate(self, x: Vector) -> Point:
         """The value and gradient at `x`, not finite where the function is undefined. `x` is never changed."""
 
+    def evaluate_below(self, x: Vector, ceiling: float) -> Point:
+        """A trial of a line search. Its gradient may be a rough one, and NaN if the value is above `ceiling`."""
+        return self.evaluate(x)
+
     def count(self) -> None:
         """Count an evaluation that is about to be made, unless that would be one too many."""
         if self.evaluations + self.verdict_evaluations >= self.max_evaluations:

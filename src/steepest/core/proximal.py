@@ -45,6 +45,11 @@ class Proximal:
         free: Mask = (x > self.lower) & (x < self.upper) & ((x != 0) | (self.l1 == 0))
         return free
 
+    def movable(self, x: Vector, gradient: Vector) -> Mask:
+        """The variables that are off their bounds, or that the gradient leads off them."""
+        movable: Mask = ((x > self.lower) | (gradient < 0)) & ((x < self.upper) | (gradient > 0))
+        return movable & (self.lower < self.upper)
+
     def face(self, x: Vector) -> tuple[Vector, Vector]:
         """The box around `x` in which the penalty is linear."""
         kinked = self.l1 > 0

@@ -11,6 +11,7 @@ import numpy as np
 
 from steepest.arrays import Matrix
 from steepest.blackbox.smooth import SmoothObjective
+from steepest.blackbox.tolerance import Tolerance
 from steepest.core.result import Result
 from steepest.core.settings import Settings
 from steepest.errors import InputError
@@ -81,7 +82,7 @@ class Starts:
         here, there = one.flat_x, other.flat_x
         slack = sum(10 * r.diagnosis.remaining + r.diagnosis.threshold * 1e-3 for r in (one, other) if r.success)
         slack += 64 * objective.precision * abs(one.fun)
-        if np.allclose(here, there, rtol=10 * objective.tolerance.accuracy, atol=0):
+        if np.allclose(here, there, rtol=10 * Tolerance(objective).accuracy, atol=0):
             return True
         if abs(one.fun - other.fun) > slack or self.left < len(BETWEEN):
             return False

@@ -8,7 +8,8 @@ import numpy as np
 
 from steepest.arrays import Array, Vector
 from steepest.blackbox.smooth import SmoothObjective
-from steepest.core.driver import descend, iterate
+from steepest.blackbox.solve import parts, solve
+from steepest.core.driver import iterate
 from steepest.core.history import History
 from steepest.core.objective import Point
 from steepest.core.result import Result
@@ -21,7 +22,7 @@ from steepest.functions.formula.objective import FormulaObjective
 REPLAY_SECONDS = 1.0
 
 
-def afresh(old: Any, settings: Settings, x: Vector) -> tuple[Any, Point]:
+def afresh(old: Any, settings: Settings, x: Vector) -> tuple[SmoothObjective, Point]:
     """An objective for another run, which leaves the `old` one untouched, and its start."""
     new: SmoothObjective
     if isinstance(old, FormulaObjective):
@@ -41,7 +42,7 @@ def solve_afresh(old: Any, settings: Settings, x: Vector) -> Result:
 
         return train(old.problem, old.penalty, settings, old.gain, x)
     objective, start = afresh(old, settings, x)
-    return descend(objective, start, objective.stepper, objective.arrived, objective, settings)
+    return solve(objective, start, settings)
 
 
 def rerun(result: Result, settings: Settings) -> Run:
@@ -54,7 +55,8 @@ def rerun(result: Result, settings: Settings) -> Run:
             return another_run(old, settings, result.history.path[0])
         objective, start = afresh(old, settings, result.history.path[0])
         run = Run.begin(objective, settings, start)
-        iterate(run, objective.stepper, objective.arrived, objective.escape)
+        make_stepper, termination, certifier = parts(objective, start)
+        iterate(run, make_stepper, termination, certifier.escape)
     return run
 
 

@@ -1,6 +1,8 @@
 """What products with a symmetric matrix reveal of it, when the matrix itself is too large to form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,44 +31,59 @@ def ritz_values(multiply: Product, start: Vector, steps: int) -> Vector:
     return np.asarray(np.linalg.eigvalsh(triangle[:count, :count]), np.float64)
 
 
-def flattest_direction(multiply: Product, start: Vector, steps: int) -> Vector:
-    """The least curved direction that conjugate gradients meet on solving for a `start` of standard normals.
+class Iteration(NamedTuple):
+    """A step of conjugate gradients along `direction`, whose `curvature` is `dᵀAd`.
 
-    Each of their directions is `start` with its curved parts filtered out and the others kept whole. The
-    squared length left is `1 / Σ 1/‖residual‖²`, so once that is tiny, no eigenvalue is zero or negative.
+    `solution` and the residual's squared length are those after the step, unless the curvature is not positive.
     """
-    solution, residual, direction, flattest = np.zeros(start.size), start.copy(), start, start
-    length, reciprocals, least = float(start @ start), 0.0, np.inf
-    for _ in range(steps):
-        if not length > 0 or (reciprocals := reciprocals + 1 / length) > RISK**-2:
-            break
-        image = multiply(direction)
-        bend = float(direction @ image)
-        if (curvature := bend / (length * length * reciprocals)) < least:
-            least, flattest = curvature, direction
-        if not curvature > NO_CURVATURE:
-            return flattest
-        solution += length / bend * direction
-        residual -= length / bend * image
-        length, before = float(residual @ residual), length
-        direction = residual + length / before * direction
-    # The solution magnifies a faint curvature that stands alone far better than any one direction does.
-    return solution if start @ solution < least * (solution @ solution) else flattest
+
+    direction: Vector
+    curvature: float
+    solution: Vector
+    residual: float
 
 
-def conjugate_gradients(multiply: Product, right: Vector, steps: int) -> Vector:
-    """Roughly `A⁻¹ right`, or a direction along which `A` is not positive."""
+def conjugate_gradients(multiply: Product, right: Vector) -> Iterator[Iteration]:
+    """The steps towards `A⁻¹ right`, one for each product. They end at a direction along which `A` is not positive."""
     solution, residual, direction = np.zeros(right.size), right.copy(), right
-    first = length = float(right @ right)
-    for _ in range(steps):
-        if not length > 1e-6 * first:
-            break
+    length = float(right @ right)
+    while length > 0:
         image = multiply(direction)
-        bend = float(direction @ image)
-        if not bend > 0:
-            return solution if solution.any() else direction
-        solution += length / bend * direction
-        residual -= length / bend * image
+        if not (curvature := float(direction @ image)) > 0:
+            yield Iteration(direction, curvature, solution, length)
+            return
+        solution += length / curvature * direction
+        residual -= length / curvature * image
         length, before = float(residual @ residual), length
+        yield Iteration(direction, curvature, solution, length)
         direction = residual + length / before * direction
+
+
+def solve_roughly(multiply: Product, right: Vector, steps: int) -> Vector:
+    """`A⁻¹ right` to about three digits within `steps` products, or a direction along which `A` is not positive."""
+    solution, enough = right, 1e-6 * float(right @ right)
+    for step in islice(conjugate_gradients(multiply, right), steps):
+        solution = step.solution if step.solution.any() else step.direction
+        if step.residual <= enough:
+            break
     return solution
+
+
+def flattest_direction(multiply: Product, start: Vector, steps: int) -> tuple[Vector, bool]:
+    """The least curved direction met on solving for a `start` of standard normals, and whether `A` is shown positive.
+
+    Each direction of conjugate gradients is `start` with its curved parts filtered out and the others kept whole.
+    The squared length left is `1 / Σ 1/‖residual‖²`, so once that is tiny, no eigenvalue is zero or negative.
+    """
+    length = float(start @ start)
+    reciprocals, least, flattest, solution, positive = 1 / length, np.inf, start, start, False
+    for step in islice(conjugate_gradients(multiply, start), steps):
+        if (curvature := step.curvature / (length * length * reciprocals)) < least:
+            least, flattest = curvature, step.direction
+        if not curvature > NO_CURVATURE:
+            return flattest, False
+        length, solution = step.residual, step.solution
+        if positive := not length > 0 or (reciprocals := reciprocals + 1 / length) > RISK**-2:
+            break
+    # The solution magnifies a faint curvature that stands alone far better than any one direction does.
+    return solution if start @ solution < least * (solution @ solution) else flattest, positive

@@ -21,19 +21,29 @@ class Trial(NamedTuple):
 
 
 def search_line(
-    objective: Objective, start: Point, direction: Vector, *, step: float = 1.0, flatness: float = 0.9
+    objective: Objective,
+    start: Point,
+    direction: Vector,
+    *,
+    step: float = 1.0,
+    longest: float = math.inf,
+    flatness: float = 0.9,
+    weak: bool = False,
 ) -> Trial | None:
     """A lower point along `direction`, or None if there is none to be found.
 
     The search ends once the slope has shrunk to `flatness` times the first; a lengthened step must do as well
     per unit of length, so that an exponential tail is followed to its end. It backs out of NaN and inf.
+    A `weak` search accepts any upward slope, as there is just past a kink.
     With bounds, `start.x + direction` must lie within them.
     """
     first_slope = objective.slope(start, direction)
     if not first_slope < 0:
         return None
     proximal = objective.proximal
-    longest = math.inf if proximal is None else proximal.longest_step(start.x, direction)
+    if proximal is not None:
+        longest = min(longest, proximal.longest_step(start.x, direction))
+    ceiling, steepest_rise = start.value + objective.rounding(start), math.inf if weak else -0.9 * first_slope
     best = Trial(0.0, 0.0, first_slope, start)
     beyond: Trial | None = None
     for count in range(MOST_TRIALS):
@@ -43,12 +53,13 @@ def search_line(
             x = proximal.clip(x)
         if count and np.array_equal(x, best.point.x):
             break
-        point = objective.evaluate(x)
-        trial = Trial(step, objective.change(start, point), objective.slope(point, direction, -1.0), point)
+        point = objective.evaluate_below(x, ceiling)
+        change = point.value - start.value if point.value > ceiling else objective.change(start, point)
+        trial = Trial(step, change, objective.slope(point, direction, -1.0), point)
         flat = flatness ** max(step, 1.0) if count and beyond is None else flatness
         if not trial.change <= min(SUFFICIENT_DECREASE * step * first_slope, best.change):
             beyond = trial
-        elif flat * first_slope <= trial.slope <= -0.9 * first_slope:
+        elif flat * first_slope <= trial.slope <= steepest_rise:
             return trial
         else:
             if trial.slope * (step - best.step) > 0:
@@ -71,14 +82,16 @@ def _interpolate(best: Trial, beyond: Trial, failures: int) -> float:
     rise, near, far = beyond.change - best.change, best.slope * width, beyond.slope * width
     # Where nothing has helped yet, retreat ever faster: the first step may be wrong by many powers of ten.
     nearest = 0.1 if best.step else 0.1 ** (1 + failures // 2)
-    if not math.isfinite(rise + far):
+    if not math.isfinite(rise):
         return best.step + width * (0.5 if best.step else nearest)
+    if not math.isfinite(far):
+        far = 2 * rise - near  # The slope of the parabola through what is known.
     size = max(abs(rise), abs(near), abs(far)) or 1.0
     rise, near, far = rise / size, near / size, far / size
     square, cube = 3 * rise - 2 * near - far, near + far - 2 * rise
     denominator = square + math.sqrt(max(square * square - 3 * cube * near, 0.0))
     fraction = -near / denominator if denominator > 0 else 0.5
     if rise > 100 * abs(near):
-        # A wall, such as an exponential, which a cubic follows poorly; a parabola retreats further.
+        # A cubic follows an exponential rise poorly, and a parabola retreats further.
         fraction = min(fraction, -near / (2 * (rise - near)))
     return best.step + width * min(max(fraction, nearest), 0.9)

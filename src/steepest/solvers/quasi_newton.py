@@ -8,7 +8,7 @@ import numpy as np
 from steepest.arrays import EPSILON, Indices, Vector
 from steepest.core.objective import Objective, Point
 from steepest.core.proximal import Proximal
-from steepest.solvers.line_search import search_line
+from steepest.solvers.line_search import Trial, search_line
 from steepest.solvers.preconditioners import Preconditioner
 
 
@@ -97,14 +97,8 @@ class QuasiNewton:
             self.pairs = self.pairs or Pairs(self.memory, point.x.size)
             self.pairs.push(point.x - self.previous.x, point.gradient - self.previous.gradient)
         self.previous, self.metric = point, metric
-        # A full Newton step that leaves a steep slope is on an exponential tail, where longer steps pay.
-        flatness = 0.3 if metric.complete else 0.9
         while True:
-            step = 1.0 if self.pairs else self.first_rate
-            direction = self._direction(point, metric)
-            if self.trusted is not None:
-                step *= self.trusted(point, direction)
-            trial = search_line(self.objective, point, direction, step=step, flatness=flatness)
+            trial = self.search(point, self._direction(point, metric), 1.0 if self.pairs else self.first_rate)
             if trial is not None:
                 self.rate = trial.step
                 return trial.point
@@ -112,6 +106,14 @@ class QuasiNewton:
                 self.previous = None
                 return None
             self.pairs = None
+
+    def search(self, point: Point, direction: Vector, step: float) -> Trial | None:
+        """The line search, whose first trial is at most `step` times the direction."""
+        if self.trusted is not None:
+            step *= self.trusted(point, direction)
+        # A full Newton step that leaves a steep slope is on an exponential tail, where longer steps pay.
+        flatness = 0.3 if self.metric and self.metric.complete else 0.9
+        return search_line(self.objective, point, direction, step=step, flatness=flatness)
 
     def _direction(self, point: Point, metric: Preconditioner) -> Vector:
         proximal = self.objective.proximal

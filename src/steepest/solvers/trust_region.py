@@ -1,7 +1,7 @@
 """Newton steps within a trust region: `method="auto"` where the whole curvature is at hand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -26,10 +26,6 @@ class NewtonObjective(Protocol):
     def curvature(self, point: Point) -> Matrix: ...
     def sizes(self, point: Point) -> Vector: ...
     def change(self, before: Point, after: Point) -> float: ...
-    def rounding(self, point: Point) -> float: ...
-    def refitted(self, point: Point, trial: Point) -> Point: ...
-    def free(self, point: Point) -> Mask: ...
-    def inside(self, x: Vector) -> Vector: ...
 
 
 def scaled_eigh(matrix: Matrix, scale: Vector) -> tuple[Vector, Matrix]:
@@ -53,7 +49,7 @@ class Quadratic:
         self.curvatures = np.maximum(np.abs(curvatures), ROUNDING_IN_CURVATURE)
         level = self.curvatures < 10 * ROUNDING_IN_CURVATURE
         if level.any():
-            # Along a valley's floor, a slope that is only rounding would send the point wandering.
+            # Along a level direction, a slope that is only rounding would send the point wandering.
             self.slopes[level & (np.abs(self.slopes) < 1e-13 * np.abs(self.slopes).max())] = 0.0
 
     def damping(self, radius: float) -> float:
@@ -70,6 +66,10 @@ class Quadratic:
 
     def step(self, radius: float) -> Vector:
         return self.vectors @ (self.slopes / -(self.curvatures + self.damping(radius))) / self.scale
+
+    def inverse(self) -> Matrix:
+        rows = self.vectors / self.scale[:, None]
+        return (rows / self.curvatures) @ rows.T
 
     def damped_matrix(self, radius: float) -> Matrix:
         rows = self.vectors * self.scale[:, None]
@@ -88,8 +88,7 @@ def natural_scale(hessian: Matrix, gradient: Vector, sizes: Vector) -> Vector:
 class TrustRegion:
     """Takes the model's best step within a radius that grows while the model proves right."""
 
-    def __init__(self, objective: NewtonObjective, first_radius: float = 1.0) -> None:
-        self.first_radius = first_radius
+    def __init__(self, objective: NewtonObjective) -> None:
         self.objective = objective
         self.rate = 1.0
         self.radius = math.nan
@@ -100,7 +99,7 @@ class TrustRegion:
         hessian, sizes = objective.curvature(point), objective.sizes(point)
         scale = natural_scale(hessian, gradient, sizes)
         if point is not self.reached:
-            self.radius = self.first_radius * float(np.linalg.norm(scale * sizes))
+            self.radius = float(np.linalg.norm(scale * sizes))
         for failures, x in zip(range(MOST_TRIALS), self._trials(point, hessian, scale), strict=False):
             step = x - point.x
             length = math.sqrt((step * scale) @ (step * scale))
@@ -110,9 +109,6 @@ class TrustRegion:
             promised = slope + 0.5 * max(float(step @ hessian @ step), 0.0)
             trial = objective.evaluate(x)
             change = objective.change(point, trial)
-            if 0.75 * promised < change < math.inf and -promised > objective.rounding(point):
-                trial = objective.refitted(point, trial)
-                change = objective.change(point, trial)
             agreement = change / promised if promised < 0 else -1.0
             if agreement > 0.75:
                 self.radius = max(self.radius, (4.0 if agreement > 0.99 else 2.0) * length)
@@ -129,7 +125,7 @@ class TrustRegion:
     def _trials(self, point: Point, hessian: Matrix, scale: Vector) -> Iterator[Vector]:
         """The point to try within each radius in turn."""
         while self.objective.proximal is not None:
-            yield self._within_bounds(point, hessian, scale)
+            yield self._within_bounds(point, hessian, scale, self.objective.proximal)
         # Most often Newton's own step will do, and Cholesky's factor gives it for less than eigenvalues cost.
         factor, step, failed = lapack.dposv(hessian / scale / scale[:, None], point.gradient / scale)
         if not failed and factor.diagonal().min() > CLEAR_PIVOT and step @ step < self.radius * self.radius:
@@ -138,19 +134,31 @@ class TrustRegion:
         while True:
             yield point.x + model.step(self.radius)
 
-    def _within_bounds(self, point: Point, hessian: Matrix, scale: Vector) -> Vector:
-        """Follow the model's step to the first bound in its way, hold that variable there, and go on."""
-        x, free = point.x, self.objective.free(point)
-        while free.any():
-            gradient = point.gradient + hessian @ (x - point.x)
-            step = np.zeros(x.size)
+    def _within_bounds(self, point: Point, hessian: Matrix, scale: Vector, box: Proximal) -> Vector:
+        def step_among(free: Mask, gradient: Vector) -> Vector:
+            step = np.zeros(free.size)
             step[free] = Quadratic(hessian[free][:, free], gradient[free], scale[free]).step(self.radius)
-            clipped = self.objective.inside(x + step)
-            blocked: Mask = clipped != x + step
-            if not blocked.any() or np.isnan(step).any():
-                return clipped
-            room = np.where(blocked, (clipped - x) / step, np.inf)
-            first = room <= room.min()
-            x = np.where(first, clipped, self.objective.inside(x + room.min() * step))
-            free = free & ~first
-        return x
+            return step
+
+        return follow_to_bounds(point.x, point.gradient, hessian, box, step_among)
+
+
+def follow_to_bounds(
+    start: Vector, gradient: Vector, hessian: Matrix, box: Proximal, step_among: Callable[[Mask, Vector], Vector]
+) -> Vector:
+    """Follow a quadratic model's step to the first bound in its way, hold that variable there, and go on.
+
+    `step_among` gives the step of the free variables for the model's gradient.
+    """
+    x, free = start, box.movable(start, gradient)
+    while free.any():
+        step = step_among(free, gradient + hessian @ (x - start))
+        clipped = box.clip(x + step)
+        blocked: Mask = clipped != x + step
+        if not blocked.any() or np.isnan(step).any():
+            return clipped
+        room = np.where(blocked, (clipped - x) / step, np.inf)
+        first = room <= room.min()
+        x = np.where(first, clipped, box.clip(x + room.min() * step))
+        free = free & ~first
+    return x

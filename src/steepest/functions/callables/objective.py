@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import EPSILON, Mask, Vector
+from steepest.arrays import EPSILON, Mask, Matrix, Vector
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
 from steepest.core.proximal import Proximal
 from steepest.core.settings import Settings
-from steepest.functions.callables.differences import Differences
+from steepest.functions.callables.differences import CentralPoint, Differences
 from steepest.functions.callables.users_function import Answer, Arguments, UsersFunction, guarded
 from steepest.solvers.rule_steps import OptimizerState
 
@@ -86,32 +86,38 @@ class CallableObjective(SmoothObjective):
         answer = self._call(self.function.value_and_gradient, x, self.arguments)
         return Point(x, *answer) if answer else Point(x, math.nan, np.full(x.size, np.nan))
 
-    def evaluate_sharply(self, x: Vector) -> Point:
+    def evaluate_below(self, x: Vector, ceiling: float) -> Point:
         if self.differences is None:
             return self.evaluate(x)
-        return Point(x, value := self.value(x), self.differences.forward_gradient(self, x, value))
+        if not -math.inf < (value := self.value(x)) <= ceiling:
+            return Point(x, value, np.full(x.size, np.nan))
+        return self.differences.cheapest(self, x, value)
+
+    def evaluate_near_kink(self, x: Vector) -> Point:
+        if self.differences is None:
+            return self.evaluate(x)
+        return self.differences.forward(self, x, self.value(x), self.precision**0.55 * self.scales.at(x))
 
     def _by_differences(self, differences: Differences, x: Vector, arguments: Arguments) -> Point:
         value = self.value(x, arguments)
         if not math.isfinite(value):
             return Point(x, value, np.full(x.size, np.nan))
-        return Point(x, value, differences.gradient(self, lambda near: self.value(near, arguments), x, value))
+        return differences.central(self, lambda near: self.value(near, arguments), x, value)
 
-    def curvature_steps(self, point: Point, *, central: bool) -> Vector:
-        if self.differences is None:
-            return super().curvature_steps(point, central=central)
-        return np.array([3 * step for step in self.differences.steps])
-
-    def refreshed(self, point: Point) -> Point:
+    def refined(self, point: Point, *, again: bool = False) -> Point:
         if self.differences is None:
             return point
-        self.forget_hessian()
-        again = self.evaluate(point.x)
-        return again if again.finite else point
+        # Once a run has been checked, it is near a minimum or forward differences have failed it.
+        self.differences.central_only |= self.probing
+        if isinstance(point, CentralPoint) and not again:
+            return point
+        central = self.differences.central(self, self.value, point.x, point.value)
+        return central if central.finite else point
 
-    def ignores(self, point: Point, chosen: Mask) -> bool:
-        # NaN spreads through any arithmetic that it takes part in.
-        return self.proximal is None and self.value(np.where(chosen, np.nan, point.x)) == point.value
+    def measure_rough_hessian(self, point: Point, wanted: Mask) -> Matrix:
+        if self.differences is not None and isinstance(central := self.refined(point), CentralPoint):
+            return self.differences.hessian(self, central, wanted)
+        return super().measure_rough_hessian(point, wanted)
 
     def sums_rows(self, point: Point) -> bool:
         """Whether the value, but for terms that ignore the data, is a sum over its rows and not their mean."""

@@ -5,16 +5,15 @@ import math
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.blackbox.solve import parts
 from steepest.core.driver import descend
 from steepest.core.objective import Point
-from steepest.core.protocols import MakeStepper, Termination
 from steepest.core.result import Result
 from steepest.functions.beginning import from_start
 from steepest.functions.curves import gauss_newton as gn
 from steepest.functions.curves.linearization import Linearization, length
 from steepest.functions.curves.objective import CurveObjective
 from steepest.functions.curves.optimality import CurveCertifier, accuracy_of
-from steepest.solvers.methods import named_steps
 
 # A run that gains less than this share of its loss in so many steps is handed to the certifier.
 STAGNANT_SHARE, STAGNANT_STEPS = 1e-4, 25
@@ -62,12 +61,13 @@ class GaussNewton:
 
 def solve(objective: CurveObjective, first_radius: float, checked: Vector | None = None) -> Result:
     """Descend from the objective's start. `checked` is a minimum on a sample of the rows."""
-    settings, certifier = objective.settings, CurveCertifier(objective, objective, checked)
-    steps = GaussNewton(objective, certifier, first_radius)
-    make_stepper: MakeStepper = lambda _: steps  # noqa: E731
-    termination: Termination = steps.has_converged
-    if settings.rule is not None:
-        make_stepper, termination = named_steps, objective.arrived
-    return from_start(
-        objective, lambda start: descend(objective, start, make_stepper, termination, certifier, settings)
-    )
+
+    def descent(start: Point) -> Result:
+        make_stepper, termination, general = parts(objective, start)
+        certifier = CurveCertifier(objective, general, checked)
+        if objective.settings.rule is None:
+            steps = GaussNewton(objective, certifier, first_radius)
+            make_stepper, termination = lambda _: steps, steps.has_converged
+        return descend(objective, start, make_stepper, termination, certifier, objective.settings)
+
+    return from_start(objective, descent)

@@ -34,14 +34,17 @@ class ChunkedSteps:
         self.state = RuleState.fresh(run.start.x.size)
         self.rate = self.base_rate = run.settings.lr or 0.0
         self.program = objective.function.with_gradient
-        self.arrival, self.scales = objective.arrival, objective.scales
+        self.clock, self.scales = objective.clock, objective.scales
         self.cost = len(self.program.quick) + STEPS_PER_VARIABLE * run.start.x.size
         unbounded = np.full(run.start.x.size, np.inf)
         bounds = objective.proximal
         self.bounds = (-unbounded, unbounded) if bounds is None else (bounds.lower, bounds.upper)
 
     def advance(self, point: Point, iteration: int) -> Point | None:
-        left = self.settings.max_iter - iteration
+        objective = self.objective
+        objective.count()
+        spare = objective.max_evaluations - objective.evaluations - objective.verdict_evaluations
+        left = int(min(self.settings.max_iter - iteration, 1 + spare))
         spacing = self.run.recorder.figures.spacing
         # Chunks start short, so that Python never takes a long one.
         count = min(left, MOST_RECORDS * spacing, 1 + max(iteration, STEPS_WORTH_COMPILING // 10 // self.cost))
@@ -69,12 +72,12 @@ class ChunkedSteps:
         current, best, following = (
             Point(row[row.size // 2 + 1 :], float(row[0]), row[1 : row.size // 2 + 1]) for row in points
         )
-        self.objective.evaluations += passed + 1
+        self.objective.evaluations += passed
         self.rate = float(rates[passed])
         if passed:
             recorded = np.arange(iteration + until_record, iteration + passed + 1, spacing)
             run.recorder.extend(recorded, table[: recorded.size, :4], table[: recorded.size, 4:])
-            self.arrival.iteration += passed
+            self.clock.iteration += passed
             run.pass_through(passed, current, best, *smoothness.tolist())
         return following
 
@@ -89,7 +92,7 @@ class ChunkedSteps:
         return partial(take_steps, (program.quick, program.careful, list(program.slots), program.outputs), library=LIBM)
 
     def _stops(self, count: int) -> tuple[int, float, float, float, float]:
-        settings, arrival = self.settings, self.arrival
-        quiet_steps = count if settings.tol == 0 else arrival.next_check - arrival.iteration - 1
+        settings, clock = self.settings, self.clock
+        quiet_steps = count if settings.tol == 0 else clock.next_check - clock.iteration - 1
         gtol, ftol = (-1.0 if limit is None else limit for limit in (settings.gtol, settings.ftol))
         return quiet_steps, NEGLIGIBLE_STEP, settings.tol or -1.0, gtol, ftol

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from steepest.arrays import Mask, Matrix, Vector
-from steepest.blackbox.optimality.terrain import LOST_IN_NOISE
+from steepest.arrays import Matrix, Vector
+from steepest.blackbox.optimality.check import LOST_IN_NOISE
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
 from steepest.core.protocols import Stepper
@@ -50,7 +50,7 @@ class FormulaFunction:
 
 
 class FormulaObjective(SmoothObjective):
-    has_curvature = True
+    has_curvature = exact_hessian = True
 
     def __init__(self, function: FormulaFunction, start: Vector, settings: Settings, bounds: Proximal | None) -> None:
         super().__init__(start, settings, bounds)
@@ -58,12 +58,12 @@ class FormulaObjective(SmoothObjective):
         self.names = function.names
 
     def evaluate(self, x: Vector) -> Point:
-        self.evaluations += 1
+        self.count()
         outputs = self.function.with_gradient.at(x)
         return Point(x, float(outputs[0]), outputs[1:])
 
     def value(self, x: Vector) -> float:
-        self.evaluations += 1
+        self.count()
         return float(self.function.value.at(x)[0])
 
     def values(self, positions: Matrix) -> Vector:
@@ -75,9 +75,6 @@ class FormulaObjective(SmoothObjective):
 
     def measure_hessian(self, point: Point) -> Matrix:
         return self.function.hessian_times.over(point.x, np.eye(point.x.size))
-
-    def ignores(self, point: Point, chosen: Mask) -> bool:
-        return all(self.function.gradient[index].number == 0 for index in np.flatnonzero(chosen))
 
     def saturates(self, point: Point, direction: Vector) -> bool:
         function = self.function
@@ -96,8 +93,8 @@ class FormulaObjective(SmoothObjective):
 
         return any(has_no_effect(parts[i], here[i]) for i in np.flatnonzero(moving & (np.abs(here) > SATURATED)))
 
-    def stepper(self, run: Run, first_radius: float = 1.0) -> Stepper:
+    def own_stepper(self, run: Run) -> Stepper | None:
         settings = run.settings
         if settings.textbook and isinstance(settings.rule, Rule) and settings.callback is None:
             return ChunkedSteps(self, run, settings.rule)
-        return super().stepper(run, first_radius)
+        return None

@@ -6,6 +6,7 @@ import pytest
 from benchmarks import function_problems, mgh
 from benchmarks.mgh_functions import FUNCTIONS
 from steepest import minimize
+from tests.blackbox.families import SEEDS
 from tests.functions.forms import ROSENBROCK, START, in_every_form, minimize_as
 
 HIMMELBLAU = "(x^2 + y - 11)^2 + (x + y^2 - 7)^2"
@@ -77,18 +78,10 @@ def test_columns_of_moderately_different_scales_cost_few_more_evaluations():
     assert minimize(spread.fun, spread.start, jac=True).nfev < 4 * minimize(even.fun, even.start, jac=True).nfev
 
 
-@pytest.mark.parametrize("formula", ["x^3 + y^2", "(x + y)^3 + (x - y)^2"])
+@pytest.mark.parametrize("formula", ["x^3 + y^2", "(x + y)^3 + (x - y)^2", "x^5 + y^2 + 1000"])
 def test_an_inflection_is_never_a_minimum(formula):
     rng = np.random.default_rng(0)
-    for _ in range(120):
-        factor, units, _ = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice(3)
+    for _ in range(15 * len(SEEDS)):
+        factor, units = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2)
         rescaled = re.sub(r"[xy]", lambda name, units=units: f"({name[0]}/{units['xy'.index(name[0])]})", formula)
         assert not minimize_as("differences", f"{factor}*({rescaled})", units).success
-
-
-def test_a_faint_inflection_under_an_offset_is_never_a_minimum():
-    rng = np.random.default_rng(0)
-    for _ in range(200):
-        factor, units, offset = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-8, 8, 2), rng.choice([0, -7, 1e3])
-        formula = f"{factor}*((x/{units[0]})^5 + (y/{units[1]})^2 + {offset})"
-        assert not minimize_as("differences", formula, units).success

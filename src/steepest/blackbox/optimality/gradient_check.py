@@ -1,21 +1,17 @@
 """A cheap check of a user's gradient against differences of the value."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.curvature import uneven
+from steepest.blackbox.function import BlackBox
 from steepest.core.objective import Point
-
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
 
 TOLERANCE = 0.01
 MOST_NAMED = 100
 
 
-def find_gradient_error(objective: "SmoothObjective", point: Point) -> str | None:
+def find_gradient_error(objective: BlackBox, point: Point) -> str | None:
     """How the gradient at `point` is wrong, or None unless differences clearly contradict it."""
     sizes = objective.sizes(point)
     direction = 0.5 * sizes * uneven(sizes.size)
@@ -34,7 +30,7 @@ def find_gradient_error(objective: "SmoothObjective", point: Point) -> str | Non
     return f"along a random direction it gives a slope of {slopes[0]:.6g}, but differences give {slopes[1]:.6g}"
 
 
-def _disagreement(objective: "SmoothObjective", point: Point, direction: Vector) -> tuple[float, float] | None:
+def _disagreement(objective: BlackBox, point: Point, direction: Vector) -> tuple[float, float] | None:
     """The claimed and the measured slope, if differences agree among themselves and not with the claim."""
     claimed = float(point.gradient @ direction)
     spread = float(np.linalg.norm(point.gradient * direction))
@@ -53,7 +49,7 @@ def _disagreement(objective: "SmoothObjective", point: Point, direction: Vector)
     doubt = 30 * (abs(coarse - fine) + kink + objective.rounding(point) / step)
     if not doubt < abs(fine):
         return None
-    doubt += 1e-12 * abs(objective.fall(point))
+    doubt += 1e-12 * abs(objective.progress(point))
     if not abs(fine - claimed) > TOLERANCE * spread + doubt:
         return None
     # Far from the origin, a step can span ripples that the gradient sees and the differences average out.

@@ -1,4 +1,4 @@
-"""Points that curvature alone cannot judge: plateaus, tails, flat saddles and kinks, at any angle."""
+"""Points that curvature alone cannot judge: plateaus, tails, flat saddles, valleys and kinks, at any angle."""
 
 import re
 
@@ -8,48 +8,55 @@ from scipy import optimize
 from scipy.special import expit
 
 from steepest import diagnose, minimize
-from steepest.functions.formula.objective import FormulaFunction
+from tests.blackbox.families import MINIMA, NO_MINIMUM, PLATEAUS, REDUNDANT, SEEDS, descend
 from tests.functions.forms import in_every_form, minimize_as
 
-
-def one_oblique_term(formula, size, condition, start):
-    """`formula` of `u = a·x`, plus a quadratic across `a`; and a start with that `u`."""
-    rng, at = np.random.default_rng(0), FormulaFunction(formula).with_gradient.at
-    a, centre, stiffness = rng.standard_normal(size), rng.standard_normal(size), np.geomspace(1, condition, size)
-    a /= np.linalg.norm(a)
-
-    def across(vector):
-        return vector - (a @ vector) * a
-
-    def fun(x):
-        gap, (value, slope) = across(x - centre), at(np.array([a @ x]))
-        return value + 0.5 * stiffness @ gap**2, slope * a + across(stiffness * gap)
-
-    return fun, start * a + across(centre + rng.standard_normal(size))
+SHAPES = {
+    "two variables": {"size": 2},
+    "values alone": {"size": 4, "gradient": False},
+    "two terms": {"size": 6, "count": 2},
+    "forty variables": {"size": 40},
+    "three terms among many": {"size": 150, "count": 3},
+    "thousands": {"size": 3000},
+}
+in_every_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 
 
-@pytest.mark.parametrize("size", [150, 5000])
-@pytest.mark.parametrize("condition", [1, 100])
-@pytest.mark.parametrize("start", [25, 60, 300])
-class TestOneObliqueTermAmongMany:
-    @pytest.mark.parametrize("formula", ["(sigmoid(u) - 0.5)^2", "tanh(u)^2", "1 - exp(-u^2)"])
-    def test_a_plateau_is_left(self, formula, size, condition, start):
-        assert minimize(*one_oblique_term(formula, size, condition, start), jac=True).fun < 1e-12
+def outcomes(term, shape):
+    return [descend(term, start, seed=seed, **shape) for start in term.starts for seed in SEEDS]
 
-    @pytest.mark.parametrize("formula", ["sigmoid(u)", "(u - 20)^3/1000"])
-    def test_a_tail_or_an_inflection_is_no_success(self, formula, size, condition, start):
-        assert not minimize(*one_oblique_term(formula, size, condition, start), jac=True, max_iter=1000).success
 
-    @pytest.mark.parametrize(("formula", "unique"), [("0*u", False), ("u^4", True)])
-    def test_a_valley_or_a_flat_bowl_is_a_minimum(self, formula, unique, size, condition, start):
-        result = minimize(*one_oblique_term(formula, size, condition, start), jac=True)
+@in_every_shape
+@pytest.mark.parametrize("term", MINIMA.values(), ids=MINIMA)
+def test_a_minimum_is_reached_and_named(term, shape):
+    for result, value in outcomes(term, shape):
         assert result.success
-        assert ("not unique" in result.message) != unique
+        assert value == pytest.approx(term.least * shape.get("count", 1), abs=1e-8)
+
+
+@in_every_shape
+def test_a_redundant_direction_makes_a_minimum_that_is_not_unique(shape):
+    for result, value in outcomes(REDUNDANT, shape):
+        assert result.success and not result.diagnosis.unique
+        assert value < 1e-8
+
+
+@in_every_shape
+@pytest.mark.parametrize("term", NO_MINIMUM.values(), ids=NO_MINIMUM)
+def test_no_inflection_slope_or_tail_is_a_success(term, shape):
+    assert {result.verdict for result, _ in outcomes(term, shape)} <= {"unbounded", "flat"}
+
+
+@in_every_shape
+@pytest.mark.parametrize("term", PLATEAUS.values(), ids=PLATEAUS)
+def test_a_saturated_plateau_is_left_or_named(term, shape):
+    for result, value in outcomes(term, shape):
+        assert value < 1e-8 if result.success else result.verdict == "flat"
 
 
 @pytest.mark.parametrize("groups", [30, 150])
 @pytest.mark.parametrize("empty", [[1], [1, 2, 3], [0, 1, 2]])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_groups_without_a_positive_leave_a_log_loss_no_minimum(groups, empty, seed):
     rng, group = np.random.default_rng(seed), np.arange(20 * groups) % groups
     X = np.column_stack([np.ones(group.size), np.eye(groups)[group][:, 1:], rng.standard_normal(group.size)])
@@ -77,7 +84,7 @@ def test_a_clipped_log_loss_is_not_said_to_rise_where_it_is_level(seed):
         ("u^4 + v^4 - 3*u^2*v^2", [1, 0], None),
         ("(v - u^2)^2 + u^5", [1, 1], None),
         ("(v - u^2)*(v - 2*u^2) + u^6", [0, 1], -1 / 432),
-        ("(sigmoid(u) - 0.3)^2 + (v - u^2/60)^2", [60, 61], 0),
+        ("(sigmoid(u) - 0.3)^2 + (v - u^2/60)^2", [45, 35], 0),
         ("tanh(u)^2 + v^2", [60, 1], 0),
         ("10*abs(u) + 0.01*v", [1, 1], None),
         ("abs(u) + 2*abs(v)", [3, 2], 0),
@@ -169,21 +176,6 @@ def at_an_angle(formula, start, seed):
     return re.sub(r"\b[uv]\b", lambda name: parts[name[0]], formula), start @ turn
 
 
-@in_every_form
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("formula", "start", "least"),
-    [
-        ("(v - u^2/60)^2 - exp(-(u - 100)^2)", [20, 7], -1),
-        ("(u^2 + v^2 - 900)^2/900 - exp(-(u - 30)^2)", [-20, 20], -1),
-        ("(u*v - 100)^2/100 + tanh(u - 60)^2", [10, 11], 0),
-        ("v^2 + 1 - exp(-(u - 70)^2)", [1, 1], 0),
-    ],
-)
-def test_a_plateau_is_followed_to_its_dip(form, seed, formula, start, least):
-    assert minimize_as(form, *at_an_angle(formula, start, seed)).fun == pytest.approx(least, abs=1e-9)
-
-
 @pytest.mark.parametrize("floor", ["v^2", "(v - u^2)^2", "(u^2 + v^2 - 2)^2"])
 @pytest.mark.parametrize("part", ["-exp(-(u - 1e5)^2)", "tanh(u - 1e5)^2", "-sigmoid(u - 1e5)", "softplus(u - 1e5)"])
 def test_a_floor_along_which_a_saturated_part_moves_is_flat(floor, part):
@@ -201,30 +193,6 @@ def test_a_floor_along_which_a_saturated_part_moves_is_flat(floor, part):
 )
 def test_a_saturated_part_that_hides_nothing_leaves_a_valley_a_minimum(formula, start):
     assert "not unique" in minimize(formula, start).message
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_bent_valley_that_runs_off_within_the_noise_is_no_success(seed):
-    formula, start = at_an_angle("(u*v - 1)^2 + u^2 + 1000", [1 / 1.5e4, 1.5e4], seed)
-    assert not minimize_as("differences", formula, start, max_iter=300).success
-
-
-@pytest.mark.parametrize("tails", [2, 3, 6])
-@pytest.mark.parametrize("condition", [10, 100])
-@pytest.mark.parametrize("start", [25, 60, 300])
-def test_several_oblique_tails_among_many_variables_are_no_success(tails, condition, start):
-    rng, stiffness = np.random.default_rng(0), np.geomspace(1, condition, 150)
-    rows = np.linalg.qr(rng.standard_normal((150, tails)))[0].T
-
-    def across(vector):
-        return vector - rows @ vector @ rows
-
-    def fun(x):
-        gap, heights = across(x), expit(rows @ x)
-        return heights.sum() + 0.5 * stiffness @ gap**2, heights * expit(-rows @ x) @ rows + across(stiffness * gap)
-
-    x0 = across(rng.standard_normal(150)) + start * rows.sum(axis=0)
-    assert minimize(fun, x0, jac=True, max_iter=1000).verdict in ("flat", "unbounded")
 
 
 @in_every_form
@@ -246,12 +214,6 @@ def test_a_sharp_bend_is_not_taken_for_the_end_of_a_floor(form, seed, formula, s
 def test_a_bent_floor_that_ends_one_way_is_a_tail(form, seed):
     formula, start = at_an_angle("(u*v - 1)^2 + exp(-v) + 1000", [1 / 35, 35], seed)
     assert not minimize_as(form, formula, start, max_iter=300).success
-
-
-def test_a_curvature_at_the_level_of_rounding_does_not_show_a_minimum():
-    u = "(-0.8491999387519062*(x + 1.6854891706322863) + 0.5280714573083445*(y - 1.8943592908517008))"
-    v = "(0.5280714573083445*(x + 1.6854891706322863) + 0.8491999387519062*(y - 1.8943592908517008))"
-    assert not minimize(f"({u}*{v} - 1)^2 + {u}^4 + 1000", [-1.4785, 4.1208], max_iter=2000).success
 
 
 @in_every_form

@@ -1,76 +1,76 @@
-"""What a survey found, as a verdict and in words."""
-
-from typing import TYPE_CHECKING
+"""What the optimality check found, as a verdict and in words."""
 
 import numpy as np
 
 from steepest.arrays import EPSILON, Mask
-from steepest.blackbox.optimality.terrain import Finding, Terrain
-from steepest.core.run import Stop
+from steepest.blackbox.function import BlackBox
+from steepest.blackbox.optimality.finding import Finding, Kind
+from steepest.blackbox.tolerance import Tolerance
+from steepest.core.run import Run, Stop
 from steepest.core.verdict import Evidence, Verdict
-
-if TYPE_CHECKING:
-    from steepest.blackbox.smooth import SmoothObjective
-    from steepest.core.run import Run
+from steepest.options import is_offered, option
 
 MOST_NAMES = 5
-# Shares of the variables' sizes: a blur worth a mention, and one that leaves the answer unknown.
-NOTABLE_BLUR, HOPELESS_BLUR = 1e-4, 0.1
+# Shares of the variables' sizes: a resolution worth a mention, and one that leaves the answer unknown.
+COARSE, HOPELESS = 1e-4, 0.1
 
 Words = tuple[Verdict | None, str, str]
 
-_LESS_ROUNDING = "Remove any large constant from f, compute it in float64, or supply jac."
 
-
-def describe(objective: "SmoothObjective", finding: Finding, run: "Run", *, stuck: bool) -> Evidence:
-    point = finding.point
-    verdict, message, advice = _words(objective, finding, run, stuck)
-    # A point that is handed in has no fall behind it to hold the rest against.
-    threshold = objective.tolerance.enough(point) if objective.tolerance.is_run else np.nan
+def describe(tolerance: Tolerance, finding: Finding, run: Run, *, stuck: bool) -> Evidence:
+    objective, point = tolerance.objective, finding.point
+    verdict, message, advice = _words(tolerance, finding, run, stuck)
+    # A point that is handed in has no progress behind it to hold the rest against.
+    threshold = tolerance.threshold(point) if tolerance.is_run else np.nan
     remaining = np.inf if verdict is Verdict.UNBOUNDED else finding.remaining
     sizes = objective.sizes(point)
-    distance = float(np.abs(finding.step / sizes).max()), objective.tolerance.accuracy
-    kind = finding.regular, finding.terrain is not Terrain.VALLEY
+    distance = float(np.abs(finding.step / sizes).max()), tolerance.accuracy
+    kind = finding.kind is Kind.ISOLATED_MINIMUM, finding.kind is not Kind.NON_ISOLATED_MINIMUM
     return Evidence(verdict, message, advice, remaining, False, threshold, objective.spectrum(point), distance, *kind)
 
 
-def _words(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bool) -> Words:
-    terrain, auto = finding.terrain, run.settings.rule is None and run.settings.max_iter > 0
+def _words(tolerance: Tolerance, finding: Finding, run: Run, stuck: bool) -> Words:
+    kind, auto = finding.kind, run.settings.rule is None and run.settings.max_iter > 0
+    objective = tolerance.objective
     names = _names(objective, finding)
-    if terrain is Terrain.WRONG_GRADIENT:
+    if kind is Kind.WRONG_GRADIENT:
         message = f"The gradient from jac does not match the function: {finding.detail}."
         return Verdict.STALLED, message, "Correct jac, or leave it out to use finite differences."
-    if terrain is Terrain.ENDLESS:
+    if kind is Kind.RECESSION:
         message = f"There is no minimum this way: f keeps falling as the point runs off along {names}."
         return Verdict.UNBOUNDED, message, "Check the signs in the function, add bounds, or start elsewhere."
-    if terrain is Terrain.POLE:
+    if kind is Kind.POLE:
         message = "There is no minimum this way: f falls without limit towards a pole."
         return Verdict.UNBOUNDED, message, "Keep the variables away from it with bounds, or start elsewhere."
-    if terrain is Terrain.KINK:
+    if kind is Kind.KINK:
         message = f"No step helps: f has a kink here, along {names}, which may hide a way down."
         return (Verdict.STALLED, message, "Smooth the kink, such as abs(u) to sqrt(u^2 + 1e-12), or use bounds.")
-    if terrain is Terrain.JUMP:
+    if kind is Kind.JUMP:
         message = f"No step helps: f has a pole or a jump here, along {names}."
         return Verdict.STALLED, message, "Keep the variables away from it with bounds."
-    if terrain is Terrain.EDGE:
+    if kind is Kind.EDGE:
         message = f"No step helps: f is undefined or infinite just beyond this point, along {names}."
         return Verdict.STALLED, message, "State where the function is defined with bounds."
-    if terrain is Terrain.PLATEAU:
+    if kind is Kind.PLATEAU:
         message = f"A plateau: f is level to within rounding along {names}, with no sign of a minimum."
         return Verdict.FLAT, message, "Start where the function responds to every variable, or add bounds."
-    if terrain is Terrain.SADDLE and not (auto and (stuck or run.stop is Stop.ITERATIONS)):
+    if kind is Kind.SADDLE and not (auto and (stuck or run.stop is Stop.ITERATIONS)):
         message = f"A saddle, not a minimum: the gradient vanishes, but f falls along {names}."
-        return Verdict.SADDLE, message, 'Start a little to one side, or use method="auto" and lr="auto".'
-    if terrain in (Terrain.SLOPE, Terrain.SADDLE):
+        return (
+            Verdict.SADDLE,
+            message,
+            f"Start a little to one side, or use {option('method', 'auto')} and {option('lr', 'auto')}.",
+        )
+    if kind in (Kind.SLOPE, Kind.SADDLE):
         return _on_a_slope(objective, finding, run, stuck)
-    # Steps that still go on along a valley after so long show a slope that the walks could not.
-    creeping = terrain is Terrain.VALLEY and auto and run.stop is Stop.ITERATIONS and run.iteration >= 100
+    # Steps that still go on along a valley after so long show a slope that the profile could not.
+    creeping = kind is Kind.NON_ISOLATED_MINIMUM and auto and run.stop is Stop.ITERATIONS and run.iteration >= 100
     if creeping or (not finding.close and not stuck and objective.exact_gradient):
         return None, "", ""
-    return _at_a_minimum(objective, finding, names)
+    return _at_a_minimum(tolerance, finding, names)
 
 
-def _on_a_slope(objective: "SmoothObjective", finding: Finding, run: "Run", stuck: bool) -> Words:
+def _on_a_slope(objective: BlackBox, finding: Finding, run: Run, stuck: bool) -> Words:
     if run.settings.max_iter == 0:
         lower = finding.lower
         fall = finding.remaining if lower is None else finding.point.value - lower.value
@@ -84,37 +84,40 @@ def _on_a_slope(objective: "SmoothObjective", finding: Finding, run: "Run", stuc
         return Verdict.STALLED, message, "Compute f in float64, and smooth any kink that it has."
     causes = "a kink or a pole, noise or rounding" + " or a wrong jac" * objective.users_gradient
     message = f"No step helps, though the gradient is {size:.2g}: the cause may be {causes}."
-    advice = 'Use method="auto".' if run.settings.rule else "Smooth the function, or try another start."
+    advice = f"Use {option('method', 'auto')}." if run.settings.rule else "Smooth the function, or try another start."
     return Verdict.STALLED, message, advice
 
 
-def _at_a_minimum(objective: "SmoothObjective", finding: Finding, names: str) -> Words:
+def _at_a_minimum(tolerance: Tolerance, finding: Finding, names: str) -> Words:
+    objective = tolerance.objective
+    noise = objective.rounding(finding.point)
     pinned = finding.close and objective.exact_gradient
-    blurred = finding.blur > NOTABLE_BLUR and not (pinned and finding.regular)
-    noisy = finding.noise > 1e-12 * objective.fall(finding.point)
-    cause = "Rounding" if finding.noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
-    hides = f"{cause} of {finding.noise:.1g} in f hides"
+    coarse = finding.resolution > COARSE and not (pinned and finding.kind is Kind.ISOLATED_MINIMUM)
+    noisy = noise > 1e-12 * objective.progress(finding.point)
+    cause = "Rounding" if noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
+    hides = f"{cause} of {noise:.1g} in f hides"
     if noisy and not pinned and _is_hopeless(finding):
-        return Verdict.FLAT, f"{hides} the answer: f is level to within that all around.", _LESS_ROUNDING
-    if finding.terrain is Terrain.VALLEY or (finding.blur > HOPELESS_BLUR and blurred and not noisy):
+        advice = "Remove any large constant from f" + ", compute it in float64, or supply jac" * is_offered("jac")
+        return Verdict.FLAT, f"{hides} the answer: f is level to within that all around.", f"{advice}."
+    if finding.kind is Kind.NON_ISOLATED_MINIMUM or (finding.resolution > HOPELESS and coarse and not noisy):
         message = f"A minimum, but not unique: f stays level along {names}."
         return Verdict.MINIMUM, message, "Fix or remove one of these variables if their values matter."
     message = _why_a_minimum(objective, finding)
-    if objective.tolerance.stochastic:
+    if tolerance.stochastic:
         message += f" The loss is within about {finding.remaining:.2g} of it."
-    elif blurred and noisy:
-        message += f" {hides} relative moves in x below {finding.blur:.1g}."
+    elif coarse and noisy:
+        message += f" {hides} relative moves in x below {finding.resolution:.1g}."
     return Verdict.MINIMUM, message, ""
 
 
-def _why_a_minimum(objective: "SmoothObjective", finding: Finding) -> str:
+def _why_a_minimum(objective: BlackBox, finding: Finding) -> str:
     held = ~objective.free(finding.point)
     if held.all():
         return "A minimum: f slopes towards a bound in every variable."
-    if finding.regular:
+    if finding.kind is Kind.ISOLATED_MINIMUM:
         reason = "the gradient vanishes and f curves upward in every direction"
         reason += "" if objective.dense else " searched"
-    elif finding.terrain is Terrain.POINTED_BOWL:
+    elif finding.kind is Kind.KINKED_MINIMUM:
         reason = "f rises on every side of a kink"
     else:
         reason = "f rises in every direction tried, though its curvature alone does not show that"
@@ -123,13 +126,13 @@ def _why_a_minimum(objective: "SmoothObjective", finding: Finding) -> str:
 
 
 def _is_hopeless(finding: Finding) -> bool:
-    """Walks that meet walls only far out prove less than curvature does: they may have missed a valley."""
+    """A profile that rises only far out proves less than curvature does: it may have missed a valley."""
     if not finding.point.value:
         return False
-    return finding.blur > HOPELESS_BLUR / (1 if finding.regular or finding.step.size == 1 else 4)
+    return finding.resolution > HOPELESS / (1 if finding.kind is Kind.ISOLATED_MINIMUM or finding.step.size == 1 else 4)
 
 
-def _names(objective: "SmoothObjective", finding: Finding) -> str:
+def _names(objective: BlackBox, finding: Finding) -> str:
     """The variables that the deciding direction moves most."""
     if finding.direction is None:
         return "every variable"
@@ -137,7 +140,7 @@ def _names(objective: "SmoothObjective", finding: Finding) -> str:
     return _listed(objective, share >= 0.01 * share.max())
 
 
-def _listed(objective: "SmoothObjective", chosen: Mask) -> str:
+def _listed(objective: BlackBox, chosen: Mask) -> str:
     indices = np.flatnonzero(chosen)
     listed = ", ".join(objective.name(int(index)) for index in indices[:MOST_NAMES])
     return listed + (f" and {indices.size - MOST_NAMES:,} more" if indices.size > MOST_NAMES else "")

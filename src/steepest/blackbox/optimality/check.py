@@ -1,0 +1,137 @@
+"""The optimality check: Newton's step, the Hessian test, and a profile along the directions that it leaves in doubt."""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import Mask
+from steepest.blackbox.curvature import uneven
+from steepest.blackbox.eigenpairs import Eigenpairs, estimates
+from steepest.blackbox.noise import measure_noise
+from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
+from steepest.blackbox.optimality.hessian_test import HessianTest
+from steepest.blackbox.optimality.null_space import NullSpace
+from steepest.blackbox.optimality.restart import restart
+from steepest.blackbox.smooth import Measured, SmoothObjective
+from steepest.blackbox.tolerance import IMMATERIAL, Tolerance
+from steepest.core.objective import Point
+from steepest.solvers.line_search import search_line
+
+# A promised decrease of up to this many noises, which no search can realise, comes from noise in the gradient.
+LOST_IN_NOISE = 1e3
+
+
+def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
+    """What kind of point this is. If the run is `stuck` there, also a way on, or why there is none.
+
+    An isolated minimum, which is the usual case, costs one Hessian, one Newton step and two probes.
+    """
+    objective = tolerance.objective
+    point = objective.refined(point)
+    if not (free := objective.free(point) | _weakly_active(objective, point)).any():
+        return Finding(point, Kind.ISOLATED_MINIMUM, np.zeros(free.size), 0.0, close=True)
+    for pairs in estimates(objective, point, free):
+        finding = _newton_test(tolerance, point, pairs.resolved(), stuck=stuck)
+        if finding.close:
+            if pairs.complete and pairs.values[0] > pairs.error and _confirm(tolerance, finding, pairs):
+                return finding
+        # Where the decrease cannot matter and the step is still long, this may be a tail.
+        elif finding.lower is not None and finding.remaining > IMMATERIAL * objective.progress(point):
+            return finding
+    if not (stuck or finding.close) and finding.remaining > objective.rounding(point):
+        return finding
+    return _check_closely(tolerance, point, free, pairs, stuck=stuck)
+
+
+def _weakly_active(objective: SmoothObjective, point: Point) -> Mask:
+    """The variables on a bound whose slope is lost in noise, or changes by half just inside it."""
+    box, sizes = objective.proximal, objective.sizes(point)
+    if box is None or not (held := ~objective.free(point) & (box.lower < box.upper)).any():
+        return np.zeros(point.x.size, bool)
+    step = held * objective.away_from_bounds(point, objective.difference_step * np.abs(uneven(sizes.size)) * sizes)
+    change = objective.evaluate(objective.inside(point.x + step)).gradient - point.gradient
+    slopes = np.abs(point.gradient)
+    weak: Mask = held & ~((slopes * np.abs(step) > objective.rounding(point)) & (np.abs(change) < 0.5 * slopes))
+    return weak
+
+
+def _newton_test(tolerance: Tolerance, point: Point, pairs: Eigenpairs, *, stuck: bool) -> Finding:
+    """Whether Newton's step is negligible, and if not, whether it leads down by anything like what it promises."""
+    objective = tolerance.objective
+    step, remaining = pairs.newton(objective.present(point).gradient)
+    finding = Finding(point, Kind.SLOPE, step, remaining, tolerance.is_met(point, step, remaining, pairs.scale))
+    if not stuck or finding.close:
+        return finding
+    direction = objective.short_of_bounds(point.x, point.x + step) - point.x
+    if trial := search_line(objective, point, direction, longest=math.inf if objective.proximal is None else 1.0):
+        # An exact gradient can vouch for a decrease that the noise in the value hides.
+        vouched = objective.exact_gradient and trial.change < -0.2 * remaining
+        if vouched or point.value - trial.point.value > max(1e-3 * remaining, objective.rounding(point)):
+            finding.lower = trial.point
+    return finding
+
+
+def _polished(tolerance: Tolerance, finding: Finding) -> Point:
+    """The point after Newton's step, which is the finding's `lower` one if that has helped."""
+    objective, point = tolerance.objective, finding.point
+    if (np.abs(finding.step) <= 1e-13 * np.abs(point.x)).all():
+        return point
+    better = objective.evaluate(objective.inside(point.x + finding.step))
+    if not objective.change(point, better) < 0:
+        return point
+    finding.lower = better
+    return better
+
+
+def _confirm(tolerance: Tolerance, finding: Finding, pairs: Eigenpairs) -> bool:
+    objective = tolerance.objective
+    base, noise = _polished(tolerance, finding), objective.rounding(finding.point)
+    if not HessianTest(objective, base, noise).confirms_all(pairs):
+        return False
+    finding.kind, finding.resolution = Kind.ISOLATED_MINIMUM, _resolution(objective, base, pairs)
+    return True
+
+
+def _resolution(objective: SmoothObjective, point: Point, pairs: Eigenpairs) -> float:
+    reach = np.abs(pairs.directions / objective.sizes(point)).max(axis=1)
+    return float((reach * np.sqrt(2 * objective.rounding(point) / pairs.values)).max(initial=0.0))
+
+
+def _check_closely(tolerance: Tolerance, point: Point, free: Mask, pairs: Eigenpairs, *, stuck: bool) -> Finding:
+    """Measure the noise, find the subspace in which the curvature holds, and profile the rest."""
+    objective = tolerance.objective
+    objective.noise = measure_noise(objective, point)
+    point = objective.refined(point, again=True)
+    test = HessianTest(objective, point, objective.noise)
+    pairs, holds = test.positive_subspace(pairs)
+    if objective.dense and not objective.has_curvature:
+        objective.measured = Measured(point, free, pairs.matrix())
+    positive, doubtful = pairs[holds], pairs[~holds]
+    finding = _newton_test(tolerance, point, positive, stuck=stuck)
+    sloping = not finding.close and finding.remaining > LOST_IN_NOISE * objective.noise
+    if finding.lower is not None or (sloping and not (stuck and doubtful)):
+        return finding
+    finding.kind, finding.resolution = Kind.ISOLATED_MINIMUM, _resolution(objective, point, positive)
+    base = _polished(tolerance, finding)
+    if not doubtful:
+        return finding
+    polished, finding.lower = finding.lower, None
+    NullSpace(tolerance, base, positive[:0] if sloping else positive, doubtful).classify(finding)
+    if finding.kind in MINIMA and sloping:
+        finding.kind = Kind.KINK if finding.kind is Kind.KINKED_MINIMUM else Kind.SLOPE
+    elif finding.kind in MINIMA:
+        _challenge(tolerance, finding, test.lowest, free)
+    if finding.kind in MINIMA:
+        finding.lower = polished
+    return finding
+
+
+def _challenge(tolerance: Tolerance, finding: Finding, lowest_probe: Point, free: Mask) -> None:
+    """A few profiles can miss a way down that is narrow, or that lies between bounds."""
+    objective, point = tolerance.objective, finding.point
+    lost = point.value - lowest_probe.value <= LOST_IN_NOISE * (objective.noise + finding.remaining)
+    cornered = objective.proximal is not None and not objective.proximal.free(point.x)[free].all()
+    if not lost and tolerance.leads_down(point, lowest_probe):
+        finding.note_lower(Kind.SADDLE, lowest_probe)
+    elif cornered or (finding.kind is Kind.DEGENERATE_MINIMUM and free.sum() > 1):
+        restart(tolerance, finding, free)

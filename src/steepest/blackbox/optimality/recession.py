@@ -1,0 +1,70 @@
+"""The signs that there is no minimum where a run was heading."""
+
+import math
+
+import numpy as np
+
+from steepest.arrays import Vector
+from steepest.blackbox.function import BlackBox
+from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
+from steepest.core.objective import Point
+
+# Multiples of a variable's size at the start.
+RAN_OFF, DRIFTED = 1e12, 1e3
+
+
+def recession_direction(objective: BlackBox, finding: Finding) -> Vector | None:
+    """A direction in which the value keeps decreasing, or would but for rounding."""
+    point, settings = finding.point, objective.settings
+    first_sizes = np.maximum(np.abs(objective.start), objective.scales.measured_size)
+    if (far := np.abs(point.x) > RAN_OFF * np.maximum(first_sizes, 1.0)).any():
+        if finding.close or (finding.lower is None and finding.kind is not Kind.SLOPE):
+            return point.x * far
+    elif finding.kind in MINIMA and _has_drifted(objective, finding, first_sizes):
+        return finding.direction
+    if finding.kind in MINIMA or (finding.kind is Kind.SADDLE and (settings.rule or not settings.max_iter)):
+        return None
+    travelled = point.x - objective.start
+    outward = travelled * (travelled * point.x > 0)
+    pull = np.maximum(-outward * point.gradient, 0.0)
+    leading = outward * (pull > 1e-3 * pull.max())
+    return next((way for way in (leading, outward) if _decreases_for_ever(objective, point, way)), None)
+
+
+def _has_drifted(objective: BlackBox, finding: Finding, first_sizes: Vector) -> bool:
+    """Whether the run has gone so far along an ever fainter slope that rounding now hides the rest."""
+    point = finding.point
+    if finding.direction is None:
+        return False
+    share = np.abs(finding.direction / objective.sizes(point))
+    if not ((np.abs(point.x) > DRIFTED * first_sizes) & (first_sizes > 0) & (share > 0.1 * share.max())).any():
+        return False
+    # The run's own values know a valley that bends, and the straight way back one that it leapt along.
+    halfway = min(objective.scales.value_halfway(point.x), objective.value(0.5 * (point.x + objective.start)))
+    return halfway - point.value < 1e-6 * objective.progress(point) + objective.noise
+
+
+def _decreases_for_ever(objective: BlackBox, point: Point, direction: Vector) -> bool:
+    """Whether the value keeps decreasing along `direction` as far as numbers reach."""
+    reach = float(np.abs(direction / np.maximum(np.abs(point.x), 1e-300)).max())
+    if not reach > 0:
+        return False
+    step, value = direction * (0.1 / min(reach, 1.0)), point.value
+    for count in range(100):
+        wanted = point.x + step
+        if not np.array_equal(objective.inside(wanted), wanted):
+            return False
+        further = objective.value(wanted)
+        if not further < value:
+            return value < -1e100
+        if further == -math.inf or np.abs(step).max() > 1e100:
+            return True
+        step, value = step * (3.0 if count < 12 else 1e4), further
+    return False
+
+
+def is_at_pole(objective: BlackBox, start: Point, finding: Finding) -> bool:
+    """Whether the slope has grown without limit and, unlike at a cusp, promises as much as ever."""
+    first, last = (np.abs(objective.present(p).gradient * objective.sizes(p)).max() for p in (start, finding.point))
+    progress = objective.progress(finding.point)
+    return bool(last > 1e6 * first > 0 and progress > 10 * first and finding.remaining > 1e-3 * progress)

@@ -1,0 +1,72 @@
+"""One descent from beside a doubtful minimum, which finds the bent and narrow ways down that a profile misses."""
+
+from itertools import chain
+
+import numpy as np
+
+from steepest.arrays import Mask, Vector
+from steepest.blackbox.curvature import uneven
+from steepest.blackbox.function import FEW_VARIABLES
+from steepest.blackbox.optimality.descents import Clipped, Descent, by_sizes
+from steepest.blackbox.optimality.finding import Finding, Kind
+from steepest.blackbox.smooth import SmoothObjective
+from steepest.blackbox.tolerance import Tolerance
+from steepest.core.objective import Point
+
+# Shares of the variables' sizes by which the start is moved: at a kink, usually, and at most.
+KINK_RADIUS, USUAL_RADIUS, LONGEST_RADIUS = 1e-3, 1e-2, 0.15
+
+
+def restart(tolerance: Tolerance, finding: Finding, moved: Mask) -> None:
+    """Make a saddle of a minimum if a descent ends lower, after the `moved` variables have been perturbed.
+
+    With few variables it is cheap to descend from the opposite side too, which an odd power may need.
+    """
+    objective, point, kind = tolerance.objective, finding.point, finding.kind
+    reach = min(max(300 * finding.resolution, USUAL_RADIUS), LONGEST_RADIUS) * objective.sizes(point)
+    for sign in (1, -1) if moved.sum() <= FEW_VARIABLES else (1,):
+        if finding.kind is kind:
+            _descend_from(tolerance, finding, sign * reach * moved)
+
+
+def _descend_from(tolerance: Tolerance, finding: Finding, shift: Vector) -> None:
+    objective, point, moved = tolerance.objective, finding.point, shift != 0
+    view, doubt = Clipped(objective, objective.interior(point.x)), 10 * objective.noise + 100 * finding.remaining
+    start = view.evaluate(_perturbed(objective, point, shift))
+    descent = Descent(view, by_sizes(start, USUAL_RADIUS * objective.sizes(point)))
+    for end in chain([start], descent.points(start, 30 + 2 * min(shift.size, 100))):
+        distance = np.sqrt(np.mean(((end.x - point.x) / shift)[moved] ** 2))
+        if end.value < point.value - doubt:
+            if tolerance.leads_down(point, end):
+                finding.note_lower(Kind.SADDLE, objective.evaluate(end.x))
+                return
+        elif not 0.1 < distance < 100:
+            return
+        elif end.value <= point.value + doubt and finding.resolution < 1e-5:
+            finding.kind, finding.direction = Kind.NON_ISOLATED_MINIMUM, end.x - point.x
+            return
+
+
+def restart_at_kink(tolerance: Tolerance, finding: Finding) -> None:
+    """Find a way on along kinks, or else make a minimum of a point to which the descent comes back."""
+    objective, point = tolerance.objective, finding.point
+    reach = KINK_RADIUS * objective.sizes(point)
+    view = Clipped(objective, objective.interior(point.x), kinked=True)
+    start = view.evaluate(_perturbed(objective, point, reach))
+    *_, end = start, *Descent(view, by_sizes(start, reach), kinked=True).points(start, 60 + 40 * reach.size)
+    if tolerance.leads_down(point, end):
+        if finding.lower is None or end.value < finding.lower.value:
+            finding.note_lower(Kind.SADDLE if finding.kind is Kind.SADDLE else Kind.SLOPE, objective.evaluate(end.x))
+        return
+    rise = start.value - point.value
+    # Beside a pole or a jump, the value has risen by far more than the slope accounts for.
+    convex = 100 * objective.noise < rise < 4 * start.gradient @ (start.x - point.x)
+    if convex and np.linalg.norm((end.x - point.x) / reach) < 0.01 and abs(end.value - point.value) < 0.01 * rise:
+        finding.kind, finding.lower, finding.close = Kind.KINKED_MINIMUM, None, True
+        finding.step, finding.remaining = end.x - point.x, abs(end.value - point.value)
+
+
+def _perturbed(objective: SmoothObjective, point: Point, reach: Vector) -> Vector:
+    """A fixed random place at about `reach`, mirrored in any bound that is in the way."""
+    x = point.x + 0.5 * reach * uneven(reach.size)
+    return objective.short_of_bounds(point.x, 2 * objective.inside(x) - x)
