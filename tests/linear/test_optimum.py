@@ -234,6 +234,38 @@ def test_wide_ridge_in_mixed_units(storage):
     assert model.result_.nfev < 80
 
 
+@pytest.mark.parametrize(("classes", "C"), [(2, 1), (2, 1e6), (5, 1)])
+def test_few_rows_take_newton_steps_in_their_span(classes, C):
+    rng = np.random.default_rng(0)
+    X, y, weights = moving_together(80, 900, rng), rng.integers(classes, size=80), np.arange(80) % 4
+    model = LogisticRegression(C).fit(X, y, weights)
+    # The optimum lies in the span of the centred rows, where a dense Newton solve is cheap.
+    left, sizes, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    tight = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-14).fit(left * sizes, y, weights)
+    least = objective("logistic", left * sizes, y, tight.coef_, tight.intercept_, model.alpha_, weights=weights)
+    assert_optimal("logistic", model, X, y, least, weights)
+    assert model.result_.nfev < 40
+
+
+@pytest.mark.parametrize(("alpha", "bounds"), [(1e-3, (0, np.inf)), (1e-5, (-1e-3, 1e-3)), (0, (-1e-3, 1e-3))])
+def test_wide_fits_with_bounds_take_few_passes(alpha, bounds):
+    rng = np.random.default_rng(0)
+    X, y = moving_together(60, 4500, rng), 3 * rng.normal(size=60)
+    model = LinearRegression(alpha, bounds=bounds).fit(X, y)
+    slopes = (model.predict(X) - y) @ X / 60 + alpha * model.coef_
+    assert model.coef_ == pytest.approx(np.clip(model.coef_ - slopes, *bounds), abs=1e-6)
+    assert model.result_.diagnosis.remaining_is_bound and model.result_.nfev < 20
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_of_mostly_zeros_is_fitted_as_its_csr_form_is(order):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((3000, 300), density=0.02, format="csr", rng=rng)
+    y = draw_targets("logistic", X @ rng.normal(size=300), rng)
+    dense, stored = (LogisticRegression().fit(each, y) for each in (X.toarray(order), X))
+    assert dense.coef_.tolist() == stored.coef_.tolist()
+
+
 def test_unpenalised_columns_beyond_a_dense_hessian():
     rng = np.random.default_rng(0)
     levels, y = np.arange(30_000) % 5000, rng.normal(size=30_000)

@@ -85,6 +85,16 @@ def test_a_penalty_chooses_among_timestamps_and_their_exact_difference(l1_ratio)
     assert_proven("logistic", LogisticRegression(l1_ratio=l1_ratio).fit(X, y), X, y)
 
 
+def test_two_timestamps_among_more_columns_than_a_dense_hessian_holds():
+    X, y = sent_and_received(1, repeats=50)
+    levels = sparse.csr_array((np.ones(y.size), (np.arange(y.size), np.arange(y.size) // 2)))
+    stamped, plain = (
+        LinearRegression().fit(sparse.hstack([levels, np.tile(each, (50, 1))], format="csr"), y)
+        for each in (X, np.column_stack([X[:, 0], X[:, 1] - X[:, 0]]))
+    )
+    assert stamped.result_.fun == pytest.approx(plain.result_.fun, rel=1e-7)
+
+
 def test_separation_by_a_difference_of_timestamps():
     X, _ = sent_and_received(1)
     delay = X[:, 1] - X[:, 0]

@@ -3,6 +3,7 @@
 They come from the shape of the data and never from a clock, so that a fit is the same on every run.
 """
 
+import math
 from typing import NamedTuple
 
 from steepest.linear.problem import FEWEST_ROWS_TO_SAMPLE, Problem
@@ -10,6 +11,7 @@ from steepest.linear.problem import FEWEST_ROWS_TO_SAMPLE, Problem
 LARGEST_BLOCK = 4096
 # A larger model can be bounded if no more of its coefficients than this are unpenalised.
 MOST_FREE = 512
+LARGEST_COPY_BYTES = 2**28
 PYTHON_OVERHEAD = 60_000.0
 SAMPLE_SHARE = 1 / 14
 LARGEST_SAMPLE_SHARE = 1 / 6
@@ -20,7 +22,7 @@ class Plan(NamedTuple):
 
     It is `joint` across the scores, or one for each, or one that is `shared` by them all. In place of any
     columns, it may have the `rank` directions with the most curvature. If it is `factored`, steps with kinks and
-    bounds work from its factor.
+    bounds work from its factor. Or it may be the whole Hessian, held in the `row_space`.
     """
 
     columns: int
@@ -30,6 +32,12 @@ class Plan(NamedTuple):
     shared: bool = False
     rank: int = 0
     factored: bool = False
+    row_space: bool = False
+
+    @property
+    def whole(self) -> bool:
+        """Whether its steps are Newton's own."""
+        return self.joint or self.row_space
 
 
 class Costs:
@@ -65,6 +73,14 @@ class Costs:
     def low_rank(self, rank: int) -> Plan:
         plan = self.plan(0, False)
         return plan._replace(rank=rank, cost=plan.cost + self.rows.entries * (1 + rank / 15))
+
+    def row_space(self) -> tuple[Plan, float]:
+        """The plan, and what it costs to begin with. Softmax needs each class's inverse as well as its factor."""
+        count, numbers = self.rows.n_rows, self.rows.n_rows * self.rows.n_columns
+        factors = (1 if self.width == 1 else 3 * self.width) * count**2 * (count / 90 + 3)
+        affordable = 8 * numbers <= min(self.rows.sample_bytes, LARGEST_COPY_BYTES)
+        plan = Plan(self.rows.n_columns, False, 1.0, factors + numbers + PYTHON_OVERHEAD, row_space=True)
+        return plan, numbers * (count / 60 + 4) if affordable else math.inf
 
     def best_plan(self, columns: int, budget: float, growth: float, widest: int) -> Plan:
         """The most curvature over `columns` columns that `budget` buys: all of them, or up to `widest`."""

@@ -1,5 +1,7 @@
 """From a problem and settings to a result: choose the method and the start, then descend."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from steepest.arrays import Vector
@@ -29,6 +31,8 @@ def train(
     """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
     if settings.rule is not None:
         return _train_by_rule(RuleObjective(problem, penalty, gain, settings), settings, start)
+    if (rows := problem.rows.compressed()) is not problem.rows:
+        problem = replace(problem, rows=rows)
     accuracy = accuracy_of(problem, settings, thorough)
     if runs_to_the_end(settings):
         objective = LinearObjective(problem, penalty, gain, problem.origin)

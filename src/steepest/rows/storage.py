@@ -242,6 +242,15 @@ class Dense(Storage):
     def join(self, others: Sequence[Self]) -> Storage:
         return Storage.of(np.concatenate([part.data for part in (self, *others)]))
 
+    def without_zeros(self) -> Storage:
+        """A copy as CSR."""
+        part = self.data[self.start : self.start + self.n_rows]
+        rows, columns = np.divmod(np.flatnonzero(part != 0), self.n_columns)
+        starts = np.searchsorted(rows, np.arange(self.n_rows + 1))
+        index = np.int32 if self.data.size < 2**31 else np.int64
+        entries = part[rows, columns], columns.astype(index).view(f"u{index().itemsize}"), starts.astype(index)
+        return Sparse(tuple(map(frozen, entries)), 0, self.n_rows, self.n_columns)
+
     def unread(self, centre: Vector) -> None:
         return None
 

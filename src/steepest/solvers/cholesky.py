@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from steepest.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from steepest.lazy import cached_property
@@ -119,8 +119,7 @@ class PivotedCholesky:
         """For one vector, or for each row of a table."""
         if self.doubtful:
             return (right @ self.root) @ self.root.T
-        solution: Vector = lapack.dpotrs(self.triangle, (right * self.scale).T, lower=True)[0].T * self.scale
-        return solution
+        return solve_by(self.triangle, right * self.scale) * self.scale
 
     def moved_by_null(self) -> Mask:
         """The variables that a null direction moves by more than its uncertainty."""
@@ -147,6 +146,13 @@ class PivotedCholesky:
         noise = 4 * self.null_rounding * np.linalg.norm(slope @ self.root) * np.sqrt(along.size)
         noise += 0.0 if errors is None else np.linalg.norm(errors @ np.abs(self.null))
         return -self.null @ along if np.linalg.norm(along) > noise else None
+
+
+def solve_by(triangle: Matrix, right: Vector) -> Vector:
+    """With a lower Cholesky factor, for one vector or for each row of a table. LAPACK's own is slow on one."""
+    if right.ndim > 1:
+        return np.asarray(lapack.dpotrs(triangle, right.T, lower=True)[0].T)
+    return np.asarray(blas.dtrsv(triangle, blas.dtrsv(triangle, right, lower=True), lower=True, trans=1))
 
 
 class _Elimination:

@@ -3,9 +3,9 @@
 import math
 
 from steepest.arrays import Vector
-from steepest.linear.costs import LARGEST_BLOCK, Costs
+from steepest.linear.costs import LARGEST_BLOCK, LARGEST_COPY_BYTES, Costs
 from steepest.linear.dense.solvers import Accuracy, Gram, GramSolver, NewtonSolver, Solver, factor_cost, step_costs
-from steepest.linear.dense.working_set import LARGEST_COPY_BYTES, WorkingSetSolver
+from steepest.linear.dense.working_set import WorkingSetSolver
 from steepest.linear.objective import LinearObjective
 from steepest.linear.problem import Problem
 from steepest.rows.sources.base import MemoryRows

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
-from steepest.linear.costs import LARGEST_BLOCK
+from steepest.linear.costs import LARGEST_BLOCK, LARGEST_COPY_BYTES
 from steepest.linear.dense.kernels import Fits
 from steepest.linear.dense.solvers import (
     AS_IT_IS,
@@ -25,7 +25,6 @@ FEWEST_ENTRANTS = 32
 FIRST_SPAN = 8
 # A column whose slope is this close to its L1 weight is likely to be wanted.
 CLOSE = 0.9
-LARGEST_COPY_BYTES = 2**28
 
 
 class WorkingSetSolver(NewtonSolver):

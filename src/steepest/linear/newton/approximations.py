@@ -7,6 +7,7 @@ import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
 from steepest.linear.costs import Plan
+from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.newton.preconditioners import ByScore, LowRank
 from steepest.linear.objective import LinearObjective
 from steepest.linear.problem import BLUR, Problem
@@ -16,16 +17,14 @@ from steepest.rows.sources.base import Rows
 from steepest.solvers.preconditioners import BlockDiagonal
 
 STANDS_OUT = 3.0
-NO_COLUMNS = np.arange(0)
 
 
 class Approximation(NamedTuple):
-    """`diagonal` is the data's part of the Hessian's. A bound can rest on `members`, whose Hessian may be in `gram`."""
+    """`diagonal` is the data's part of the Hessian's. A bound can rest on `hessian`, if there is one."""
 
     preconditioner: ByScore
     diagonal: Vector
-    members: Indices = NO_COLUMNS
-    gram: Matrix | None = None
+    hessian: DenseHessian | None = None
 
 
 class _Spreads(NamedTuple):
@@ -76,13 +75,15 @@ def _stiffest_block(objective: LinearObjective, bend: Bend, sample: Rows, count:
     task = partial(separate_grams, bend=bend, columns=problem.columns(members))
     grams, index = sample.total(task)[0] * objective.per_weight, problem.with_intercept(members)
     diagonal = np.einsum("kjj->kj", grams) if spreads is None else spreads.diagonals(problem, spreads.variances)
-    parts = [
-        BlockDiagonal(own + l2, index, gram + np.diag(l2[index])) for own, gram in zip(diagonals, grams, strict=True)
-    ]
-    several = len(parts) > 1
-    whole = ByScore(parts, spreads.shifts(problem) if spreads else None, several and objective.proximal is None)
-    measured = Approximation(whole, problem.finite(diagonal.flatten()))
-    return measured if several else measured._replace(members=members, gram=grams[0])
+    shifts, hessian = spreads.shifts(problem) if spreads else None, None
+    if len(grams) == 1:
+        hessian = DenseHessian(objective, bend, sample, members, grams[0])
+        parts = [BlockDiagonal(diagonals[0] + l2, index, hessian.matrix, hessian.square_root)]
+    else:
+        blocks = zip(diagonals, grams, strict=True)
+        parts = [BlockDiagonal(own + l2, index, gram + np.diag(l2[index])) for own, gram in blocks]
+    whole = ByScore(parts, shifts, len(parts) > 1 and objective.proximal is None)
+    return Approximation(whole, problem.finite(diagonal.flatten()), hessian)
 
 
 def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximation:

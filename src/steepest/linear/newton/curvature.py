@@ -13,6 +13,7 @@ from steepest.linear.newton.approximations import approximate
 from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.newton.objective import NewtonObjective
 from steepest.linear.newton.preconditioners import denoised
+from steepest.linear.newton.row_space import RowSpace, RowSpaceHessian
 from steepest.rows.hessians import neuron_hessian, product_sums
 from steepest.rows.sources.base import Rows
 from steepest.solvers.preconditioners import BlockDiagonal, Preconditioner
@@ -26,26 +27,46 @@ class Curvature:
     A joint plan covers `members`, and holds the other columns still.
     """
 
-    def __init__(self, objective: NewtonObjective, point: Point, sample: Rows, plan: Plan, members: Indices) -> None:
+    def __init__(
+        self,
+        objective: NewtonObjective,
+        point: Point,
+        sample: Rows,
+        plan: Plan,
+        members: Indices,
+        space: RowSpace | None = None,
+    ) -> None:
         self.objective = objective
         self.point = point
         self.sample = sample
         self.plan = plan
         self.bend = objective.bend(point.x)
         self._members = members
-        self._gram: Matrix | None = None
         self.preconditioner: Preconditioner
         if plan.joint:
             self.preconditioner = self._joint()
+            return
+        self._members = self._unpenalised_columns()
+        if plan.row_space and space is not None:
+            self.preconditioner = in_row_space = RowSpaceHessian.at(space, self.bend, objective.per_weight)
+            self.diagonal = in_row_space.diagonal
         else:
-            approximation = approximate(objective, self.bend, sample, plan)
-            self.preconditioner, self.diagonal, self._members, self._gram = approximation
-            if self._gram is None and objective.few_are_free:
-                self._members = np.flatnonzero(objective.unpenalised[: objective.problem.rows.n_columns])
+            self.preconditioner, self.diagonal, hessian = approximate(objective, self.bend, sample, plan)
+            if hessian is not None:
+                self.hessian = hessian
+
+    def _unpenalised_columns(self) -> Indices:
+        """Those that no penalty or bound holds, if they are few enough for a dense Hessian."""
+        objective, count = self.objective, self.objective.problem.rows.n_columns
+        if objective.few_are_free:
+            return np.flatnonzero(objective.unpenalised[:count])
+        if not (self.plan.row_space and objective.proximal):
+            return np.arange(0)
+        return np.flatnonzero((objective.unpenalised & objective.proximal.free(self.point.x))[:count])
 
     @cached_property
     def hessian(self) -> DenseHessian:
-        return DenseHessian(self.objective, self.bend, self.sample, self._members, self._gram)
+        return DenseHessian(self.objective, self.bend, self.sample, self._members)
 
     @cached_property
     def diagonal(self) -> Vector:

@@ -15,8 +15,7 @@ from steepest.rows.storage import Columns
 from steepest.solvers.cholesky import PivotedCholesky, SquareRoot
 from steepest.solvers.preconditioners import BlockDiagonal, FactoredBlock
 
-# The relative rounding of a value that has been through text of fifteen digits, and of one that has been computed.
-TEXT_ROUNDING = 4e-15
+# The relative rounding of a value that has been computed.
 FLOAT_ROUNDING = 1.5 * EPSILON
 # That of our own products with a centred column.
 PRODUCT_ROUNDING = 4 * EPSILON
@@ -51,10 +50,10 @@ class DenseHessian:
         if width > 1:
             slots = np.arange(self.columns.size)
             self.matrix.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += rows.gauge[:, None, None]
-        self._square_root = SquareRoot(
+        self.square_root = SquareRoot(
             rows.along, lambda: rows.rounding, None if sample is problem.rows else rows.confirm
         )
-        self.preconditioner = BlockDiagonal(np.zeros(problem.size), self.index, self.matrix, self._square_root)
+        self.preconditioner = BlockDiagonal(np.zeros(problem.size), self.index, self.matrix, self.square_root)
         self._last_face: tuple[Mask, PivotedCholesky] | None = None
 
     @property
@@ -80,7 +79,7 @@ class DenseHessian:
         kept = np.flatnonzero(free)
         if not resolved:
             return PivotedCholesky(self.matrix[kept][:, kept])
-        self._last_face = free, PivotedCholesky(self.matrix[kept][:, kept], self._square_root.among(kept, free.size))
+        self._last_face = free, PivotedCholesky(self.matrix[kept][:, kept], self.square_root.among(kept, free.size))
         return self._last_face[1]
 
 
@@ -125,7 +124,7 @@ class _WeightedRows:
         centred = np.sqrt(np.abs(self.diagonal))
         stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
         rounding = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
-        rounding[:, :count] += stored * [_precision_shown(values) for values in self._inspected[0]]
+        rounding[:, :count] += stored * _precision_shown(self._inspected[0])
         return rounding.ravel()
 
     @cached_property
@@ -145,11 +144,18 @@ class _WeightedRows:
         pilot = self.problem.pilot
         block = Block.join(*pilot.total(partial(glimpse, spacing=max(pilot.n_rows // ROWS_INSPECTED, 1))))
         values = block.X.dense(Columns.plain(self.members, pilot.n_columns))
-        return np.asarray(values).T, np.asarray(block.row_weights())
+        return values.T, block.row_weights()
 
 
-def _precision_shown(values: Vector) -> float:
-    """The relative rounding of a column, by the digits that some of its values show. Whole numbers have none."""
-    if (values % 1 == 0).all() and np.abs(values).max(initial=0.0) <= 2.0**53:
-        return 0.0
-    return TEXT_ROUNDING if all(float(f"{value:.15g}") == value for value in values.tolist()) else FLOAT_ROUNDING
+def _precision_shown(values: Matrix) -> Vector:
+    """The relative rounding of each column, by the digits that a row of its values shows.
+
+    Whole numbers have none. Values of fifteen digits may have been through text, as spreadsheets write it.
+    """
+    sizes = np.abs(values)
+    last_digit = 10.0 ** (np.floor(np.log10(np.maximum(sizes, 1e-280))) - 14)
+    digits = sizes / last_digit
+    short = (np.abs(digits - np.rint(digits)) <= 2 * EPSILON * digits).all(axis=1)
+    as_text = 0.7 * last_digit.max(axis=1, initial=0.0) / sizes.max(axis=1, initial=1e-280)
+    whole = ((sizes == np.rint(sizes)) & (sizes <= 2.0**53)).all(axis=1)
+    return np.where(whole, 0.0, np.maximum(as_text * short, FLOAT_ROUNDING))

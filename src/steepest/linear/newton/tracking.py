@@ -10,13 +10,17 @@ import numpy as np
 
 from steepest.arrays import Indices
 from steepest.core.objective import Point
-from steepest.linear.costs import Costs, Plan
+from steepest.linear.costs import LARGEST_BLOCK, Costs, Plan
 from steepest.linear.newton.curvature import Curvature
 from steepest.linear.newton.objective import NewtonObjective
+from steepest.linear.newton.row_space import RowSpace
+from steepest.linear.problem import FEWEST_ROWS_TO_SAMPLE
 from steepest.solvers.preconditioners import Preconditioner
 
 FIRST_BUDGET_SWEEPS = 4
-SMALLEST_BUDGET = 2e6
+# A wide fit takes at least this many passes without its whole Hessian.
+WIDE_BUDGET_SWEEPS = 40
+SMALLEST_BUDGET = 5e6
 SMALLEST_WORKING_SET = 64
 FIRST_BLOCK = 128
 FIRST_RANK = 24
@@ -62,7 +66,9 @@ class Tracker:
         self._measured_after = 0
         self.measured_decrement = math.inf
         self._escalated_at = math.inf
-        objective.share = self._plan(objective.problem.rows.n_columns).share
+        self._row_space: RowSpace | None = None
+        rows = objective.problem.rows
+        objective.share = self._plan(rows.n_columns).share if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE else 1.0
 
     @property
     def needs_compensation(self) -> bool:
@@ -124,7 +130,7 @@ class Tracker:
             # With bounds alone the factor is needed anyway, for the bound.
             cheap = not objective.proximal.l1.any() and members.size < sample.n_rows
             plan = plan._replace(factored=cheap or self.phase is not Phase.SAMPLED)
-        self.curvature = Curvature(objective, point, sample, plan, members)
+        self.curvature = Curvature(objective, point, sample, plan, members, self._row_space)
         self.decrement = self.curvature.decrement(point)
         self._measured_near = self.decrement < NEAR * point.value
         self._measured_after, self.measured_decrement = objective.evaluations, self.decrement
@@ -149,7 +155,7 @@ class Tracker:
         if self.point is not None and self.curvature.plan.joint:
             self.curvature.repenalise()
         else:
-            self.point = None
+            self.point = self._row_space = None
         self.decrement, self._measured_near = math.inf, False
 
     def _plan(self, columns: int) -> Plan:
@@ -160,22 +166,41 @@ class Tracker:
             budget = budget if problem.rows.sparse and objective.evaluations < PATIENCE else math.inf
         # A block of some columns helps less surely than one of all, so it grows only as the run drags on.
         widest = max(FIRST_BLOCK, 8 * objective.evaluations)
+        if plan := self._plan_for_few_rows(columns, budget):
+            return plan
         plan = self.costs.best_plan(columns, budget, self.growth, widest)
         if not plan.joint and not objective.penalty.alpha and columns >= problem.totals.counted:
             # Among the many exact fits, a diagonal preconditioner leads to the one of least norm.
             return self.costs.plan(0, False)
         dragging = objective.evaluations > FIRST_BUDGET_SWEEPS and plan.columns < columns
-        if dragging and objective.proximal is None and 6 * self.costs.filled > columns:
+        if dragging and objective.proximal is None and not objective.compensated and 6 * self.costs.filled > columns:
             # Dense columns slow a diagonal preconditioner by moving together, in a few ways that span them all.
             return self.costs.low_rank(self._rank(columns))
         return plan
 
+    def _plan_for_few_rows(self, columns: int, budget: float) -> Plan | None:
+        """The row space, if that is the cheaper way to the whole Hessian. It cannot resolve weak directions."""
+        objective, problem, proximal = self.objective, self.objective.problem, self.objective.proximal
+        if problem.rows.n_rows >= columns or objective.compensated:
+            return None
+        if proximal is None:
+            suited = objective.penalty.alpha > 0 and (self.phase is Phase.SAMPLED or problem.size > LARGEST_BLOCK)
+        else:
+            # A lasso's working set stays about as small as the rows are few.
+            suited = problem.family.width == 1 and (objective.penalty.l1_ratio < 1 or not proximal.l1.any())
+        plan, first_cost = self.costs.row_space()
+        cost = plan.cost + first_cost * (self._row_space is None)
+        worth = min(max(budget, WIDE_BUDGET_SWEEPS * self.costs.sweep * problem.family.width), 1e300)
+        dense = self.costs.plan(columns, True)
+        if not (suited and cost <= worth and plan.cost < dense.cost):
+            return None
+        self._row_space = self._row_space or RowSpace(objective)
+        return dense if self._row_space.damped and problem.size <= LARGEST_BLOCK else plan
+
     def _rank(self, columns: int) -> int:
-        """It grows as the run drags on, while the sketch stays small beside the data. That of all the rows is exact."""
+        """It grows as the run drags on, while the sketch stays small beside the data."""
         objective, n_rows = self.objective, self.objective.problem.rows.n_rows
         most = max(min(n_rows, columns) // 12, SKETCH_NUMBERS // columns, 1)
-        if n_rows <= min(most, columns, 8 * objective.evaluations):
-            return n_rows
         return min(max(3 * objective.evaluations // 2, FIRST_RANK), most, n_rows, columns)
 
     def _working_set(self, point: Point) -> Indices:
@@ -199,12 +224,12 @@ class Tracker:
         plan = curvature.plan
         sweeps = objective.evaluations - self._measured_after
         price = plan.cost / self.costs.sweep + (plan.share < 1 and objective.drawn is None)
-        if not plan.joint:
+        if not plan.whole:
             if sweeps < max(2 * self._measured_after, 4 + price):
                 return False
             pace = (self.decrement / (self.measured_decrement or 1e-300)) ** (1 / sweeps)
             return bool(pace > SLOW)
-        if not curvature.hessian.whole and self._others_want_in(point):
+        if plan.joint and not curvature.hessian.whole and self._others_want_in(point):
             return True
         if objective.problem.family.quadratic and plan.share == 1:
             return False

@@ -26,8 +26,10 @@ class Bound:
 
     @property
     def provable(self) -> bool:
-        """Whether a bound can be had: unpenalised columns must all be in a dense Hessian."""
-        return self.objective.problem.size <= LARGEST_BLOCK or self.objective.few_are_free
+        """Whether a bound can be had: unpenalised columns must all be in a dense Hessian, or rest on bounds."""
+        objective = self.objective
+        held_by_bounds = self.tracker.curvature.plan.row_space and objective.proximal is not None
+        return objective.problem.size <= LARGEST_BLOCK or objective.few_are_free or held_by_bounds
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""

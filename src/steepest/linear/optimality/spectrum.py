@@ -34,7 +34,8 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
     start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(
         np.cos(np.arange(problem.shape[0])), problem.shape[1]
     )
-    steps = POWER_STEPS if problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) or probe else 1
+    cheap = problem.pilot.nbytes <= max(problem.rows.nbytes / 8, 2**20) and not curvature.plan.row_space
+    steps = POWER_STEPS if cheap or probe else 1
     # Among so many columns some direction has next to no curvature from the data.
     ends = (float(objective.l2[objective.l2 > 0].min(initial=np.inf)), largest_eigenvalue(multiply, start, steps))
     return partial(tuple, (0.0 if ends[0] == np.inf else ends[0], ends[1]))  # type: ignore[return-value]

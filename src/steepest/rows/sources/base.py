@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from steepest.arrays import Array
 from steepest.rows.block import Block
-from steepest.rows.storage import Sparse
+from steepest.rows.storage import Dense, Sparse
 from steepest.rows.threads import map_in_order
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
@@ -20,6 +20,8 @@ Sums = TypeVar("Sums", bound=tuple[Any, ...])
 SMALLEST_BLOCK_BYTES = 2**20
 LARGE_BLOCK_BYTES = 2**24
 BLOCKS_BEFORE_GROWING = 8
+# Below this share of non-zeros a CSR copy takes a tenth of the memory, and pays for itself within a few passes.
+SPARSE_ENOUGH = 0.07
 
 
 def add(left: Sums, right: Sums) -> Sums:
@@ -54,6 +56,10 @@ class Rows(ABC):
     @abstractmethod
     def changed(self, change: Callable[[Block], Block]) -> "Rows":
         """The same rows with other labels, such as new weights. `change` can be pickled."""
+
+    def compressed(self) -> "Rows":
+        """The same rows in a form that is quicker to read many times, or these themselves."""
+        return self
 
     def sample_of(self, blocks: Sequence[Block], smallest: int = 2**17) -> "Rows":
         """The rows that a task drew, as a source of their own, joined into blocks of `smallest` bytes or more."""
@@ -95,6 +101,18 @@ class MemoryRows(Rows):
 
     def total(self, task: Callable[[Block], Sums]) -> Sums:
         return reduce(add, map_in_order(task, self.blocks, self.threads))
+
+    def compressed(self) -> "MemoryRows":
+        whole = self.whole
+        if whole is None or not isinstance(whole.X, Dense) or self.nbytes < 4 * SMALLEST_BLOCK_BYTES:
+            return self
+        some = whole.X.take(np.arange(0, self.n_rows, max(self.n_rows // 64, 1))).data
+        if np.count_nonzero(some) > SPARSE_ENOUGH * some.size:
+            return self
+        first, *others = map_in_order(
+            Dense.without_zeros, [cast(Dense, block.X) for block in self.blocks], self.threads
+        )
+        return MemoryRows.split(whole._replace(X=first.join(others)), self.threads)
 
     def pieces(self, rng: np.random.Generator | None) -> Iterator[Block]:
         return iter(self.blocks if self.whole is None else [self.whole])
