@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import linear_model, model_selection
 
 MOST_STEPS = 600
 MOST_SWEEPS = 20_000
@@ -128,7 +128,6 @@ def lasso_paths(family, X, y, alphas):
 
 def lasso_searches(family, X, y, alphas, folds):
     """Cross-validation over `alphas` and then the fit at the best, by the names of `lasso_paths`."""
-    import celer
 
     def adelie(tol):
         module, options = _adelie(family, y, tol)
@@ -136,12 +135,19 @@ def lasso_searches(family, X, y, alphas, folds):
         search = module.cv_grpnet(X, n_folds=folds, seed=0, **grid, **options)
         return module.grpnet(X, lmda_path=search.lmdas[: search.best_idx + 1], **options)
 
-    options = {"alphas": alphas, "cv": folds}
-    return {
-        "adelie": adelie,
-        "scikit-learn": lambda tol: linear_model.LassoCV(tol=tol, max_iter=MOST_SWEEPS, **options).fit(X, y),
-        "celer": lambda tol: celer.LassoCV(tol=tol, **options).fit(X, y),
-    }
+    def celer(tol):
+        """Its own `LassoCV` does not run with today's scikit-learn."""
+        errors = 0.0
+        for train, test in model_selection.KFold(folds).split(X):
+            means = X[train].mean(axis=0)
+            coef, intercept = lasso_paths(family, np.asfortranarray(X[train] - means), y[train], alphas)["celer"](tol)
+            errors += (((X[test] - means) @ coef.T + intercept - y[test, None]) ** 2).sum(axis=0)
+        return lasso_paths(family, X, y, alphas[: np.argmin(errors) + 1])["celer"](tol)
+
+    def scikit_learn(tol):
+        return linear_model.LassoCV(alphas=alphas, cv=folds, tol=tol, max_iter=MOST_SWEEPS).fit(X, y)
+
+    return {"adelie": adelie, "scikit-learn": scikit_learn, "celer": celer}
 
 
 def on_frame(family, frame, y):

@@ -16,7 +16,7 @@ class InputError(ValueError):
 
 def check_number(name: str, value: object, *, above_zero: bool = False, below: float = math.inf) -> float:
     """`value` as a float in [0, below), or in (0, below) with `above_zero`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, float | Real) and not isinstance(value, bool):
         number = float(value)
         if 0 <= number < below and (number > 0 or not above_zero):
             return number
@@ -27,7 +27,7 @@ def check_number(name: str, value: object, *, above_zero: bool = False, below: f
 
 def check_count(name: str, value: object, *, least: int = 1) -> int:
     """`value` as a whole number no smaller than `least`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, float | Real) and not isinstance(value, bool):
         number = value if isinstance(value, Integral) else float(value)
         if number % 1 == 0 and int(number) >= least:
             return int(number)

@@ -33,7 +33,9 @@ def listed(names: Iterable[object]) -> str:
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
-    return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in classes))  # type: ignore[arg-type]
+    if value is None or type(value) is np.ndarray or module not in sys.modules:
+        return False
+    return any(isinstance(value, getattr(sys.modules[module], name, ())) for name in classes)
 
 
 def is_tensor(value: object) -> bool:

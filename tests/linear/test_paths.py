@@ -108,3 +108,12 @@ def test_ridge_reports_its_search_in_its_own_units():
     X, y = small_table("linear", rows=60, columns=30)
     model = Ridge("cv").fit(X, y)
     assert model.coef_ == pytest.approx(linear_model.Ridge(model.cv_.best).fit(X, y).coef_)
+
+
+def test_several_targets_take_one_gram_pass(monkeypatch):
+    X, y = small_table("linear", rows=30_000, columns=10)
+    targets, weights = np.column_stack([y, y**2, X[:, 0] - y]), np.arange(len(y)) % 3 + 1.0
+    read, gram = [], Storage.gram
+    monkeypatch.setattr(Storage, "gram", lambda self, *others: read.append(self.n_rows) or gram(self, *others))
+    assert Ridge().fit(X, targets, weights).coef_ == pytest.approx(linear_model.Ridge().fit(X, targets, weights).coef_)
+    assert sum(read) == len(y)

@@ -1,7 +1,7 @@
 """Choosing the penalty: every fold walks down the same path, until the held-out loss has turned or levelled off."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -85,7 +85,7 @@ def cross_validate(problem: Problem, penalty: Penalty, splits: Sequence[Split]) 
     candidates, decade = candidate_alphas(problem, penalty), steps_per_decade(problem, penalty)
     further = 10 ** -(np.arange(1, decade * MOST_FURTHER_DECADES + 1) / decade) if candidates.size > 1 else np.empty(0)
     alphas = np.append(candidates, candidates[-1] * further)
-    objective = LinearObjective(problem, replace(penalty, alpha=1.0), 1.0, problem.origin)
+    objective = LinearObjective(problem, penalty.at(1.0), 1.0, problem.origin)
     folds = _folds(objective, splits, candidates.size)
     weights, losses = np.array([fold.weight for fold in folds]), np.empty((alphas.size, len(folds)))
     # Where each penalty costs passes over many rows, the search is stopped as soon as it can be.

@@ -49,7 +49,7 @@ def fit_path(
     """A row of coefficients in the user's coordinates for each of `alphas`, which fall, and the verdicts."""
     fits, done, carried = np.empty((alphas.size, problem.size)), 0, None
     if runs_to_the_end(settings):
-        objective = LinearObjective(problem, replace(penalty, alpha=1.0), gain, problem.origin)
+        objective = LinearObjective(problem, penalty.at(1.0), gain, problem.origin)
         accuracy = accuracy_of(problem, settings)
         done = _fit_densely(objective, alphas, accuracy, fits)
         if problem.family.convex and done < alphas.size:
@@ -60,7 +60,7 @@ def fit_path(
         if not (result and result.success):
             # Any other verdict is left to a fit of its own, whose curvature owes nothing to other penalties.
             start, carried = fits[place - 1] if place else None, None
-            result = train(problem, replace(penalty, alpha=alphas[place]), settings, gain, start)
+            result = train(problem, penalty.at(alphas[place]), settings, gain, start)
         fits[place] = result.x
         verdicts.append(result.verdict)
     return fits, tuple(verdicts)
@@ -104,7 +104,7 @@ class GeneralPath:
         return self.point.x
 
     def _start(self, alpha: float) -> Point:
-        return self.fit.repenalise(replace(self.penalty, alpha=alpha), self.point)
+        return self.fit.repenalise(self.penalty.at(alpha), self.point)
 
 
 def steps_per_decade(problem: Problem, penalty: Penalty) -> int:

@@ -22,6 +22,10 @@ class Penalty:
     bounds: tuple[Vector, Vector] | None = None
     scales: Vector | None = None
 
+    def at(self, alpha: float) -> "Penalty":
+        """The same penalty at another strength."""
+        return Penalty(alpha, self.l1_ratio, self.weights, self.bounds, self.scales)
+
     def _strengths(self, power: int) -> Vector | float:
         strengths = self.alpha if self.weights is None else self.alpha * self.weights
         return strengths if self.scales is None else strengths * self.scales**power

@@ -65,11 +65,11 @@ def glimpse(block: Block, spacing: int) -> tuple[list[Block]]:
 def column_medians(block: Block) -> Vector:
     """The middle value of each column of a few rows made by `take`."""
     X, medians = block.X, np.zeros(block.X.n_columns)
-    busy = np.arange(X.n_columns)
-    if isinstance(X, Sparse):
-        busy = np.flatnonzero(2 * np.bincount(X.data[1].astype(np.intp), minlength=X.n_columns) >= X.n_rows)
-    if X.n_rows:
+    if X.n_rows and isinstance(X, Sparse):
+        busy = np.flatnonzero(np.bincount(X.data[1].astype(np.intp), minlength=X.n_columns) >= X.n_rows / 2)
         medians[busy] = np.sort(X.dense(Columns.plain(busy, X.n_columns)), axis=0)[X.n_rows // 2]
+    elif X.n_rows:
+        medians[:] = np.sort(X.data, axis=0)[X.n_rows // 2]
     return medians
 
 

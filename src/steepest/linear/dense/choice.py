@@ -4,10 +4,11 @@ import math
 
 from steepest.arrays import Vector
 from steepest.linear.costs import LARGEST_BLOCK, LARGEST_COPY_BYTES, Costs
+from steepest.linear.dense import sharing
 from steepest.linear.dense.solvers import Accuracy, Gram, GramSolver, NewtonSolver, Solver, factor_cost, step_costs
 from steepest.linear.dense.working_set import WorkingSetSolver
 from steepest.linear.objective import LinearObjective
-from steepest.linear.problem import Problem
+from steepest.linear.problem import FEWEST_ROWS_TO_SAMPLE, Problem
 from steepest.rows.sources.base import MemoryRows
 
 # What the general solver spends in Python on one fit, and how many times as long it takes with kinks.
@@ -47,12 +48,15 @@ def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int, gram: b
     costs = Costs(problem)
     curvature = costs.best_plan(used - 1, 4 * costs.sweep + 2e6, 1.0, used).cost
     passes, hessians = (3, 2) if family.quadratic else (14, 4) if accuracy.thorough else (6, 2)
-    general = (GENERAL_OVERHEAD + passes * costs.sweep + hessians * curvature) * (1 if proximal is None else KINKS)
+    overhead = GENERAL_OVERHEAD * (2 if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE else 1)  # It fits a pilot sample first.
+    general = (overhead + passes * costs.sweep + hessians * curvature) * (1 if proximal is None else KINKS)
     options: dict[type[Solver] | None, float] = {None: (count + 1) / 2 * general}
     checks = 2 * costs.sweep + (3 + count / 3) * (costs.sweep + ROUND) if screened else 0.0
     options[WorkingSetSolver if screened else NewtonSolver] = newton + checks
     if gram and family.quadratic and length <= LARGEST_BLOCK:
         measuring = costs.plan(length - 1, True, math.inf).cost - length**2 * (length / 90 + 10)  # Less its factor.
+        if shared := sharing.for_rows(problem):
+            measuring = costs.sweep + measuring / shared.targets
         options[GramSolver] = measuring + factor_cost(used) + refactoring + count * length * used / 2
     return min(options, key=options.__getitem__)
 
@@ -65,4 +69,4 @@ def _newton_cost(problem: Problem, columns: int, count: int) -> float:
     step, hessian = step_costs(rows.n_rows, columns, width)
     if problem.family.quadratic:
         return rows.n_rows * columns + hessian + (count + 1) * step
-    return rows.n_rows * columns + (count + 5) * (hessian / 2.5 + 2 * step) + (count - 1) * step
+    return rows.n_rows * columns + (count + 5) * (hessian / 2.5 + 1.4 * step) + 2 * (count - 1) * step

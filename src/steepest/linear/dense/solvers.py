@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
-from steepest.linear.dense import kernels
+from steepest.linear.dense import kernels, sharing
 from steepest.linear.dense.cholesky import Cholesky
 from steepest.linear.dense.kernels import Design, Fits, Goal, RowTerms, Trail
 from steepest.linear.dense.quadratic import Quadratic, Terms
@@ -111,9 +111,14 @@ class Gram(NamedTuple):
     def measure(cls, objective: LinearObjective, x: Vector, rows: Rows | None = None) -> "Gram":
         """One pass over the objective's rows, or over others like them."""
         problem = objective.problem
-        task = partial(_gram_sums, family=problem.family, predictor=objective.predictor(x), columns=problem.all_columns)
+        shared = None if rows else sharing.for_rows(problem)
+        columns = problem.all_columns if shared is None or shared.hessian is None else None
+        task = partial(_gram_sums, family=problem.family, predictor=objective.predictor(x), columns=columns)
         objective.evaluations += 1
-        return cls(*(rows or problem.rows).total(task))
+        weight, loss, gradient, hessian = (rows or problem.rows).total(task)
+        if shared is not None:
+            hessian = shared.hessian = hessian if shared.hessian is None else shared.hessian
+        return cls(weight, loss, gradient[: x.size], hessian)
 
     def losses(self, moves: Matrix) -> Vector:
         """The summed loss after each row of `moves`."""
@@ -122,12 +127,12 @@ class Gram(NamedTuple):
 
 
 def _gram_sums(
-    block: Block, family: Family, predictor: Predictor, columns: Columns
+    block: Block, family: Family, predictor: Predictor, columns: Columns | None
 ) -> tuple[float, float, Vector, Matrix]:
     block = weighted_rows(block)
     loss, by_weights, by_intercept, _ = gradient_sums(block, family, predictor)
     weights, gradient = block.row_weights(), np.concatenate([by_weights[0], by_intercept])
-    return float(weights.sum()), loss, gradient[: columns.size], block.X.gram(columns, weights)
+    return float(weights.sum()), loss, gradient, np.zeros(0) if columns is None else block.X.gram(columns, weights)
 
 
 class GramSolver(Solver):

@@ -72,7 +72,7 @@ def fit_rows(
 ) -> Fitted:
     """Choose the penalty, descend, and summarise. `splits` gives the folds, if `cv` is not just their number."""
     settings, errors = parameters._settings(), parameters._errors(data.clusters is not None)
-    problem, factors = pose(data, parameters)
+    problem, factors = pose(data, parameters, settings.seed)
     penalty, alpha, cv = parameters._penalty(problem), strength(problem.totals.weight), None
     if alpha is None:
         cv = cross_validate(problem, penalty, (splits or parameters._random_splits)(problem))
@@ -80,7 +80,7 @@ def fit_rows(
     # Where there will be standard errors, the coefficients are worth all their digits.
     thorough = errors is not None and not alpha
     x = None if start is None else start.flattened(problem)
-    run = partial(train, problem, replace(penalty, alpha=alpha), settings, parameters._gain(problem), x, thorough)
+    run = partial(train, problem, penalty.at(alpha), settings, parameters._gain(problem), x, thorough)
     fitted, doubts = conclude(run, data, errors, factors), _doubts(problem)
     summary = replace(fitted.summary, notes=fitted.summary.notes + doubts) if doubts else fitted.summary
     return replace(fitted, summary=summary, cv=cv, doubts=doubts)
@@ -99,14 +99,14 @@ def _offsets(block: Block) -> tuple[list[Vector]]:
     return ([np.unique(block.offset)],)
 
 
-def pose(data: Training, parameters: Parameters) -> tuple[Problem, Vector | None]:
+def pose(data: Training, parameters: Parameters, seed: int | None = None) -> tuple[Problem, Vector | None]:
     """The problem, and the factors by which its classes are weighted, if they are."""
     rows, names = moved_to(parameters.device, data.rows), data.names
     if names is not None and len(names) != rows.n_columns:
         raise InputError(f"feature_names has {len(names)} names for the {rows.n_columns} columns of X")
     factors = class_factors(rows, data.classes, data.class_weight)
     rows = rows if factors is None else weigh_classes(rows, factors)
-    seed = parameters._settings().seed
+    seed = parameters._settings().seed if seed is None else seed
     return Problem.survey(rows, data.family, bool(parameters.fit_intercept), names, seed), factors
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from steepest.arrays import Array
 from steepest.errors import InputError
+from steepest.linear.dense.sharing import one_gram_for
 from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.inputs import is_lazy
 from steepest.linear.estimators.offsets import Offsets
@@ -43,10 +44,11 @@ class LeastSquares(Regressor):
         starts = map(Start, _each("coef_init", start.coef, count, 2), _each("intercept_init", start.intercept, count))
         models = []
         try:
-            for target, alpha, own in zip(targets, _each("alpha", self.alpha, count), starts, strict=True):
-                models.append(model := copy(self))
-                model.alpha, model.warm_start = alpha, False
-                model._fit(X, target, weights, own, offsets, names, clusters)
+            with one_gram_for(count):
+                for target, alpha, own in zip(targets, _each("alpha", self.alpha, count), starts, strict=True):
+                    models.append(model := copy(self))
+                    model.alpha, model.warm_start = alpha, False
+                    model._fit(X, target, weights, own, offsets, names, clusters)
         except KeyboardInterrupt:
             # One target's best point is no model of them all, so the fit is undone.
             raise KeyboardInterrupt from None

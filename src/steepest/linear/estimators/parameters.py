@@ -81,7 +81,8 @@ class Parameters:
         if self.penalty_weights is not None:
             listed = inputs.per_column("penalty_weights", self.penalty_weights, problem.names, count, 1.0)
             weights = inputs.as_numbers("penalty_weights", listed, low=0)
-        ratio = float(inputs.as_numbers("l1_ratio", self.l1_ratio, 0, 1).item())
+        plain = isinstance(self.l1_ratio, int | float) and 0 <= self.l1_ratio <= 1
+        ratio = float(self.l1_ratio if plain else inputs.as_numbers("l1_ratio", self.l1_ratio, 0, 1).item())
         bounds = self.bounds
         if isinstance(bounds, Mapping):
             bounds = inputs.per_column("bounds", bounds, problem.names, count, (None, None))

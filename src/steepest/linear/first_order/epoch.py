@@ -13,7 +13,7 @@ from steepest.lazy import cached_property
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import ABSENT, Block
 from steepest.rows.kernels.epochs import Batches, Centring, Kinks, Stepping, Work, run_batches
-from steepest.rows.kernels.sgd import Groups, run_dense_sgd, run_sparse_sgd
+from steepest.rows.kernels.sgd import Groups, group_alike, run_dense_sgd, run_sparse_sgd
 from steepest.rows.kernels.shuffling import copy_rows, shuffle
 from steepest.rows.storage import frozen
 from steepest.solvers.rule_steps import OptimizerState
@@ -75,7 +75,7 @@ class Epochs:
         kinds, member_of = self._kinds
         rates, decays, charges = self.optimizer.rate * kinds
         centres = self.problem.flatten(self.centre, -1.0)[: x.shape[1]]
-        centred, (multipliers, pushes) = np.flatnonzero(centres).astype(np.uint64), np.ones((2, rates.size))
+        centred, (multipliers, pushes) = np.flatnonzero(centres != 0).astype(np.uint64), np.ones((2, rates.size))
         groups = Groups(member_of, rates, decays, charges, centred, centres[centred], multipliers, pushes)
         by_column = member_of if member_of[: self.centre.size].any() else None
         owed = np.zeros(rates.size) if charges.any() else None
@@ -104,18 +104,15 @@ class Epochs:
     def _kinds(self) -> tuple[Matrix, Array]:
         """The distinct columns of `_unit_steps`, the first variable's first, and which of them each variable has."""
         steps = self._unit_steps
-        others = np.flatnonzero((steps != steps[:, :1]).any(axis=0))
-        order = np.append(0, others[np.lexsort(steps.take(others, axis=1))])
-        ranked = steps.take(order, axis=1)
-        opens = np.append(True, (ranked[:, 1:] != ranked[:, :-1]).any(axis=0))
-        member_of = np.zeros(steps.shape[1], np.uint32)
-        member_of[order] = np.cumsum(opens) - 1
-        return np.ascontiguousarray(ranked[:, opens]), member_of
+        member_of, firsts = np.empty(steps.shape[1], np.uint32), np.empty(steps.shape[1], np.intp)
+        return steps.take(firsts[: group_alike(steps, member_of, firsts)], axis=1), member_of
 
-    def _feed(self, kernel: Callable[..., None], rng: np.random.Generator, tile: int, toll: int, *others: Any) -> None:
-        """Hand every row to `kernel`, which scores `tile` rows at a time and spends `toll` more on each batch."""
+    def _feed(
+        self, kernel: Callable[..., None], rng: np.random.Generator, tile: int, overhead: int, *others: Any
+    ) -> None:
+        """Hand every row to `kernel`, which scores `tile` rows at a time and spends `overhead` more on each batch."""
         problem, rows = self.problem, self.problem.rows
-        per_batch = self.size * (20 + rows.entries / rows.n_rows) * problem.family.width + toll
+        per_batch = self.size * (20 + rows.entries / rows.n_rows) * problem.family.width + overhead
         span, work = self.size * max(int(SLICE_WORK / per_batch), 1), Work.of(tile, problem.shape)
         for block in rows.pieces(rng if self.settings.shuffle else None):
             for X, batches in self._slices(block, span, *self._visits(block, rng)):

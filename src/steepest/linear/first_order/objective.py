@@ -1,4 +1,4 @@
-"""A model under a named rule: its frame, its epochs, and a verdict borrowed from `auto`.
+"""A model under a named rule: its scaling, its epochs, and a verdict borrowed from `auto`.
 
 A rule's own gradient says little about how far the minimum is. So once the rule slows down, `auto` finds the
 minimum from there, out of sight, and the rule is measured against that.
@@ -65,7 +65,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         self._epochs: Epochs | None = None
 
     def evaluate(self, x: Vector) -> Point:
-        """With help, the classes' coefficients sum to zero. Only the penalty pulls them there, and far too slowly."""
+        """At an automatic rate the classes' coefficients are centred, since the penalty alone does that too slowly."""
         if self.problem.family.width > 1 and self.proximal is None and not self.settings.textbook:
             table = x.reshape(self.problem.shape)
             x = (table - table.mean(axis=0)).ravel()
@@ -73,9 +73,9 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     def scaling(self, point: Point) -> Scaling:
         assert self.seen is not None
-        frame = first_scaling(self, *self.seen, self.settings, self.tol)
-        self._first_scale = frame.scale
-        return frame
+        scaling = first_scaling(self, *self.seen, self.settings, self.tol)
+        self._first_scale = scaling.scale
+        return scaling
 
     def rescale(self, point: Point, scale: Vector) -> Vector | None:
         family = self.problem.family
@@ -109,15 +109,15 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
             return excess <= self.tol * self.gain
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
-            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._yardstick) + self.floor
+            return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._baseline) + self.floor
         return excess + evidence.remaining <= self._threshold(best)
 
     def examine(self, run: Run) -> Evidence:
         point = run.point
         # A large fit that is plainly short of the minimum needs no closer look.
-        hasty = self.reference is None and not self.small and run.iteration < LONG_RUN
+        plainly_short = self.reference is None and not self.small and run.iteration < LONG_RUN
         if self.stochastic and self.problem.family.convex and not self.small:
-            return self._examine_by_pilot(point, hasty)
+            return self._examine_by_pilot(point, plainly_short)
         auto = self._new_auto(self.problem)
         here = auto.evaluate_at(point.x, self.centre)
         if not here.finite:
@@ -125,16 +125,16 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         local = auto.certifier.estimate(here, probe=self.settings.textbook and not self.stochastic)
         # The reference run moves the curvature on, and what a standstill means must be read from here.
         finding = auto.local.explain_standstill(here) if auto.local else None
-        if hasty and not finding and local.remaining > 2 * self.tol * point.value:
+        if plainly_short and not finding and local.remaining > 2 * self.tol * point.value:
             return replace(local, threshold=self.tol * point.value)
         reference = self.reference or self._descend_from(auto, here)
         return replace(self._compare(point, reference, finding), spectrum=local.spectrum)
 
-    def _examine_by_pilot(self, point: Point, hasty: bool) -> Evidence:
+    def _examine_by_pilot(self, point: Point, plainly_short: bool) -> Evidence:
         """A few epochs cost little more than measuring curvature would, so the pilot's has to do."""
-        local, step = self._glance(point)
+        local, step = self._pilot_step(point)
         threshold, promised = self._threshold(point), -self.slope(point, step)
-        if hasty and promised > 2 * threshold:
+        if plainly_short and promised > 2 * threshold:
             # A lower point proves this one short. The pilot may overrate the step, so go no further than that takes.
             step = min(3 * threshold / promised, 1.0) * step
             trial = self.evaluate(point.x + step)
@@ -157,7 +157,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         verdict, message, advice = finding or (None, "", "")
         return replace(evidence, verdict=verdict, message=message, advice=advice)
 
-    def _glance(self, point: Point) -> tuple[Evidence, Vector]:
+    def _pilot_step(self, point: Point) -> tuple[Evidence, Vector]:
         """What the pilot's curvature says of `point`, and the Newton step by it. This takes no pass."""
         problem = self.problem
         sample, shift = self._new_auto(problem.on(problem.pilot)), problem.origin - self.centre
@@ -192,10 +192,10 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     def _threshold(self, best: Point) -> float:
         # Against an exact fit nothing is relatively close, so measure from the loss of the intercept alone.
-        return self.tol * max(best.value, 1e-9 * self._yardstick) + 2 * self.floor
+        return self.tol * max(best.value, 1e-9 * self._baseline) + 2 * self.floor
 
     @cached_property
-    def _yardstick(self) -> float:
+    def _baseline(self) -> float:
         """`null_value`, but under a log link at most what their spread allows: an offset can make it any size."""
         family, totals = self.problem.family, self.problem.totals
         if family.link.multiplicative and totals.targets[0]:

@@ -15,10 +15,11 @@ from steepest.rows.families import GAUSSIAN
 from steepest.rows.hessians import Bend, diagonal_sums, product_sums
 from steepest.solvers.rule_steps import Scaling
 
-# These are odd numbers so that no tidy table lands on them, where its storage would decide the outcome.
+# Thresholds that round data cannot hit exactly, where rounding, and so the storage, would decide the outcome.
 WORTH_CENTRING = 0.2371
 ROUNDING_POINT = 0.4871
 WORTH_RESCALING = 2.371
+EXPONENT_BITS = 0x7FF << 52
 # Saturated rows have no curvature, but a long step would bring it back.
 LEAST_CURVATURE_LEFT = 1e-4
 
@@ -31,47 +32,52 @@ def choose_centre(moments: Moments) -> Vector:
 def first_scaling(
     objective: LinearObjective, totals: Totals, moments: Moments, settings: Settings, tol: float
 ) -> Scaling:
-    """From the columns' moments, as if every row bent alike, for a run that should end within `tol`."""
+    """From the columns' moments, as if every row had the same curvature, for a run that should end within `tol`."""
     problem, (mean, variance) = objective.problem, moments
-    bends = objective.gain * np.maximum(problem.family.information(totals.mean), 1e-12)
-    diagonal = problem.flatten(np.outer(bends, variance + (mean - objective.centre) ** 2), bends)
-    # A constant column should not move at all.
-    stiff = problem.flatten(np.outer(bends, 1e16 * (1 + mean**2)), 0.0)
-    scale = _tidy(objective, np.where(diagonal + objective.l2 > 0, diagonal + objective.l2, stiff) ** -0.5)
+    curvatures = objective.gain * np.maximum(problem.family.information(totals.mean), 1e-12)
+    diagonal = problem.flatten(np.outer(curvatures, variance + (mean - objective.centre) ** 2), curvatures)
+    penalised = diagonal + objective.l2
+    if not penalised.all():
+        # A constant column should not move at all.
+        penalised += (penalised == 0) * problem.flatten(np.outer(curvatures, 1e16 * (1 + mean**2)), 0.0)
+    scale = _quantised(objective, 1 / np.sqrt(penalised))
     # Scores travel about as far as the targets vary, or a couple of units behind a link.
     travel = totals.deviation if problem.family.quadratic else 2.0
-    reach = float(np.sqrt(bends.sum()) * (travel or abs(totals.mean[0]) or 1.0))
+    reach = float(np.sqrt(curvatures.sum()) * (travel or abs(totals.mean[0]) or 1.0))
     # The largest curvature limits neither a rule that rescales its steps, nor one whose single rows are steeper.
     limiting = isinstance(settings.rule, Rule) and settings.rule.stable_limit() and settings.batch_size != 1
-    curvature = _largest_curvature(objective, scale, float(bends.max())) if limiting else 1.0
+    curvature = _largest_curvature(objective, scale, float(curvatures.max())) if limiting else 1.0
     return Scaling(scale, curvature, reach, float(diagonal @ scale**2), tol / 3)
 
 
 def scale_at(objective: LinearObjective, x: Vector, scale: Vector, first_scale: Vector) -> Vector:
     """A scale from the Hessian's diagonal at `x`, or `scale` if that is near enough. Both suit the same rate.
 
-    As rows become sure they stop bending the loss, and the others may spread quite differently.
+    Rows that saturate lose their curvature, and the columns may spread quite differently over the others.
     """
     problem = objective.problem
     bend = Bend(problem.family, objective.predictor(x))
     total, _, squares = problem.rows.total(partial(diagonal_sums, bend=bend))
     diagonal = problem.flatten(squares, total) * objective.per_weight + objective.l2
     diagonal = np.maximum(diagonal, LEAST_CURVATURE_LEFT / first_scale**2)
-    fresh = _tidy(objective, np.sqrt(np.mean(diagonal * scale**2) / diagonal))
+    fresh = _quantised(objective, np.sqrt(np.mean(diagonal * scale**2) / diagonal))
     ratio = fresh / scale
     return fresh if WORTH_RESCALING * ratio.min() < ratio.max() < np.inf else scale
 
 
-def _tidy(objective: LinearObjective, scale: Vector) -> Vector:
+def _quantised(objective: LinearObjective, scale: Vector) -> Vector:
     """Give all scores one scale, and keep the scales few: sparse steps shrink variables of one scale together."""
     problem = objective.problem
-    scale = np.tile(scale.reshape(problem.shape).min(axis=0), problem.family.width)
-    rounded = 2.0 ** np.floor(np.log2(scale) + ROUNDING_POINT)
-    return np.where(problem.flatten(objective.centre == 0, 0.0) > 0, rounded, scale)
+    scale = scale.reshape(problem.shape).min(axis=0)
+    # Clearing the mantissa rounds down to a power of two.
+    rounded = ((scale * 2**ROUNDING_POINT).view(np.int64) & EXPONENT_BITS).view(np.float64)
+    exact = np.append(np.flatnonzero(objective.centre != 0), np.arange(objective.centre.size, scale.size))
+    rounded[exact] = scale[exact]
+    return np.tile(rounded, problem.family.width)
 
 
-def _largest_curvature(objective: LinearObjective, scale: Vector, bend: float) -> float:
-    """Of a score whose rows all have the curvature `bend`."""
+def _largest_curvature(objective: LinearObjective, scale: Vector, curvature: float) -> float:
+    """Of a score whose rows all have this `curvature`."""
     problem, centre = objective.problem, objective.centre
     single = replace(problem, family=GAUSSIAN)
     own = scale[: problem.shape[1]]
@@ -83,4 +89,4 @@ def _largest_curvature(objective: LinearObjective, scale: Vector, bend: float) -
         return own * single.flatten(by_weights, by_intercept) / problem.totals.weight
 
     coupling = 1 if problem.family.width == 1 else 2
-    return max(coupling * bend * largest_eigenvalue(multiply, 1 + np.cos(np.arange(own.size))), 1.0)
+    return max(coupling * curvature * largest_eigenvalue(multiply, 1 + np.cos(np.arange(own.size))), 1.0)

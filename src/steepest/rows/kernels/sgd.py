@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest.arrays import Array, Matrix, Vector
+from steepest.arrays import Array, Indices, Matrix, Vector
 from steepest.core.proximal import shrink
-from steepest.jit import lean_kernel, share
+from steepest.jit import kernel, lean_kernel, share
 from steepest.rows.families import Code
 from steepest.rows.kernels.epochs import Batches, Work, fill_residuals, look_ahead
 from steepest.rows.kernels.layouts import ONE, TWO, Csr
+from steepest.rows.kernels.shuffling import GOLDEN, MIX_FIRST, MIX_SECOND
 
 SMALLEST_MULTIPLIER = 1e-100
+HALF = np.uint64(32)
 
 
 @lean_kernel
@@ -57,6 +59,28 @@ class Groups(NamedTuple):
     centres: Vector
     multipliers: Vector
     pushes: Vector
+
+
+@kernel
+def group_alike(steps: Matrix, member_of: Array, firsts: Indices) -> int:
+    """Number the distinct columns of `steps` as they first appear, note where in `firsts`, and count them."""
+    bits, count = steps.view(np.uint64), 0
+    # A hash table with linear probing.
+    table = np.zeros(2 * steps.shape[1], np.uint32)
+    for j in range(steps.shape[1]):
+        mixed = (bits[0, j] + bits[1, j] * MIX_FIRST + bits[2, j] * MIX_SECOND) * GOLDEN
+        slot = np.intp((mixed >> HALF) * np.uint64(table.size) >> HALF)
+        while table[slot]:
+            known = firsts[table[slot] - 1]
+            if bits[0, j] == bits[0, known] and bits[1, j] == bits[1, known] and bits[2, j] == bits[2, known]:
+                break
+            slot = (slot + 1) % table.size
+        if not table[slot]:
+            firsts[count] = j
+            count += 1
+            table[slot] = count
+        member_of[j] = table[slot] - 1
+    return count
 
 
 @share
