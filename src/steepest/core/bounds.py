@@ -63,7 +63,8 @@ def _sides(bounds: Any, size: int, names: Sequence[str] | None, start: Array | N
 
 def _may_be_sides(pairs: list[Any], is_list: bool, start: Array | None) -> bool:
     """Whether two pairs for two variables look meant as `(lower, upper)`, which SciPy's `curve_fit` takes."""
-    as_pairs, as_sides = _box(*zip(*pairs, strict=True), 2), _box(pairs[0], pairs[1], 2)
+    lower, upper = zip(*pairs, strict=True)
+    as_pairs, as_sides = _box(lower, upper, 2), _box(pairs[0], pairs[1], 2)
     if not (as_sides.lower < as_sides.upper).all() or np.array_equal(as_pairs.lower, as_sides.lower):
         return False
     fixed, of_tuples = as_pairs.lower == as_pairs.upper, all(isinstance(pair, tuple) for pair in pairs)

@@ -19,7 +19,7 @@ from steepest.rows.sums import gradient_sums, loss_sum
 class LinearObjective(Objective):
     """`gain` times the weighted mean loss and the penalty. The intercept in `x` is the score at `centre`.
 
-    `grain` is how far rounding may move a score, in units where a change `d` costs about `d²/2`.
+    `score_rounding` is how far rounding may move a score, in units where a change `d` costs about `d²/2`.
     """
 
     def __init__(self, problem: Problem, penalty: Penalty, gain: float, centre: Vector) -> None:
@@ -27,7 +27,7 @@ class LinearObjective(Objective):
         self.gain = gain
         self.centre = centre
         self.per_weight = gain / problem.totals.weight
-        self.grain = 0.0
+        self.score_rounding = 0.0
         self.set_penalty(penalty)
 
     def set_penalty(self, penalty: Penalty) -> None:
@@ -88,7 +88,7 @@ class LinearObjective(Objective):
     @property
     def floor(self) -> float:
         """A value, or a fall in it, that may be nothing but the rounding of the scores."""
-        return 16 * self.grain**2
+        return 16 * self.score_rounding**2
 
     @cached_property
     def null_value(self) -> float:
@@ -97,7 +97,7 @@ class LinearObjective(Objective):
         return self.problem.pilot.total(task)[0] * self.per_weight
 
     def rounding(self, point: Point) -> float:
-        return 16 * EPSILON * point.value + self.grain * float(np.sqrt(2 * point.value))
+        return 16 * EPSILON * point.value + self.score_rounding * float(np.sqrt(2 * point.value))
 
     def adopt(self, x: Vector, centre: Vector | None = None) -> Vector:
         """The model `x`, given in the user's coordinates or about `centre`, in ours and within the bounds."""

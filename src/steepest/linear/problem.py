@@ -24,8 +24,8 @@ PILOT_SHARE = 1 / 48
 PILOT_BLOCK_BYTES = 2**21
 MEDIAN_ROWS = 15
 MOST_ROWS_AT_A_GLANCE = 2**18
-# A variance is a difference of squares, which rounding blurs by about this much of them.
-BLUR = 1e-14
+# A variance is a difference of squares, so rounding leaves about this share of them in it.
+VARIANCE_ROUNDING = 1e-14
 NO_WEIGHT = "sample_weight is zero for every row; at least one weight must be non-zero"
 
 
@@ -59,7 +59,7 @@ class Moments(NamedTuple):
         variance = second / weight - (first / weight) ** 2
         if ((second < 1e-290) & (np.abs(first) > 1e-12 * weight * np.abs(origin))).any():
             raise _too_small("X")
-        return cls(origin + first / weight, np.where(variance > BLUR * second / weight, variance, 0.0))
+        return cls(origin + first / weight, np.where(variance > VARIANCE_ROUNDING * second / weight, variance, 0.0))
 
 
 @dataclass(eq=False)

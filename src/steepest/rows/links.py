@@ -72,11 +72,10 @@ def likeliest_class(classes: Array, scores: Matrix) -> Array:
 
 def log_probabilities(scores: Matrix) -> Matrix:
     """One column a class. A single column of scores is the second class's against the first."""
-    logs: Matrix
     if scores.shape[1] == 1:
         both = scores.T * np.array([[-1.0], [1.0]])
-        logs = (np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))).T
-    else:
-        shifted = scores - scores.max(axis=1, keepdims=True)
-        logs = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        by_class: Matrix = np.minimum(both, 0.0) - np.log1p(np.exp(-np.abs(scores.T)))
+        return by_class.T
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    logs: Matrix = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return logs

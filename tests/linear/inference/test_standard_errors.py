@@ -239,3 +239,13 @@ def test_a_small_column_among_aliased_timestamps_is_not_determined():
 def test_a_total_of_two_columns_is_an_exact_fit(shared_data):
     table = pd.read_csv(shared_data / "tables" / "bike-day.csv").select_dtypes("number")
     assert "exact" in unpenalised("linear").fit(table.drop(columns="cnt"), table.cnt).summary().withheld
+
+
+def test_clusters_with_effects_of_their_own_leave_only_the_slope_an_error():
+    (X, y), groups = small_table("linear"), np.arange(300) % 20
+    design = np.column_stack([X[:, 4], groups[:, None] == np.arange(1, 20)])
+    errors = unpenalised("linear").fit(design, y, clusters=groups).summary().stderr
+    peer = peer_of("linear", design, y, cov_type="cluster", cov_kwds={"groups": groups})
+    assert errors[1] == pytest.approx(peer.bse[1])
+    assert np.isnan(errors[2:]).all()
+    assert np.isfinite(unpenalised("linear").fit(X, y, clusters=groups % 3).summary().stderr).all()

@@ -21,6 +21,9 @@ from steepest.linear.inference.summary import ModelSummary
 class ReportingEstimator(ReadingEstimator):
     """None of these methods changes the model."""
 
+    result_: Result
+    summary_: ModelSummary
+
     @documented
     def summary(self, level: float = 0.95) -> ModelSummary:
         """The coefficients and, after a fit with `standard_errors`, their tests, intervals and the fit's statistics.

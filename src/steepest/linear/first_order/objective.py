@@ -185,7 +185,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
             start = auto.evaluate_at(self.problem.null_model(), self.problem.origin)
         run = auto.run(start, make_settings(max_iter=REFERENCE_STEPS))
         evidence = auto.certifier.examine(run)
-        self.grain = auto.objective.grain
+        self.score_rounding = auto.objective.score_rounding
         x = self.adopt(run.point.x, auto.objective.centre)
         # Only a small table is followed to where the gradient must tell two values apart.
         return Reference(self.evaluate(x) if self.small else Point(x, run.point.value, np.zeros(x.size)), evidence)

@@ -69,7 +69,8 @@ def _weight_and_scores(block: Block, at: Predictor, factors: Vector | None) -> t
 def _own_weights(block: Block, factors: Vector | None) -> Vector:
     if factors is None:
         return block.row_weights()
-    return block.row_weights() / np.asarray(np.where(factors > 0, factors, 1.0), like=block.y)[block.y.astype(np.intp)]
+    divisors: Vector = np.asarray(np.where(factors > 0, factors, 1.0), like=block.y)[block.y.astype(np.intp)]
+    return block.row_weights() / divisors
 
 
 def _count_fractions(block: Block, factors: Vector | None) -> tuple[int, ...]:

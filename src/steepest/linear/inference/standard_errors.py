@@ -236,10 +236,10 @@ class _Inference:
             note = f"Cluster-robust standard errors, from {units:,} clusters."
         bread = self._in_summary(basis)
         root, unscattered = _square_root(middle)
-        # A row or cluster with a coefficient to itself has no residual, which hides its noise. With fewer units than
-        # coefficients some directions must lack scatter, and only an estimate that lies wholly in them is in doubt.
+        # A row or cluster with a coefficient to itself has no residual, which hides its noise. If directions lack
+        # scatter only because the units are so few, an estimate is in doubt only if it lies wholly in them.
         hidden = np.square(bread @ unscattered).sum(axis=1) / np.square(bread).sum(axis=1)
-        unseen = hidden > (0.25 if units > self._observed.rank else 1 - 1e-6)
+        unseen = hidden > (0.25 if root.shape[1] < units - 1 else 1 - 1e-6)
         return _Covariance(kind, note, bread @ root * math.sqrt(factor), freedom, unseen)
 
     def _in_summary(self, directions: Matrix) -> Matrix:

@@ -10,7 +10,7 @@ from steepest.linear.costs import Plan
 from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.newton.preconditioners import ByScore, LowRank
 from steepest.linear.objective import LinearObjective
-from steepest.linear.problem import BLUR, Problem
+from steepest.linear.problem import VARIANCE_ROUNDING, Problem
 from steepest.rows.block import Predictor
 from steepest.rows.hessians import Bend, diagonal_sums, separate_grams, shared_gram, sketch_sums
 from steepest.rows.sources.base import Rows
@@ -112,7 +112,7 @@ def _measure_spreads(objective: LinearObjective, bend: Bend) -> _Spreads:
     total, first, second = (problem.finite(part * objective.per_weight) for part in sums)
     means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
     variances = second - means * first
-    variances[variances <= BLUR * second] = 0.0
+    variances[variances <= VARIANCE_ROUNDING * second] = 0.0
     return _Spreads(total, means, variances)
 
 

@@ -92,9 +92,11 @@ class NewtonObjective(LinearObjective):
         if self.coarse:
             self.coarse = plain**2 > COARSEST_SCORES**2 * self._baseline
             self._floor = min(self._floor, self.allowance(point))
-        self.grain = plain
+        self.score_rounding = plain
         if self.compensated:
-            self.grain = EPSILON * (plain + math.sqrt(point.value)) + 16 * of_loss * (not self.problem.family.quadratic)
+            self.score_rounding = EPSILON * (plain + math.sqrt(point.value)) + 16 * of_loss * (
+                not self.problem.family.quadratic
+            )
 
     def intercept_rounding(self, point: Point, curvatures: Vector) -> float:
         """What it costs to give the intercepts, whose `curvatures` these are, at zero and not at the origin."""

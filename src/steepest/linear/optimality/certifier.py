@@ -77,7 +77,7 @@ class ModelCertifier:
         if problem.fit_intercept:
             curvatures = self.tracker.curvature.diagonal.reshape(problem.shape)[:, -1]
             gap = combined(gap, objective.intercept_rounding(point, curvatures))
-        return gap + objective.grain * math.sqrt(2 * point.value)
+        return gap + objective.score_rounding * math.sqrt(2 * point.value)
 
     def _conclude(self, point: Point, met: bool, remaining: float, threshold: float, proven: bool) -> Finding | None:
         curvature = self.tracker.curvature

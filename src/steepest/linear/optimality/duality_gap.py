@@ -25,7 +25,7 @@ def duality_gap(curvature: Curvature, point: Point, enough: float = 0.0) -> floa
     """The bound at `point`, or inf if this curvature cannot give one. It looks for none tighter than `enough`."""
     dual, least = _DualPoint(curvature, point), math.inf
     for gap in dual.gaps():
-        least = min(least, combined(gap, curvature.objective.grain**2))
+        least = min(least, combined(gap, curvature.objective.score_rounding**2))
         if least <= enough or dual.cost > enough > 0:
             break
     return least
