@@ -110,6 +110,23 @@ def wide():
     return _logistic("Logistic, 2,000 × 20,000", X, data.labels(scores), ["lbfgs", "newton-cg"], 3)
 
 
+def few_rows():
+    X, scores = data.columns(200, 600, "correlated")
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    return _logistic("Logistic, 200 × 600, correlated", X, data.labels(scores), ["newton-cg", "lbfgs"], 1.5)
+
+
+def few_rows_softmax():
+    X, _ = data.columns(200, 600, "correlated")
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    return _logistic("The same with 6 classes", X, data.classes(X, 6), ["newton-cg", "lbfgs"], 1.5)
+
+
+def mostly_zeros():
+    X, y = data.words(8000, 1500, 30)
+    return _logistic("Logistic, 8,000 × 1,500, an array of mostly zeros", X.toarray(), y, ["lbfgs", "newton-cg"], 3)
+
+
 def l1_dense():
     X, _ = data.columns(50_000, 500)
     y = data.labels(X[:, :20].sum(axis=1) / 3)
@@ -212,6 +229,7 @@ def predict_proba():
 
 RACES = [
     independent, correlated, dirty, flights, text, poisson, least_squares, softmax, many_classes, digits, wide,
+    few_rows, few_rows_softmax, mostly_zeros,
     l1_dense, l1_text, lasso, float32, small, frame, narrow, medium, bounded, cross_validated, standard_errors,
     gamma, tweedie, binomial, clustered_errors, predict_proba,
 ]  # fmt: skip

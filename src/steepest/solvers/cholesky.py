@@ -202,7 +202,7 @@ class _Elimination:
         return rest
 
 
-def _pivoted(gram: Matrix, floors: Vector) -> tuple[Indices, Mask, Matrix, Matrix]:
+def _pivoted(gram: Matrix, floors: Vector) -> tuple[Indices, Matrix, Matrix]:
     """The order of pivots, the factor's columns for those above their `floors`, and the inverse of its triangle."""
     units = np.sqrt(np.where(floors > 0, floors, np.inf))
     scaled = gram / units / units[:, None]

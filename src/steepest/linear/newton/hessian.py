@@ -123,7 +123,7 @@ class _WeightedRows:
         problem, count = self.problem, self.members.size
         centred = np.sqrt(np.abs(self.diagonal))
         stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
-        rounding = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
+        rounding: Matrix = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
         rounding[:, :count] += stored * _precision_shown(self._inspected[0])
         return rounding.ravel()
 

@@ -83,7 +83,8 @@ class RowSpaceHessian:
     def multiply(self, vector: Vector) -> Vector:
         """For one score, as are `among` and `proximal_step`."""
         rows = self.space.rows
-        return self.space.ridge * vector + (self.curvatures[:, 0] * (rows @ vector)) @ rows
+        product: Vector = self.space.ridge * vector + (self.curvatures[:, 0] * (rows @ vector)) @ rows
+        return product
 
     def among(self, free: Mask) -> "RowSpaceHessian":
         return RowSpaceHessian(self.space, self.curvatures, free)

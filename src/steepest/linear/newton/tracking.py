@@ -20,7 +20,7 @@ from steepest.solvers.preconditioners import Preconditioner
 FIRST_BUDGET_SWEEPS = 4
 # A wide fit takes at least this many passes without its whole Hessian.
 WIDE_BUDGET_SWEEPS = 40
-SMALLEST_BUDGET = 5e6
+SMALLEST_BUDGET = 2e6
 SMALLEST_WORKING_SET = 64
 FIRST_BLOCK = 128
 FIRST_RANK = 24
