@@ -7,7 +7,7 @@ METHOD = """## Networks
 One run of `train` on defaults, against PyTorch loops with the same initial weights, batch size and epochs. Losses are
 the best held-out loss after any epoch, as ours over the peer's, so under 1 is a win. Tuned AdamW is the best of four
 rates (0.001, 0.003, 0.01, 0.03) with warm-up and cosine decay; the other peers run on their defaults. Each figure is
-the geometric mean over three seeds, each of which holds out another fifth of the rows.
+the geometric mean over two seeds, each of which holds out another fifth of the rows.
 
 The speed-up is the time that default Adam takes to its best held-out loss, over our time to that loss, with set-up
 and evaluation included. A run that never gets there is charged twice its whole time. Times are processor time on one

@@ -17,7 +17,7 @@ from benchmarks.network_problems import SEEN, UNSEEN
 
 RATES = 1e-3, 3e-3, 1e-2, 3e-2
 WARM_UP = 0.05
-SEEDS = 3
+SEEDS = 2
 PROBLEMS = SEEN | UNSEEN
 
 

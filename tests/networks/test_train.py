@@ -92,6 +92,11 @@ def test_targets_may_be_in_any_units(unit, activation, device):
     assert train(mlp(device, [activation]), squared, data, held_out, epochs=30).validation_loss < GOOD * unit**2
 
 
+def test_targets_may_lie_far_from_zero():
+    data, held_out = ((X, 2000 + y) for X, y in (DATA, HELD_OUT))
+    assert train(mlp(), squared, data, held_out, epochs=30).validation_loss < GOOD
+
+
 @pytest.mark.parametrize(("factor", "constant"), [(1e-12, 0), (1e12, 0), (1, 1e3), (1, -5)])
 def test_the_loss_may_be_in_any_units(factor, constant):
     model = mlp()

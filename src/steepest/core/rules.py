@@ -94,7 +94,13 @@ class Rule:
         return 0.0, 0.0, 0.0
 
     def steady_momentum(self, bias: Vector) -> float:
-        """The first moment that a constant gradient of 1 leads to, given the corrections of `next_bias`."""
+        """The first moment that a constant gradient of 1 leads to.
+
+        Parameters
+        ----------
+        bias : ndarray
+            Adam's two corrections so far, as `next_bias` leaves them.
+        """
         return 1 / (1 - self.constants[0])
 
     def stable_limit(self) -> float | None:
@@ -102,7 +108,13 @@ class Rule:
         return None
 
     def best_rate(self, smallest: float, largest: float) -> float | None:
-        """The rate that converges fastest on a quadratic with these extreme curvatures."""
+        """The rate that converges fastest on a quadratic, or None for a rule that rescales its own steps.
+
+        Parameters
+        ----------
+        smallest, largest : float
+            The extreme eigenvalues of the quadratic's Hessian.
+        """
         return None
 
 

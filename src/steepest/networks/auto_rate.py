@@ -17,7 +17,15 @@ import numpy as np
 from steepest.core.rules import RMSProp
 from steepest.networks import eigenbasis
 from steepest.networks.libraries import Library, State, Tensor
-from steepest.networks.optimizers import Gradient, Optimizer, Options, apply_rule, corrections, initial_moments
+from steepest.networks.optimizers import (
+    FixedRate,
+    Gradient,
+    Optimizer,
+    Options,
+    apply_rule,
+    corrections,
+    initial_moments,
+)
 
 # On normalised gradients this `eps` damps the faintest directions, which are mostly noise and lead to overfitting.
 AUTO_RULE = RMSProp(decay=0.99, eps=0.3)
@@ -175,3 +183,12 @@ class AutoRate(Optimizer):
             if any(basis is not None for basis in eigenbasis.bases(own)):
                 eigenbasis.refresh(self.library, own)
         return state
+
+
+def new_optimizer(
+    library: Library, options: Options, parameters: Sequence[Tensor], rates: Sequence[float]
+) -> Optimizer:
+    """`rates` are those of `scales.py`, which a numeric `lr` does not need."""
+    if options.lr is not None and options.rule is not None:
+        return FixedRate(library, options, parameters, options.rule)
+    return AutoRate(library, options, parameters, rates)

@@ -1,92 +1,115 @@
-"""Fitting the output layer's scale to the targets, where their units are far from those that it was made for."""
+"""Fitting the output layer to the targets, where their units or their origin are far from those it was made for.
+
+Every test compares losses on one batch, so the units of the loss itself do not matter.
+"""
 
 import math
+from collections.abc import Callable
 
 from steepest.networks.libraries import Tensor
 from steepest.networks.network import Batch, Network
+from steepest.networks.optimizers import Gradient
 from steepest.networks.scales import root_mean_square
 
 # Training bridges a smaller mismatch than this by itself.
 MISMATCH = 30.0
 MOST_CANDIDATES = 8
-# Scales are tried in steps of 2, out to the limits of single precision's squares.
-MOST_DOUBLINGS = 60
+# Scales are tried in steps of 2, out to where their squares overflow in single precision, and refined to its digits.
+MOST_DOUBLINGS, MOST_HALVINGS = 60, 24
+
+Weights = list[Tensor]
 
 
-def fit_output_scale(network: Network, batch: Batch, rates: list[float]) -> list[float]:
-    """The rates for the targets' units. An output layer that is far too large for them is shrunk as well.
+def fit_output_layer(network: Network, batch: Batch, rates: list[float]) -> list[float] | None:
+    """The rates for the targets' units, or None if the network suits them as it is.
 
-    Both tests are ratios of losses, so the units of the loss itself do not matter.
+    An output layer that is far too large for the targets is also shrunk, and its bias is moved to a distant origin.
     """
-    start = network.snapshot()
+    weights = network.snapshot()
     try:
-        layer, shrink, growth = _measured(network, batch, start, rates)
+        weights, fitted = _Probe(network, batch, rates).fitted(weights)
     finally:
-        network.restore(start)
-    network.restore(_scaled(start, layer, shrink))
-    return [rate * shrink * growth if i in layer else rate for i, rate in enumerate(rates)]
-
-
-def _scaled(weights: list[Tensor], chosen: list[int], factor: float) -> list[Tensor]:
-    return [tensor * factor if i in chosen else tensor for i, tensor in enumerate(weights)]
-
-
-def _measured(
-    network: Network, batch: Batch, start: list[Tensor], rates: list[float]
-) -> tuple[list[int], float, float]:
-    """The tensors of the output layer, the factor on their values, and a further factor on their rates."""
-
-    def loss_at(weights: list[Tensor]) -> float:
         network.restore(weights)
-        network.seed(0)
-        return float(network.gradient(batch)[0])
-
-    network.seed(0)
-    value, gradient = network.gradient(batch)
-    loss, norms = float(value), gradient.norms.tolist()
-    # The fall of the loss that one step at the full rate promises.
-    fall = sum(rate * norm * math.sqrt(math.prod(t.shape)) for rate, norm, t in zip(rates, norms, start, strict=False))
-    too_small = loss > MISMATCH * fall
-    too_large = loss > MISMATCH**2 * loss_at(_scaled(start, list(range(len(rates))), 0.0)) > 0
-    layer = _output_layer(network, batch, start) if too_small or too_large else []
-    if not layer:
-        return [], 1.0, 1.0
-    silent = loss_at(_scaled(start, layer, 0.0))
-    if too_large and loss > MISMATCH**2 * silent > 0:
-        factors = (0.5**power for power in range(MOST_DOUBLINGS))
-        return layer, next((f for f in factors if loss_at(_scaled(start, layer, f)) < 1.5 * silent), 1.0), 1.0
-    # Step on that layer alone, doubling for as long as the loss falls. A large constant in the loss stops this early.
-    network.restore(start)
-    network.seed(0)
-    library, tensors = network.library, network.gradient(batch)[1].tensors
-    steps = {i: tensors[i] * (rates[i] / (root_mean_square(library, tensors[i]) or 1.0)) for i in layer}
-    losses = [loss]
-    for power in range(MOST_DOUBLINGS):
-        moved = library.added([library.copy(start[i]) for i in layer], [steps[i] * -(2.0**power) for i in layer])
-        losses.append(loss_at([moved[layer.index(i)] if i in layer else t for i, t in enumerate(start)]))
-        if not losses[-1] <= losses[-2] + 1e-6 * abs(loss):
-            break
-    halfway = (loss + min(losses[:-1])) / 2
-    reach = 2.0 ** next(power for power, each in enumerate(losses) if each <= halfway)
-    return layer, 1.0, reach if reach > MISMATCH else 1.0
+    return fitted
 
 
-def _output_layer(network: Network, batch: Batch, start: list[Tensor]) -> list[int]:
-    """The one matrix, with its bias, that still has a gradient when it is zero. Empty if there is no such matrix.
+def _scaled(tensors: Weights, chosen: list[int], factor: float) -> Weights:
+    return [tensor * factor if i in chosen else tensor for i, tensor in enumerate(tensors)]
 
-    A matrix of zeros passes no gradient back to the layers before it.
-    """
-    count = len(network.parameters)
-    candidates = [i for i in range(count) if start[i].ndim > 1]
-    # With biases of zero, the layers after the matrix would get no input, and so no gradient either.
-    lifted = [tensor + 0.1 if i < count and tensor.ndim < 2 else tensor for i, tensor in enumerate(start)]
-    for _ in range(MOST_CANDIDATES):
-        if not candidates:
-            break
-        tried = candidates.pop()
-        network.restore(_scaled(lifted, [tried], 0.0))
-        alive = [i for i, norm in enumerate(network.gradient(batch)[1].norms.tolist()) if norm > 0]
-        if [i for i in alive if start[i].ndim > 1] == [tried]:
-            return alive
-        candidates = [i for i in candidates if i in alive]
-    return []
+
+class _Probe:
+    def __init__(self, network: Network, batch: Batch, rates: list[float]) -> None:
+        self.network, self.batch, self.rates = network, batch, rates
+
+    def at(self, weights: Weights) -> tuple[float, Gradient]:
+        self.network.restore(weights)
+        self.network.seed(0)
+        loss, gradient = self.network.gradient(self.batch)
+        return float(loss), gradient
+
+    def fitted(self, weights: Weights) -> tuple[Weights, list[float] | None]:
+        (loss, gradient), every = self.at(weights), list(range(len(self.rates)))
+        # What one step at the full rates promises.
+        norms = gradient.norms.tolist()
+        fall = sum(self.rates[i] * norms[i] * math.sqrt(math.prod(weights[i].shape)) for i in every)
+        too_large = loss > MISMATCH**2 * self.at(_scaled(weights, every, 0.0))[0] > 0
+        if not (too_large or loss > MISMATCH * fall) or not (layer := self._output_layer(weights)):
+            return weights, None
+        if too_large and loss > MISMATCH**2 * (silent := self.at(_scaled(weights, layer, 0.0))[0]) > 0:
+            factors = (0.5**power for power in range(MOST_DOUBLINGS))
+            factor = next((f for f in factors if self.at(_scaled(weights, layer, f))[0] < 1.5 * silent), 1.0)
+            return _scaled(weights, layer, factor), _scaled(self.rates, layer, factor)
+        if biases := [i for i in layer if weights[i].ndim < 2]:
+            weights = self._centred(weights, biases)
+        return weights, _scaled(self.rates, layer, self._reach(self._line(weights, layer)) or 1.0)
+
+    def _line(self, weights: Weights, chosen: list[int]) -> Callable[[float], Weights]:
+        """The weights after any number of steps down the gradient of the chosen tensors, each at its rate."""
+        library, tensors = self.network.library, self.at(weights)[1].tensors
+        steps = {i: tensor for i in chosen if (tensor := tensors[i]) is not None}
+        steps = {i: step * (-self.rates[i] / (root_mean_square(library, step) or 1.0)) for i, step in steps.items()}
+        return lambda count: [
+            library.added([library.copy(tensor)], [count * steps[i]])[0] if i in steps else tensor
+            for i, tensor in enumerate(weights)
+        ]
+
+    def _reach(self, line: Callable[[float], Weights]) -> float:
+        """About how many steps give half of the fall along the line, or 0 if that is no mismatch."""
+        losses = [self.at(line(0))[0]]
+        for power in range(MOST_DOUBLINGS):
+            losses.append(self.at(line(2.0**power))[0])
+            if not losses[-1] <= losses[-2] + 1e-6 * abs(losses[0]):
+                break
+        halfway = (losses[0] + min(losses[:-1])) / 2
+        reach = 2.0 ** next((power for power, loss in enumerate(losses) if loss <= halfway), 0)
+        return reach if reach > MISMATCH else 0.0
+
+    def _centred(self, weights: Weights, biases: list[int]) -> Weights:
+        """Targets such as years lie far from 0 for their spread, and steps that reach them are too coarse to fit."""
+        line = self._line(weights, biases)
+        if not (count := self._reach(line)):
+            return weights
+        step, least = 2 * count, self.at(line(count))[0]
+        for _ in range(MOST_HALVINGS):
+            trials = [(self.at(line(trial))[0], trial) for trial in (count - step, count + step)]
+            (least, count), step = min((least, count), *trials), step / 2
+        return line(count)
+
+    def _output_layer(self, weights: Weights) -> list[int]:
+        """The one matrix, with its bias, that still has a gradient when it is zero. Empty if there is none such.
+
+        A matrix of zeros passes no gradient back to the layers before it.
+        """
+        count = len(self.rates)
+        if not (candidates := [i for i in range(count) if weights[i].ndim > 1]):
+            return list(range(count))
+        # With biases of zero, the layers after the matrix would get no input, and so no gradient either.
+        lifted = [tensor + 0.1 if i < count and tensor.ndim < 2 else tensor for i, tensor in enumerate(weights)]
+        for _ in range(MOST_CANDIDATES):
+            tried = candidates.pop()
+            alive = [i for i, norm in enumerate(self.at(_scaled(lifted, [tried], 0.0))[1].norms.tolist()) if norm > 0]
+            if [i for i in alive if weights[i].ndim > 1] == [tried]:
+                return alive
+            if not (candidates := [i for i in candidates if i in alive]):
+                break
+        return []

@@ -10,9 +10,9 @@ import numpy as np
 
 from steepest.core.rules import METHODS
 from steepest.errors import InputError
-from steepest.networks.auto_rate import REFRESH_EVERY, AutoRate
+from steepest.networks.auto_rate import REFRESH_EVERY, new_optimizer
 from steepest.networks.libraries import Tensor, Torch, torch_library
-from steepest.networks.optimizers import FixedRate, Gradient, Optimizer, Options
+from steepest.networks.optimizers import Gradient, Optimizer, Options
 from steepest.networks.scales import initial_rates
 
 try:
@@ -142,11 +142,10 @@ class TorchOptimizer(Base):  # type: ignore[misc]
                 yield members, self._cohorts[first]
 
     def _optimizer(self, options: Options, members: list[Tensor]) -> Optimizer:
-        if options.lr is not None and options.rule is not None:
-            return FixedRate(self._library, options, members, options.rule)
         own = set(members)
         others = [p for group in self.param_groups for p in group["params"] if p not in own]
-        return AutoRate(self._library, options, members, initial_rates(self._library, members, others))
+        rates = initial_rates(self._library, members, others) if options.lr is None else []
+        return new_optimizer(self._library, options, members, rates)
 
     def _watch(self, norm: Tensor) -> None:
         """Warn when most gradients were skipped. The count is read seldom, since that waits for a GPU."""

@@ -12,12 +12,12 @@ from steepest.core.progress import ProgressLine
 from steepest.core.run import Stop
 from steepest.core.training_log import RATE_CUT, Epoch, TrainingLog
 from steepest.errors import InputError
-from steepest.networks.auto_rate import AutoRate
+from steepest.networks.auto_rate import new_optimizer
 from steepest.networks.batches import Batches, count_rows
 from steepest.networks.libraries import Tensor
 from steepest.networks.network import Batch, Network, check_arguments
-from steepest.networks.optimizers import FixedRate, Optimizer, Options
-from steepest.networks.output_layer import fit_output_scale
+from steepest.networks.optimizers import Optimizer, Options
+from steepest.networks.output_layer import fit_output_layer
 from steepest.networks.scales import initial_rates
 
 # Losses stay on the device until this many have gathered, since reading one waits for all the work before it.
@@ -112,22 +112,13 @@ class Trainer:
             raise InputError(f"the loss on {name} is not finite before any training; look for NaN or inf in its rows")
         self.best = self.initial = network.snapshot()
         with self.seeded(0):
-            rates = (
-                []
-                if self.options.lr is not None
-                else initial_rates(network.library, network.parameters, network.frozen)
-            )
-            if rates and (fitted := fit_output_scale(network, batch, rates)) != rates:
+            automatic = self.options.lr is None
+            rates = initial_rates(network.library, network.parameters, network.frozen) if automatic else []
+            if automatic and (fitted := fit_output_layer(network, batch, rates)):
                 rates, self.best = fitted, network.snapshot()
                 loss = monitored = self.monitored()
-            self.optimizer = self.new_optimizer(rates)
+            self.optimizer = new_optimizer(network.library, self.options, network.parameters, rates)
         self.log.epochs.append(Epoch(monitored if self.validation is None else loss, monitored, norm))
-
-    def new_optimizer(self, rates: list[float]) -> Optimizer:
-        network, options = self.network, self.options
-        if options.lr is not None and options.rule is not None:
-            return FixedRate(network.library, options, network.parameters, options.rule)
-        return AutoRate(network.library, options, network.parameters, rates)
 
     def _first_usable_batch(self) -> tuple[Batch, float, float]:
         with self.sampling() as batches:

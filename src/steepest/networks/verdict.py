@@ -10,6 +10,7 @@ from steepest.core.diagnosis import Diagnosis
 from steepest.core.run import Stop
 from steepest.core.training_log import TrainingLog
 from steepest.core.verdict import Evidence, Verdict
+from steepest.networks.auto_rate import new_optimizer
 from steepest.networks.network import Batch, Network
 from steepest.networks.trainer import Trainer
 from steepest.options import option
@@ -45,7 +46,8 @@ class TrainingDiagnosis(Diagnosis):
 class Layers(NamedTuple):
     """Sentences on the layers that cannot learn, and whether they cut the network off from its input."""
 
-    findings: list[str]
+    stuck: list[str]
+    unreached: list[str]
     blocked: bool
 
 
@@ -57,24 +59,27 @@ def judge(trainer: Trainer, stop: Stop) -> Evidence:
     if stop is Stop.INTERRUPTED or not log.count:
         cause = "Interrupted." if stop is Stop.INTERRUPTED else "No epoch was run."
         return Evidence(Verdict.UNFINISHED, f"{cause} {kept}", "Train again from these weights, the best so far.")
-    layers, overfit = _examine_layers(trainer), trainer.validation is not None and _overfits(log)
-    notes = [*layers.findings]
-    if overfit:
+    layers = _examine_layers(trainer)
+    diverged, notes = _diverged(trainer, stop, layers), [*layers.stuck, *layers.unreached]
+    if overfit := trainer.validation is not None and not diverged and _overfits(log):
         notes.insert(0, "After that the network was overfitting: the held-out loss rose while the training loss fell.")
     if log.skipped:
         notes.append(f"Skipped {log.skipped:,} of {log.steps:,} batches, whose loss or gradient was not finite.")
     if log.blow_ups:
         notes.append("The loss blew up on the way, so the run went back and lowered its rate.")
-    advice = "Scale the inputs, or change the initial weights or the activation." if layers.findings else ""
+    advice = (
+        "Scale the inputs, or change the initial weights or the activation." if layers.stuck or layers.blocked else ""
+    )
     if overfit and not advice:
         advice = f"More rows, dropout or {option('weight_decay')} may lower the held-out loss."
-    if _diverged(trainer, stop, layers):
+    if diverged:
         verdict, (opening, advice) = Verdict.DIVERGED, _explain_divergence(trainer)
     elif layers.blocked:
         verdict, opening = Verdict.FLAT, "The network's output does not depend on its input."
-    elif not log.improved and (stop is Stop.CONVERGED or layers.findings or not log.epochs[-1].gradient_norm):
+    elif not log.improved and (stop is Stop.CONVERGED or layers.stuck or not log.epochs[-1].gradient_norm):
         verdict, opening = Verdict.FLAT, f"The {name} never fell."
-        advice = advice or "Unless the network was trained already, check the loss and the data."
+        suspects = "the loss and the data" if trainer.options.lr is None else f"{option('lr')}, the loss and the data"
+        advice = advice or f"Unless the network was trained already, check {suspects}."
     elif stop is Stop.CONVERGED or (log.improved and log.idle >= log.patience):
         verdict, opening = Verdict.TRAINED, f"The {name} has stopped improving."
     else:
@@ -124,7 +129,10 @@ def _descends(trainer: Trainer, rate: float) -> bool:
         network.restore(trainer.initial)
         sample = [b for b in islice(batches, TRIAL_STEPS) if math.isfinite(network.loss(b))]
         network.restore(trainer.initial)
-        optimizer, first = trainer.new_optimizer([]), [float(network.gradient(batch)[0]) for batch in sample]
+        optimizer, first = (
+            new_optimizer(network.library, trainer.options, network.parameters, []),
+            [float(network.gradient(batch)[0]) for batch in sample],
+        )
         for step in range(TRIAL_STEPS):
             loss, gradient = network.gradient(sample[step % len(sample)])
             if not float(loss) <= max(first) + abs(max(first)):
@@ -137,19 +145,17 @@ def _examine_layers(trainer: Trainer) -> Layers:
     network = trainer.network
     with trainer.sampling() as batches:
         sample = list(islice(batches, SAMPLED_BATCHES))
-        findings = _stuck_units(network, sample)
+        stuck = _stuck_units(network, sample)
         norms = np.array([network.gradient(batch)[1].norms.tolist() for batch in sample])
         usable = np.isfinite(norms).all(axis=1)
         reached = (norms[usable] > 0).any(axis=0)
         # Where nothing has a gradient but the loss fell, the rows are simply fitted exactly.
         if reached.all() or not usable.any() or (not reached.any() and trainer.log.improved):
-            return Layers(findings, False)
+            return Layers(stuck, [], False)
         unreached = [name for name, is_reached in zip(network.names, reached, strict=True) if not is_reached]
-        findings.append(f"No gradient reaches {listed(unreached)}.")
         matrices = reached[[tensor.ndim > 1 for tensor in network.parameters]]
-        return Layers(
-            findings, matrices.sum() < min(len(matrices), 2) and _ignores_input(network, sample[usable.argmax()])
-        )
+        blocked = matrices.sum() < min(len(matrices), 2) and _ignores_input(network, sample[usable.argmax()])
+        return Layers(stuck, [f"No gradient reaches {listed(unreached)}."], blocked)
 
 
 def _ignores_input(network: Network, batch: Batch) -> bool:
