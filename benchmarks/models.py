@@ -206,7 +206,7 @@ def clustered_errors():
     from glum import GeneralizedLinearRegressor
 
     X, scores = data.columns(200_000, 30, "correlated")
-    y, groups = data.counts(scores), np.random.default_rng(0).integers(5000, size=len(X))
+    y, groups = data.counts(scores), np.random.default_rng(0).permutation(len(X)) % 5000
     seconds, _ = timed(lambda: steepest.PoissonRegression().fit(X, y, clusters=groups))
     model, options = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()), {"groups": groups}
     by_glum = GeneralizedLinearRegressor(family="poisson", alpha=0)

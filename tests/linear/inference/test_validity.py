@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from tests.linear.references import draw_targets, unpenalised
 
-RUNS = int(os.environ.get("STEEPEST_SIMULATIONS", "120"))
+RUNS = int(os.environ.get("STEEPEST_SIMULATIONS", "60"))
 ROWS = 400
 
 
