@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.model_selection import KFold, cross_val_score
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
@@ -174,6 +175,7 @@ def test_a_column_of_names_is_left_out_with_a_warning(people):
         (pd.DataFrame([["x", 1]] * 20, columns=["a", "a"]), "two columns named 'a'"),
         (pd.DataFrame({"a": np.arange(20) + 2**60, "b": 1.0}), "float64 would round"),
         (np.arange(20)[:, None] + 2**60, "float64 would round"),
+        (sparse.csr_array(np.full((20, 1), 1j)), "Complex"),
         (np.ma.masked_equal(np.arange(20.0)[:, None], 3), "NaN at row 3"),
         (pd.DataFrame({"a": np.arange(20.0)})[::-1], "different orders"),
     ],
@@ -243,6 +245,8 @@ def test_a_merged_dask_frame_is_scored_and_folded_alike_each_time():
     errors = [LinearRegression().fit(merged[["x"]], merged.y, clusters=merged.key % 20).summary().stderr for _ in "ab"]
     expected = LinearRegression().fit(whole[["x"]], whole.y, clusters=whole.key % 20).summary().stderr
     np.testing.assert_allclose(errors, [expected, expected], rtol=1e-6)
+    first, second = (LinearRegression("cv", cv=2).fit(merged[["x"]], merged.y).cv_ for _ in "ab")
+    np.testing.assert_array_equal(first.losses, second.losses)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -157,6 +157,7 @@ def _json_fields(saved: SavedModel, fitted: "Fitted") -> dict[str, Any]:
     return {
         **{name: getattr(summary, name) for name in ("log_likelihood", "null_deviance", "aic", "bic", "dispersion")},
         "stderr_kind": summary.kind,
+        "summary_notes": list(summary.notes),
         "model": saved.model,
         **saved.family.parameters,
         "classes": list(saved.labels) or None,

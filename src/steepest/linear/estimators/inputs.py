@@ -63,10 +63,11 @@ def as_numeric(X: Any) -> Any:
         if numbers.ndim == 2 and numbers.size:
             return X if type(X) is np.memmap and X.dtype == numbers.dtype else numbers
         X = numbers
-    from sklearn.utils.validation import check_array
+    if not (sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and all(X.shape)):
+        from sklearn.utils.validation import check_array
 
-    with _refusing():
-        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        with _refusing():
+            X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
     validation.as_real("X", X.data)
     return X
 
