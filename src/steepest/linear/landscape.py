@@ -134,5 +134,5 @@ def another_run(old: LinearObjective, settings: Settings, x: Vector) -> Run:
         return fit.run(fit.objective.evaluate(fit.objective.adopt(x)), settings)
     new = RuleObjective(old.problem, old.penalty, old.gain, settings)
     run = Run.begin(new, settings, new.evaluate(new.adopt(x)))
-    iterate(run, new.stepper, new.arrived)
+    iterate(run, new.stepper, new.has_converged)
     return run

@@ -81,11 +81,19 @@ class Problem:
 
     @classmethod
     def survey(
-        cls, rows: Rows, family: Family, fit_intercept: bool, names: Sequence[str] | None, seed: int
+        cls,
+        rows: Rows,
+        family: Family,
+        fit_intercept: bool,
+        names: Sequence[str] | None,
+        seed: int,
+        origin: Vector | None = None,
     ) -> "Problem":
+        """One look at the rows, which also finds the `origin` unless a stream has settled it."""
+        origin = origin if fit_intercept else np.zeros(rows.n_columns)
         # Handing the blocks to threads would take longer than this one look at them.
         whole = rows.whole if isinstance(rows, MemoryRows) and rows.n_rows <= MOST_ROWS_AT_A_GLANCE else None
-        task = partial(_first_look, family=family, spacing=max(rows.n_rows // MEDIAN_ROWS, 1))
+        task = partial(_first_look, family=family, spacing=max(rows.n_rows // MEDIAN_ROWS, 1) * (origin is None))
         *sums, glimpsed = rows.total(task) if whole is None else task(whole)
         totals = Totals(*sums)
         if not totals.weight > 0:
@@ -99,7 +107,7 @@ class Problem:
             raise InputError(f"{option('offset')} is so large that its sum overflows; {advice}")
         if family.quadratic and totals.targets[0] and totals.squares < 1e-280 * totals.weight:
             raise _too_small("y")
-        origin = column_medians(Block.join(glimpsed)) if fit_intercept else np.zeros(rows.n_columns)
+        origin = column_medians(Block.join(glimpsed)) if origin is None else origin
         problem = cls(rows, family, fit_intercept, names, seed, totals, origin)
         if not np.isfinite(origin).all():
             problem.refuse_values()
@@ -227,7 +235,7 @@ def _too_small(name: str) -> InputError:
 
 
 def _first_look(block: Block, family: Family, spacing: int) -> tuple[Any, ...]:
-    return *target_sums(block, family), *glimpse(block, spacing)
+    return *target_sums(block, family), glimpse(block, spacing)[0] if spacing else []
 
 
 def check_values(rows: Rows, names: Sequence[str] | None) -> None:

@@ -59,7 +59,7 @@ def _train_by_rule(objective: RuleObjective, settings: Settings, start: Vector |
         point = objective.evaluate(x) if stepper is None else stepper.evaluate(x, taken=0)
     point = _finite(problem, point)
     return descend(
-        objective, point, lambda run: stepper or objective.stepper(run), objective.arrived, objective, settings
+        objective, point, lambda run: stepper or objective.stepper(run), objective.has_converged, objective, settings
     )
 
 

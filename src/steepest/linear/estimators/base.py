@@ -190,7 +190,7 @@ class LinearModel(ReportingEstimator):
 
     def _partial_fit(self, X: Any, y: Any, weights: Any, offsets: Offsets, classes: Array | None) -> Self:
         with self._transaction():
-            settings = self._settings()
+            settings, stream = self._settings(), getattr(self, "_stream", None)
             if inputs.is_lazy(X):
                 raise InputError(NO_BATCHES_ON_DASK)
             if hasattr(self, "coef_"):
@@ -200,12 +200,12 @@ class LinearModel(ReportingEstimator):
             data = self._training(
                 X, y, weights, offsets, None, classes, not hasattr(self, "coef_"), batch_by_batch=True
             )
-            problem = pose(data, self)[0]
-            self._stream: Stream = getattr(self, "_stream", None) or Stream(problem, settings.seed)
-            problem, weight = self._stream.admit(problem), self._stream.totals.weight
+            problem = pose(data, self, settings.seed, stream and stream.origin)[0]
+            self._stream: Stream = stream or Stream(problem, settings.seed)
+            weight = self._stream.admit(problem)
             if (alpha := self._strength(weight)) is None:
                 raise InputError('partial_fit needs a number for the penalty, not "cv"')
-            penalty, start = replace(self._penalty(problem), alpha=alpha), self._start(Start(None, None), warm=True)
+            penalty, start = self._penalty(problem).at(alpha), self._start(Start(None, None), warm=True)
             x = None if start is None else start.flattened(problem)
             run = partial(self._stream.advance, problem, penalty, settings, self._gain(problem), x)
             self._become(conclude(run, data, self._errors(clustered=False)))

@@ -99,7 +99,9 @@ def _offsets(block: Block) -> tuple[list[Vector]]:
     return ([np.unique(block.offset)],)
 
 
-def pose(data: Training, parameters: Parameters, seed: int | None = None) -> tuple[Problem, Vector | None]:
+def pose(
+    data: Training, parameters: Parameters, seed: int | None = None, origin: Vector | None = None
+) -> tuple[Problem, Vector | None]:
     """The problem, and the factors by which its classes are weighted, if they are."""
     rows, names = moved_to(parameters.device, data.rows), data.names
     if names is not None and len(names) != rows.n_columns:
@@ -107,7 +109,7 @@ def pose(data: Training, parameters: Parameters, seed: int | None = None) -> tup
     factors = class_factors(rows, data.classes, data.class_weight)
     rows = rows if factors is None else weigh_classes(rows, factors)
     seed = parameters._settings().seed if seed is None else seed
-    return Problem.survey(rows, data.family, bool(parameters.fit_intercept), names, seed), factors
+    return Problem.survey(rows, data.family, bool(parameters.fit_intercept), names, seed, origin), factors
 
 
 def conclude(

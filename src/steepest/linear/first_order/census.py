@@ -40,7 +40,7 @@ class Census:
         hashes = np.concatenate([self._hashes(block, origin) for block in blocks])
         piece = int(hashes.sum())
         self._counted += 0.0 if piece in self._pieces else weight
-        if np.count_nonzero(np.diff(np.sort(hashes))) + 1 >= DISTINCTIVE_ROWS:
+        if len(set(hashes[:: hashes.size // 256 + 1].tolist())) >= DISTINCTIVE_ROWS:
             self._pieces.add(piece)
         before, self._rows, self._hash = self._rows, self._rows + hashes.size, (self._hash + piece) % MODULUS
         if self._period and self._rows // self._period > before // self._period and not self._repeats(self._period):
@@ -58,7 +58,8 @@ class Census:
     def _hashes(self, block: Block, origin: Vector) -> Array:
         sums = block.X.multiply(self._probe[None, 3:], origin, np.zeros(1))[:, 0]
         for factor, labels in zip(self._probe, (block.y, block.weights, block.offset), strict=False):
-            sums += factor * labels if labels.size else 0.0
+            if labels.size:
+                sums += factor * labels
         bits = (sums.view(np.uint64) >> UNSTABLE_BITS) * MIX_FIRST
         bits = (bits ^ (bits >> np.uint64(31))) * MIX_SECOND
         return bits ^ (bits >> np.uint64(29))

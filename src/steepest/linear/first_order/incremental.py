@@ -40,28 +40,21 @@ class Stream:
         self.origin = problem.origin
         self.epochs = self.steps = self.visited = 0
         self.gradient_scale = np.ones(problem.size)
-        self.sums = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
+        self.totals = Totals(0.0, 0, np.zeros(problem.family.width), 0.0, 0.0)
         self.column_totals = np.zeros(self.origin.size), np.zeros(self.origin.size)
         self.census = Census(self.origin.size)
 
-    @property
-    def totals(self) -> Totals:
-        """Those of one pass over the rows so far."""
-        share = self.census.weight / self.sums.weight
-        return Totals(*(share * total for total in self.sums))
-
-    def admit(self, problem: Problem) -> Problem:
-        """Count these rows. A second pass over them must not weaken a penalty that is shared among the rows."""
-        problem = replace(problem, origin=self.origin)
+    def admit(self, problem: Problem) -> float:
+        """Count these rows, and give the weight of one pass: a second must not weaken a penalty shared among them."""
         first, second = problem.column_totals
         if not np.isfinite(second.sum()):
             problem.refuse_values()
         self.census.add(problem.rows.pieces(None), self.origin, problem.totals.weight)
-        self.sums = Totals(*add(self.sums, problem.totals))
+        self.totals = Totals(*add(self.totals, problem.totals))
         self.column_totals = add(self.column_totals, (first, second))
         # Columns are scaled, and penalised if they are standardised, by all the rows so far.
-        problem.moments = Moments.of(*self.column_totals, self.sums.weight, self.origin)
-        return problem
+        problem.moments = Moments.of(*self.column_totals, self.totals.weight, self.origin)
+        return self.census.weight
 
     def advance(
         self, problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None
@@ -88,7 +81,7 @@ class Stream:
         if not settings.textbook and not rule.anneals:
             # One piece cannot show whether the rate suits the whole stream, so it simply falls.
             stepper.base_rate /= np.sqrt(1 + self.steps / STEPS_AT_FULL_RATE)
-        result = descend(objective, point, lambda _: stepper, objective.arrived, objective, settings)
+        result = descend(objective, point, lambda _: stepper, objective.has_converged, objective, settings)
         self.state = stepper.optimizer.state
         self.epochs += 1
         self.steps += objective.batches_per_epoch(settings.batch_size or problem.rows.n_rows)
@@ -96,7 +89,7 @@ class Stream:
 
     def _seen(self, problem: Problem) -> tuple[Totals, Moments]:
         """The totals get one middling row more, since the rows so far may all be of one class."""
-        totals, moments = self.sums, problem.moments
+        totals, moments = self.totals, problem.moments
         if problem.family.quadratic:
             return totals, moments
         row = totals.weight / totals.counted

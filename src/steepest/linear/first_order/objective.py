@@ -97,7 +97,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
     def escape(self, point: Point) -> None:
         return None
 
-    def arrived(self, previous: Point | None, point: Point) -> bool:
+    def has_converged(self, previous: Point | None, point: Point) -> bool:
         if self.reference is None:
             slowed = previous is not None and abs(point.value - previous.value) <= 30 * self.tol * point.value
             if not slowed and self.evaluations < LONG_RUN:

@@ -35,7 +35,7 @@ def first_scaling(
     """From the columns' moments, as if every row had the same curvature, for a run that should end within `tol`."""
     problem, (mean, variance) = objective.problem, moments
     curvatures = objective.gain * np.maximum(problem.family.information(totals.mean), 1e-12)
-    diagonal = problem.flatten(np.outer(curvatures, variance + (mean - objective.centre) ** 2), curvatures)
+    diagonal = problem.flatten(curvatures[:, None] * (variance + (mean - objective.centre) ** 2), curvatures)
     penalised = diagonal + objective.l2
     if not penalised.all():
         # A constant column should not move at all.
@@ -71,9 +71,9 @@ def _quantised(objective: LinearObjective, scale: Vector) -> Vector:
     scale = scale.reshape(problem.shape).min(axis=0)
     # Clearing the mantissa rounds down to a power of two.
     rounded = ((scale * 2**ROUNDING_POINT).view(np.int64) & EXPONENT_BITS).view(np.float64)
-    exact = np.append(np.flatnonzero(objective.centre != 0), np.arange(objective.centre.size, scale.size))
-    rounded[exact] = scale[exact]
-    return np.tile(rounded, problem.family.width)
+    count = objective.centre.size
+    np.copyto(scale[:count], rounded[:count], where=objective.centre == 0)
+    return np.concatenate([scale] * problem.family.width)
 
 
 def _largest_curvature(objective: LinearObjective, scale: Vector, curvature: float) -> float:
