@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from steepest.core.proximal import Proximal
-from steepest.solvers.quasi_newton import Pairs
+from steepest.solvers.quasi_newton import Memory
 from steepest.solvers.trust_region import Quadratic, follow_to_bounds
 
 HESSIAN, GRADIENT, SCALE = np.array([[4.0, 1.0], [1.0, 300.0]]), np.array([3.0, -20.0]), np.array([2.0, 17.0])
@@ -41,7 +41,7 @@ def test_a_variable_is_held_at_the_bound_in_its_way():
 @pytest.mark.parametrize("count", [1, 3, 8])
 def test_the_memory_of_lbfgs_gives_the_textbook_update(count):
     rng = np.random.default_rng(0)
-    steps, pairs, inverse = rng.standard_normal((count, 6)), Pairs(4, 6), np.eye(6)
+    steps, pairs, inverse = rng.standard_normal((count, 6)), Memory(4, 6), np.eye(6)
     changes = steps * np.arange(1, 7)
     for step, change in zip(steps, changes, strict=True):
         pairs.push(step, change)

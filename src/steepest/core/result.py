@@ -20,10 +20,32 @@ MOST_NAMED = 20
 
 @dataclass(repr=False, eq=False)
 class Result(Drawable):
-    """Where a descent ended and how it got there. `x`, `fun`, `jac`, `nit` and `nfev` are as in SciPy.
+    """Where a descent ended and how it got there.
 
-    `verdict_nfev` counts the further evaluations that the verdict took. After several starts, `minima`
-    holds one result for each distinct minimum, lowest first.
+    Attributes
+    ----------
+    x, fun, jac
+        The point, its value and its gradient, as in SciPy. The gradient is 0 for a variable that a bound holds.
+    verdict, success, message
+        What kind of point it is, whether that is what was asked for, and why, with what to do next.
+    nit : int
+        The iterations taken.
+    nfev, verdict_nfev : int
+        The evaluations spent on the descent, and the further ones spent on judging it.
+    method, lr
+        The method's name, and the rate if one was given.
+    stop : str
+        Why the loop ended.
+    names, params
+        The variables' names and `x` by name, where they have names.
+    diagnosis : Diagnosis
+        The measures behind the verdict.
+    history : History
+        The loss and the path at evenly spaced iterations.
+    minima : tuple of Result
+        After several starts, one result for each distinct minimum, lowest first.
+    objective, settings
+        What was minimised and how, for pictures. The objective is not pickled.
     """
 
     x: Vector

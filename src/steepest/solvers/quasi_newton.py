@@ -1,9 +1,10 @@
-"""Descent in a metric, corrected by L-BFGS pairs: `method="auto"` and `method="lbfgs"`."""
+"""Preconditioned L-BFGS: `method="auto"` and `method="lbfgs"`."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 
 from steepest.arrays import EPSILON, Indices, Vector
 from steepest.core.objective import Objective, Point
@@ -12,17 +13,17 @@ from steepest.solvers.line_search import Trial, search_line
 from steepest.solvers.preconditioners import Preconditioner
 
 
-class Pairs:
+class Memory:
     """The last steps `s` and gradient changes `y`, in the compact form of Byrd, Nocedal and Schnabel (1994).
 
     Rows form a ring. `inverse` is the inverse of the triangle of products `s_i·y_j`, `i` no newer than `j`.
     """
 
-    def __init__(self, memory: int, size: int) -> None:
-        self.steps = np.empty((memory, size))
-        self.changes = np.empty((memory, size))
-        self.inverse = np.zeros((memory, memory))
-        self.products = np.zeros(memory)
+    def __init__(self, length: int, size: int) -> None:
+        self.steps = np.empty((length, size))
+        self.changes = np.empty((length, size))
+        self.inverse = np.zeros((length, length))
+        self.products = np.zeros(length)
         self.pushed = self.held = 0
 
     def __len__(self) -> int:
@@ -42,12 +43,18 @@ class Pairs:
         inverse[:, slot] = inverse.dot(self.steps[:held].dot(change)) / -product
         inverse[slot, slot] = 1.0 / product
 
-    def among(self, free: Indices) -> "Pairs":
+    def among(self, free: Indices) -> "Memory":
         """The pairs of some variables alone."""
-        pairs = Pairs(len(self.products), free.size)
-        for age in range(self.pushed - len(self), self.pushed):
-            slot = age % len(self.products)
-            pairs.push(self.steps[slot].take(free), self.changes[slot].take(free))
+        slots = np.arange(self.pushed - self.held, self.pushed) % len(self.products)
+        steps, changes = self.steps[np.ix_(slots, free)], self.changes[np.ix_(slots, free)]
+        table = steps @ changes.T
+        kept = table.diagonal() > 64 * EPSILON * np.einsum("ij,ij->i", np.abs(steps), np.abs(changes))
+        pairs, count = Memory(len(self.products), free.size), int(kept.sum())
+        if count:
+            pairs.pushed = pairs.held = count
+            pairs.steps[:count], pairs.changes[:count] = steps[kept], changes[kept]
+            pairs.products[:count] = table.diagonal()[kept]
+            pairs.inverse[:count, :count] = lapack.dtrtri(np.triu(table[kept][:, kept]))[0]
         return pairs
 
     def solve(self, gradient: Vector, first_guess: Callable[[Vector], Vector], rescale: bool) -> Vector:
@@ -66,7 +73,7 @@ class Pairs:
 
 
 class QuasiNewton:
-    """Steps `x ← x − η B⁻¹∇f`, where `B` is the metric at `x` corrected by the recent steps.
+    """Steps `x ← x − η B⁻¹∇f`, where `B` is the preconditioner at `x` corrected by the recent steps.
 
     `trusted` gives the part of a step that the line search should try first.
     """
@@ -74,31 +81,31 @@ class QuasiNewton:
     def __init__(
         self,
         objective: Objective,
-        metric_at: Callable[[Point], Preconditioner],
+        preconditioner_at: Callable[[Point], Preconditioner],
         memory: int,
         first_rate: float = 1.0,
         trusted: Callable[[Point, Vector], float] | None = None,
     ) -> None:
         self.objective = objective
-        self.metric_at = metric_at
+        self.preconditioner_at = preconditioner_at
         self.memory = memory
         self.trusted = trusted
         self.first_rate = self.rate = first_rate
-        self.metric: Preconditioner | None = None
-        self.pairs: Pairs | None = None
+        self.preconditioner: Preconditioner | None = None
+        self.pairs: Memory | None = None
         self.previous: Point | None = None
 
     def advance(self, point: Point, iteration: int) -> Point | None:
-        metric = self.metric_at(point)
-        # Pairs would only blur a complete metric that has just been measured.
-        if self.previous is None or (metric is not self.metric and metric.complete):
+        preconditioner = self.preconditioner_at(point)
+        # Pairs would only spoil a complete preconditioner that has just been measured.
+        if self.previous is None or (preconditioner is not self.preconditioner and preconditioner.complete):
             self.pairs = None
         else:
-            self.pairs = self.pairs or Pairs(self.memory, point.x.size)
+            self.pairs = self.pairs or Memory(self.memory, point.x.size)
             self.pairs.push(point.x - self.previous.x, point.gradient - self.previous.gradient)
-        self.previous, self.metric = point, metric
+        self.previous, self.preconditioner = point, preconditioner
         while True:
-            trial = self.search(point, self._direction(point, metric), 1.0 if self.pairs else self.first_rate)
+            trial = self.search(point, self._direction(point, preconditioner), 1.0 if self.pairs else self.first_rate)
             if trial is not None:
                 self.rate = trial.step
                 return trial.point
@@ -112,34 +119,34 @@ class QuasiNewton:
         if self.trusted is not None:
             step *= self.trusted(point, direction)
         # A full Newton step that leaves a steep slope is on an exponential tail, where longer steps pay.
-        flatness = 0.3 if self.metric and self.metric.complete else 0.9
+        flatness = 0.3 if self.preconditioner and self.preconditioner.complete else 0.9
         return search_line(self.objective, point, direction, step=step, flatness=flatness)
 
-    def _direction(self, point: Point, metric: Preconditioner) -> Vector:
+    def _direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         proximal = self.objective.proximal
         if proximal is None:
             if not self.pairs:
-                return -metric.solve(point.gradient)
-            return -self.pairs.solve(point.gradient, metric.solve, not metric.complete)
-        plain = metric.proximal_step(point.x, point.gradient, proximal)
+                return -preconditioner.solve(point.gradient)
+            return -self.pairs.solve(point.gradient, preconditioner.solve, not preconditioner.complete)
+        plain = preconditioner.proximal_step(point.x, point.gradient, proximal)
         if not self.pairs:
             return plain
-        corrected = _correct_on_face(point, plain, metric, self.pairs, proximal)
+        corrected = _correct_on_face(point, plain, preconditioner, self.pairs, proximal)
         return corrected if self.objective.slope(point, corrected) < 0 else plain
 
 
-def _correct_on_face(point: Point, plain: Vector, metric: Preconditioner, pairs: Pairs, proximal: Proximal) -> Vector:
-    """Let the metric's own step choose which variables rest on a kink or bound, and L-BFGS move the rest."""
+def _correct_on_face(point: Point, plain: Vector, preconditioner: Preconditioner, pairs: Memory, proximal: Proximal) -> Vector:
+    """Let the preconditioner's own step choose which variables rest on a kink or bound, and L-BFGS move the rest."""
     target = proximal.clip(point.x + plain)
     free = proximal.free(target)
-    moving, on_face, step = np.flatnonzero(free), metric.among(free), np.where(free, 0.0, plain)
-    gradient = point.gradient + proximal.l1 * np.sign(target) + metric.multiply(step)
+    moving, on_face, step = np.flatnonzero(free), preconditioner.among(free), np.where(free, 0.0, plain)
+    gradient = point.gradient + proximal.l1 * np.sign(target) + preconditioner.multiply(step)
 
     def first_guess(short: Vector) -> Vector:
         whole = np.zeros(free.size)
         whole[moving] = short
         return on_face.solve(whole)[moving]
 
-    step[moving] = -pairs.among(moving).solve(gradient[moving], first_guess, not metric.complete)
+    step[moving] = -pairs.among(moving).solve(gradient[moving], first_guess, not preconditioner.complete)
     lower, upper = proximal.face(target)
     return np.minimum(np.maximum(point.x + step, lower), upper) - point.x

@@ -38,14 +38,16 @@ class Clipped(Objective):
     """The function at the nearest point within `box`, so that a solver need not know of the bounds."""
 
     def __init__(self, objective: BlackBox, box: Proximal | None, *, kinked: bool = False) -> None:
-        self.objective, self.box = objective, box
-        self._evaluate = objective.evaluate_near_kink if kinked else objective.evaluate
+        self.objective, self.box, self.kinked = objective, box, kinked
 
     def evaluate(self, x: Vector) -> Point:
-        if self.box is None:
-            return self._evaluate(x)
-        point = self._evaluate(self.box.clip(x))
-        return Point(point.x, point.value, self.box.steepest_gradient(point.x, point.gradient))
+        return self.evaluate_below(x, math.inf)
+
+    def evaluate_below(self, x: Vector, ceiling: float) -> Point:
+        objective, box = self.objective, self.box
+        x = x if box is None else box.clip(x)
+        point = objective.evaluate_near_kink(x) if self.kinked else objective.evaluate_below(x, ceiling)
+        return point if box is None else Point(x, point.value, box.steepest_gradient(x, point.gradient))
 
     def rounding(self, point: Point) -> float:
         return self.objective.rounding(point)

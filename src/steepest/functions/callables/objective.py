@@ -89,7 +89,7 @@ class CallableObjective(SmoothObjective):
     def evaluate_below(self, x: Vector, ceiling: float) -> Point:
         if self.differences is None:
             return self.evaluate(x)
-        if not -math.inf < (value := self.value(x)) <= ceiling:
+        if not (math.isfinite(value := self.value(x)) and value <= ceiling):
             return Point(x, value, np.full(x.size, np.nan))
         return self.differences.cheapest(self, x, value)
 
