@@ -31,7 +31,7 @@ def main(wanted, seed):
     for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(pinned, None)
     names = [f"{group}.{race.__name__}" for group in GROUPS for race in import_module(f"benchmarks.{group}").RACES]
-    names.append("mgh.rows")
+    names += ["mgh.rows", "cutest.rows"]
     results = json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
     for name in names:
         if not wanted or name in wanted or name.partition(".")[0] in wanted:

@@ -79,9 +79,26 @@ every solver on its defaults. SciPy is given exact derivatives. A run is solved 
 known local minimum, or under 1e-10 where that is zero. A false success reports success and is not solved.
 """
 
+CUTEST = """## CUTEst
+
+The unconstrained and bounded problems of CUTEst, as S2MPJ (Gratton and Toint, 2024) gives them in `optiprofiler`, with
+every solver on its defaults: `python -m benchmarks cutest`. Each problem runs at its default size and at its largest
+listed size of up to 101 variables (30 without gradients). Left out are those with a file above 60 kB, more than 20,000
+operations in a gradient, or a branch in their code. A hash of the name splits them into a part on which the defaults
+were tuned and a part that was held out. A perturbed start moves each variable by about 10%.
+
+| Column | Meaning |
+| --- | --- |
+| Solver | With bounds, the rows for BFGS are L-BFGS-B's too |
+| Solved | Ends within 1e-6 (relative, or 1e-8) of the least value that any of the three reached, after polishing. A higher local minimum is not solved |
+| False minima | Reports success, and polishing then lowers the value by more than that. Polishing is up to 500 evaluations of L-BFGS-B with no tolerance |
+| False alarms | Is solved and reports failure. This includes tails, which have no minimum to report |
+| Calls | All calls of the function, the verdict's too, as a multiple of BFGS's on the problems that both solve |
+"""  # noqa: E501
+
 
 def write_page(results):
-    groups = {group: [] for group in (*HEADINGS, "real_tables", "networks", "limits", "mgh")}
+    groups = {group: [] for group in (*HEADINGS, "real_tables", "networks", "limits", "mgh", "cutest")}
     for name, rows in results.items():
         groups[name.partition(".")[0]] += rows
     races = {group: [Row(**row) for row in groups[group]] for group in HEADINGS}
@@ -106,8 +123,9 @@ def write_page(results):
         parts.append(network_page.section(groups["networks"]))
     limits = [_limit_cells(Limit(**limit)) for limit in groups["limits"]]
     parts += ["## Passes, memory and start-up\n", _table(("What", "Measured", "Target"), limits)]
-    if solvers := groups["mgh"]:
-        parts += [MGH, _table([key.capitalize() for key in solvers[0]], [row.values() for row in solvers])]
+    for text, solvers in (MGH, groups["mgh"]), (CUTEST, groups["cutest"]):
+        if solvers:
+            parts += [text, _table([key.capitalize() for key in solvers[0]], [row.values() for row in solvers])]
     (DOCS / "benchmarks.md").write_text("\n".join(parts), "utf-8")
     _draw(every)
 

@@ -123,8 +123,8 @@ def _advise_on_rate(run: Run, diagnosis: Diagnosis) -> str:
     if settings.lr is None or not isinstance(settings.rule, Rule):
         return f"Raise {max_iter}, or use {option('method', 'auto')}."
     otherwise = f"or use {option('method', 'auto')} and {option('lr', 'auto')}."
-    limit = diagnosis.max_stable_lr
-    if limit is None or settings.batch_size is not None:
+    limit = diagnosis.max_stable_lr if settings.batch_size is None else None
+    if limit is None:
         jittering = run.point.value > run.best.value
         first = f"Lower {lr} or add a {option('schedule')}" if jittering else f"Raise {max_iter} or {lr}"
         return f"{first}, {otherwise}"

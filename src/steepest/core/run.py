@@ -64,8 +64,9 @@ class Run:
     def accept(self, point: Point, rate: float) -> None:
         shown = self.objective.present(point)
         step = norm(shown.x - self.shown.x)
-        if step > 1e-10 * norm(shown.x):
-            self.smoothness = max(self.smoothness, norm(shown.gradient - self.shown.gradient) / step)
+        change = norm(shown.gradient - self.shown.gradient)
+        if change > self.smoothness * step and step > 1e-10 * norm(shown.x):
+            self.smoothness = change / step
         self.previous, self.point, self.shown = self.point, point, shown
         self.gradient_norm = norm(shown.gradient)
         self.iteration += 1

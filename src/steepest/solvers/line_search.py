@@ -43,7 +43,7 @@ def search_line(
     proximal = objective.proximal
     if proximal is not None:
         longest = min(longest, proximal.longest_step(start.x, direction))
-    ceiling, steepest_rise = start.value + objective.rounding(start), math.inf if weak else -0.9 * first_slope
+    rounding, steepest_rise = objective.rounding(start), math.inf if weak else -0.9 * first_slope
     best = Trial(0.0, 0.0, first_slope, start)
     beyond: Trial | None = None
     for count in range(MOST_TRIALS):
@@ -53,9 +53,10 @@ def search_line(
             x = proximal.clip(x)
         if count and np.array_equal(x, best.point.x):
             break
-        point = objective.evaluate_below(x, ceiling)
-        change = point.value - start.value if point.value > ceiling else objective.change(start, point)
-        trial = Trial(step, change, objective.slope(point, direction, -1.0), point)
+        point = objective.evaluate_below(x, start.value + rounding)
+        change, slope = point.value - start.value, objective.slope(point, direction, -1.0)
+        plain = change > rounding or (change < -rounding and math.isfinite(change + slope))
+        trial = Trial(step, change if plain else objective.change(start, point), slope, point)
         flat = flatness ** max(step, 1.0) if count and beyond is None else flatness
         if not trial.change <= min(SUFFICIENT_DECREASE * step * first_slope, best.change):
             beyond = trial

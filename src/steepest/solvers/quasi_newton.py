@@ -97,7 +97,7 @@ class QuasiNewton:
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         preconditioner = self.preconditioner_at(point)
-        # Pairs would only spoil a complete preconditioner that has just been measured.
+        # The memory would only spoil a complete preconditioner that has just been measured.
         if self.previous is None or (preconditioner is not self.preconditioner and preconditioner.complete):
             self.pairs = None
         else:
@@ -135,7 +135,9 @@ class QuasiNewton:
         return corrected if self.objective.slope(point, corrected) < 0 else plain
 
 
-def _correct_on_face(point: Point, plain: Vector, preconditioner: Preconditioner, pairs: Memory, proximal: Proximal) -> Vector:
+def _correct_on_face(
+    point: Point, plain: Vector, preconditioner: Preconditioner, pairs: Memory, proximal: Proximal
+) -> Vector:
     """Let the preconditioner's own step choose which variables rest on a kink or bound, and L-BFGS move the rest."""
     target = proximal.clip(point.x + plain)
     free = proximal.free(target)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.scales import NEGLIGIBLE_STEP
+from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.history import MOST_RECORDS
 from steepest.core.objective import Point
 from steepest.core.rules import Rule, RuleState
@@ -15,10 +15,7 @@ from steepest.core.run import Run
 from steepest.core.schedules import factors
 from steepest.functions.formula.chunk_loop import take_steps
 from steepest.functions.formula.operations import LIBM
-from steepest.functions.formula.program import STEPS_WORTH_COMPILING, compiler_is_running
-
-if TYPE_CHECKING:
-    from steepest.functions.formula.objective import FormulaObjective
+from steepest.functions.formula.program import STEPS_WORTH_COMPILING, Program, compiler_is_running
 
 # Updating a variable takes about as long as this many of a formula's steps.
 STEPS_PER_VARIABLE = 25
@@ -29,11 +26,11 @@ MOST_STEPS_IN_A_CHUNK = 20_000_000
 class ChunkedSteps:
     """The steps of `FixedRate`. The driver sees only those that might end the run."""
 
-    def __init__(self, objective: "FormulaObjective", run: Run, rule: Rule) -> None:
+    def __init__(self, objective: SmoothObjective, program: Program, run: Run, rule: Rule) -> None:
         self.objective, self.run, self.settings, self.rule = objective, run, run.settings, rule
         self.state = RuleState.fresh(run.start.x.size)
         self.rate = self.base_rate = run.settings.lr or 0.0
-        self.program = objective.function.with_gradient
+        self.program = program
         self.clock, self.scales = objective.clock, objective.scales
         self.cost = len(self.program.quick) + STEPS_PER_VARIABLE * run.start.x.size
         unbounded = np.full(run.start.x.size, np.inf)

@@ -96,5 +96,5 @@ class FormulaObjective(SmoothObjective):
     def own_stepper(self, run: Run) -> Stepper | None:
         settings = run.settings
         if settings.textbook and isinstance(settings.rule, Rule) and settings.callback is None:
-            return ChunkedSteps(self, run, settings.rule)
+            return ChunkedSteps(self, self.function.with_gradient, run, settings.rule)
         return None
