@@ -15,7 +15,7 @@ from steepest.core.rules import Rule
 # A run that has grown by this factor is checked for a direction of recession.
 RUNAWAY = 1e15
 # Shares of each variable's size. After such a step the check's own Newton steps supply the last digits.
-SHORT_STEP, SHORT_STEP_AMONG_MANY = 1e-4, 1e-6
+SHORT_STEP, SHORT_STEP_AMONG_MANY = 1e-4, 3e-7
 # The share of the value by which a step may lower it and yet change nothing that matters.
 IDLE_DECREASE = 1e-11
 

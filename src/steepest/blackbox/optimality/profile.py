@@ -126,7 +126,7 @@ class Profile:
                 side.end = End.FOLD if turns else End.RISES
             elif height < -slack:
                 self.lowest = point
-            if side.end is End.FOLD and side.distance >= WIDE and self.lowest is self.base and next(tries, 0):
+            if side.end is End.FOLD and side.distance >= WIDE and next(tries, 0):
                 side.end, distance = End.LEVEL, side.distance + stride / 2
                 continue
             if side.end is not End.LEVEL:
@@ -139,7 +139,7 @@ class Profile:
             side.bends |= predicted.value - point.value > BENT * slack and side.distance > 0
             side.last, side.distance = point, distance
             distance = further(distance) if stride > 0.4 * distance else distance + 2 * stride
-            if side.bends and side.distance >= WIDE and self.lowest is not self.base:
+            if side.bends and side.distance >= WIDE and self.base.value - self.lowest.value > BENT**2 * slack:
                 break  # The ordinary solver follows a bent way down at less cost.
             side.width = side.distance if self.lowest is self.base and height <= slack else side.width
         return side
