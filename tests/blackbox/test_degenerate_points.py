@@ -219,3 +219,14 @@ def test_a_bent_floor_that_ends_one_way_is_a_tail(form, seed):
 @in_every_form
 def test_the_vertex_of_a_parabolic_floor_is_not_its_end(form):
     assert minimize_as(form, "(y - 3.408 - (x - 1.261)^2)^2", [3.261, 7.408]).success
+
+
+def test_a_hessian_from_the_start_does_not_vouch_for_a_saddle_at_the_end():
+    normal = np.append(0, np.random.default_rng(0).standard_normal(11))
+
+    def fun(x):
+        u = normal @ x / np.linalg.norm(normal)
+        slopes = 2 * x + (2 * (x[0] - 2) * u + 4 * u**3) * normal / np.linalg.norm(normal)
+        return x @ x + (x[0] - 2) * u**2 + u**4, slopes + np.eye(12)[0] * u**2
+
+    assert minimize(fun, 2 * np.eye(12)[0], jac=True).fun < -0.25

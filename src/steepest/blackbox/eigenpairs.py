@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector
-from steepest.blackbox.curvature import hessian_times
+from steepest.blackbox.curvature import hessian_times, uneven
 from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.scales import typical
 from steepest.blackbox.smooth import Measured, SmoothObjective
@@ -98,12 +98,21 @@ def estimates(objective: SmoothObjective, point: Point, free: Mask) -> Iterator[
 
 
 def _still_holds(objective: SmoothObjective, point: Point, free: Mask, measured: Measured) -> bool:
-    """Whether a Hessian was measured nearby, or accounts for the whole change of gradient since."""
-    step, hessian = point.x - measured.point.x, measured.matrix
-    error = np.abs(hessian @ step - (point.gradient - measured.point.gradient))
-    exact = error <= 1e-4 * np.abs(hessian) @ np.abs(step)
-    nearby = np.abs(step) <= NEARBY * objective.sizes(point)
-    return bool(measured.covers[free].all() and (exact[free].all() or nearby.all()))
+    """Whether a Hessian was measured nearby, or accounts for the gradient's change since, and in a random direction."""
+    step, hessian, sizes = point.x - measured.point.x, measured.matrix, objective.sizes(point)
+
+    def explains(move: Vector, change: Vector) -> bool:
+        errors = np.abs(hessian @ move - change) / (np.abs(hessian) @ np.abs(move))
+        return not (errors[free] > max(1e-5, 10 * objective.difference_step)).any()
+
+    if not measured.covers[free].all():
+        return False
+    if (np.abs(step) <= NEARBY * sizes).all():
+        return True
+    other = free * sizes * uneven(sizes.size)
+    return explains(step, point.gradient - measured.point.gradient) and explains(
+        other, hessian_times(objective, point, other, sizes)
+    )
 
 
 def _from_matrix(objective: SmoothObjective, point: Point, free: Mask, hessian: Matrix) -> Eigenpairs:

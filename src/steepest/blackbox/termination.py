@@ -44,11 +44,8 @@ class Convergence:
             return not self.tolerance.stochastic and not objective.present(point).gradient.any()
         objective.clock.iteration += 1
         size = np.abs(point.x)
-        if (
-            point.value <= objective.start_value
-            and objective.scales.cover(size, point.value)
-            and size.max() > self.limit
-        ):
+        grew = point.value <= objective.start_value and objective.scales.cover(size, point.value)
+        if grew and size.max() > self.limit:
             self.limit *= RUNAWAY
             return not self.by_rule
         if not self.by_rule and self._solver_is_done(previous, point):
@@ -84,11 +81,10 @@ class Convergence:
         objective = self.objective
         if previous.value - point.value > 1e-6 * abs(objective.progress(point)):
             return False
-        floor = objective.scales.least_size * (0.1 * share if share <= NEGLIGIBLE_STEP else 1e-7)
-        size = np.abs(point.x)
-        if not objective.dense and not self.by_rule:
-            floor = objective.scales.least_size * share
-        return not np.count_nonzero(np.abs(point.x - previous.x) > share * size + floor)
+        # A variable near zero is held to a share of its former size, and among many some always are near zero.
+        floor = share if not (objective.dense or self.by_rule) else 1e-7 if share > NEGLIGIBLE_STEP else 0.1 * share
+        longest = share * np.abs(point.x) + floor * objective.scales.least_size
+        return not np.count_nonzero(np.abs(point.x - previous.x) > longest)
 
     def _is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
         """A rule's steps may be short only because its rate is, so the curvature decides, at growing intervals."""

@@ -52,15 +52,12 @@ def _words(tolerance: Tolerance, finding: Finding, run: Run, stuck: bool) -> Wor
         message = f"No step helps: f is undefined or infinite just beyond this point, along {names}."
         return Verdict.STALLED, message, "State where the function is defined with bounds."
     if kind is Kind.PLATEAU:
-        message = f"A plateau: f is level to within rounding along {names}, with no sign of a minimum."
-        return Verdict.FLAT, message, "Start where the function responds to every variable, or add bounds."
+        message = f"A plateau, or the tail of a slope: f is level to within rounding along {names}."
+        return Verdict.FLAT, message, "Start where the function responds to every variable, or add bounds or a penalty."
     if kind is Kind.SADDLE and not (auto and (stuck or run.stop is Stop.ITERATIONS)):
         message = f"A saddle, not a minimum: the gradient vanishes, but f falls along {names}."
-        return (
-            Verdict.SADDLE,
-            message,
-            f"Start a little to one side, or use {option('method', 'auto')} and {option('lr', 'auto')}.",
-        )
+        automatic = f"{option('method', 'auto')} and {option('lr', 'auto')}"
+        return Verdict.SADDLE, message, f"Start a little to one side, or use {automatic}."
     if kind in (Kind.SLOPE, Kind.SADDLE):
         return _on_a_slope(objective, finding, run, stuck)
     # Steps that still go on along a valley after so long show a slope that the profile could not.
