@@ -48,6 +48,9 @@ NO_MINIMUM = {
 }
 PLATEAUS = {
     "neuron": Term(lambda u: (expit(u) - 0.3) ** 2, lambda u: 2 * (expit(u) - 0.3) * _rise(u), (-60, 25, 300), 0),
+    "off-centre neuron": Term(
+        lambda u: np.tanh(u / 2 + 15) ** 2, lambda u: 4 * np.tanh(u / 2 + 15) * _rise(u + 30), (45,), 0
+    ),
     "tanh squared": Term(lambda u: np.tanh(u) ** 2, lambda u: 8 * np.tanh(u) * _rise(2 * u), (25, 60), 0),
     "gaussian well": Term(lambda u: 1 - np.exp(-u * u), lambda u: 2 * u * np.exp(-u * u), (8, 20), 0),
 }

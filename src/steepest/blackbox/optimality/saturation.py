@@ -13,7 +13,8 @@ from steepest.core.objective import Point
 HORIZON = 1e3
 BISECTIONS = 12
 RESCALINGS = 12
-AROUND_ORIGIN = 0.76, 0.88, 1.0, 1.12, 1.24
+# Shares of the way to the origin, around which a saturating function most often has its transition.
+AROUND_ORIGIN = tuple(eighths / 8 for eighths in range(4, 19))
 
 
 class Line:
