@@ -47,10 +47,10 @@ def _compile(function: Function, **options: bool) -> Function:
     return cast(Function, compiled)
 
 
-def share(function: Function) -> Function:
-    """Let kernels call a plain function, inlined, with its arithmetic kept in the order written."""
+def share(function: Function, *, inline: bool = True) -> Function:
+    """Let kernels call a plain function, with its arithmetic kept in the order written."""
     if function not in _COMPILED:
-        register_jitable(fastmath=_FUSED, error_model="numpy", forceinline=True)(function)
+        register_jitable(fastmath=_FUSED, error_model="numpy", forceinline=inline)(function)
         _COMPILED.add(function)
     return function
 

@@ -24,6 +24,7 @@ from steepest.errors import InputError
 MOST_LISTED = 10
 # float64 holds every integer up to this size.
 EXACT_INTEGERS = 2**53
+_PLAIN = {np.ndarray, list, float, int, type(None)}
 
 
 def listed(names: Iterable[object]) -> str:
@@ -33,9 +34,9 @@ def listed(names: Iterable[object]) -> str:
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
-    if value is None or type(value) is np.ndarray or module not in sys.modules:
+    if type(value) in _PLAIN or (library := sys.modules.get(module)) is None:
         return False
-    return any(isinstance(value, getattr(sys.modules[module], name, ())) for name in classes)
+    return any(isinstance(value, getattr(library, name, ())) for name in classes)
 
 
 def is_tensor(value: object) -> bool:
@@ -59,8 +60,10 @@ def as_real(name: str, values: Any, *, exact: bool = True) -> Array:
     """
     if is_on_device(values):
         return _convert(name, values, exact)
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
     try:
-        if type(values) is not np.ndarray and (columns := _columns(values)):
+        if type(values) not in _PLAIN and (columns := _columns(values)):
             parts = [as_real(f"column {key!r} of {name}", column, exact=exact) for key, column in columns]
             return np.array(parts, np.float64).T
         array, missing = _unwrap(values)
@@ -88,7 +91,7 @@ def is_missing(values: Any) -> Mask:
 
 
 def check_finite(name: str, values: Array) -> None:
-    if not (finite := np.isfinite(values)).all():
+    if np.count_nonzero(finite := np.isfinite(values)) < finite.size:
         position = int(np.argmin(finite))
         value = values.flat[position]
         found = "a missing value (nan)" if np.isnan(value) else value
@@ -150,10 +153,12 @@ def _unwrap(values: Any) -> tuple[Array, Mask | None]:
 def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
     """NumPy would drop the masks of a list's items, and round its integers if a float is among them."""
     kinds = set(map(type, values))
+    if kinds <= {float} or kinds == {int}:
+        return np.asarray(values)
     if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) or any(map(is_tensor, values[:1])):
         return np.array([as_floats("an item", item) for item in values])
     array = np.asarray(values)
-    if array.dtype == np.float64 and kinds != {float} and (np.abs(array) >= EXACT_INTEGERS).any():
+    if array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any():
         return np.array(values, object)
     return array
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+_NAMES = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"
+NIST = _NAMES.split()
+
 
 class Reference(NamedTuple):
     formula: str
@@ -22,3 +25,9 @@ def read_reference(path):
     first, second, params, stderr = ({name: row[k] for name, row in table.items()} for k in range(4))
     y, x = np.loadtxt(lines[60:], unpack=True)
     return Reference(formula, {"x": x, "y": y}, [first, second], params, stderr)
+
+
+def as_function(reference):
+    """The model as a Python function of `x` and the parameters."""
+    source = " ".join(reference.formula.split()).replace("[", "(").replace("]", ")")
+    return eval(f"lambda x, {', '.join(reference.params)}: {source}", dict(vars(np)))

@@ -10,9 +10,8 @@ from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
 from steepest.functions.curves.curve import Curve
 from steepest.functions.curves.models import FormulaModel
-from tests.functions.nist import read_reference
+from tests.functions.nist import NIST, read_reference
 
-NIST = "Misra1a Chwirut2 Lanczos3 Gauss1 DanWood Kirby2 Hahn1 MGH17 ENSO MGH09 Thurber BoxBOD Rat42 Eckerle4"
 DECAY, FIRST = "a*exp(-b*t) + c", {"a": 1, "b": 1, "c": 1}
 
 
@@ -27,7 +26,7 @@ def decay_data(rows=60):
 
 
 @pytest.mark.parametrize("start", [0, 1])
-@pytest.mark.parametrize("name", NIST.split())
+@pytest.mark.parametrize("name", NIST)
 def test_nist(shared_data, name, start):
     reference = read_reference(shared_data / "nist" / f"{name}.dat")
     result = fit_curve(reference.formula, reference.data, target="y", start=reference.starts[start])

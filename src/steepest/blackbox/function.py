@@ -12,6 +12,7 @@ from steepest.blackbox.scales import Scales
 from steepest.core.objective import Objective, Point
 from steepest.core.proximal import Proximal
 from steepest.core.settings import Settings
+from steepest.lazy import cached_property
 
 # Up to the first number of variables a Hessian costs less to measure than to learn, and up to the second it is kept.
 FEW_VARIABLES, MOST_DENSE = 12, 100
@@ -39,7 +40,11 @@ class BlackBox(Objective):
         self.max_evaluations = settings.max_evaluations
         self.start = start
         self.dense = start.size <= MOST_DENSE
-        self.scales = Scales(start, math.inf if bounds is None else bounds.upper - bounds.lower)
+
+    @cached_property
+    def scales(self) -> Scales:
+        bounds = self.proximal
+        return Scales(self.start, math.inf if bounds is None else bounds.upper - bounds.lower)
 
     def begin(self) -> Point:
         """Evaluate the start."""

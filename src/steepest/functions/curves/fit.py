@@ -27,7 +27,8 @@ from steepest.functions.curves.objective import CurveObjective, CurveProblem
 from steepest.functions.curves.observations import column_names, named_column, read_columns, with_errors
 from steepest.functions.curves.result import CurveResult, complete
 from steepest.functions.curves.robust import RobustLoss, loss_named
-from steepest.functions.curves.search import fit, fit_robustly
+from steepest.functions.curves.robust_fit import fit_robustly
+from steepest.functions.curves.search import fit
 from steepest.functions.formula.parser import check_text
 from steepest.functions.inputs import read_start
 from steepest.options import option

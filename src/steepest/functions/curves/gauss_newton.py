@@ -95,6 +95,12 @@ def trust_scale(here: Linearization, sizes: Vector) -> Vector:
     return scale + (scale == 0)
 
 
+def first_radius(here: Linearization, extent: Vector) -> float:
+    """The length of a step that changes each parameter by its size."""
+    sizes = sizes_at(here.x, extent)
+    return length(trust_scale(here, sizes) * sizes)
+
+
 def advance(
     problem: Any, previous: Linearization, here: Linearization, extent: Vector, radius: float
 ) -> tuple[Linearization, float]:
@@ -177,7 +183,8 @@ def accepted(problem: Any, here: Linearization, x: Vector, gain: float, needed: 
 def next_radius(radius: float, distance: float, agreement: float, failures: int) -> float:
     """`agreement` is the share of its promise that a step of this `distance` has kept."""
     if agreement > 0.75:
-        return max(radius, distance * (100 if abs(agreement - 1) < 1e-4 else 4 if agreement > 0.99 else 2))
+        # The model's error grows with the square of the step.
+        return max(radius, distance / math.sqrt(min(max(abs(agreement - 1), 1e-4), 0.25)))
     if agreement > 0.25:
         return radius
     # The parabola through the two values and the first slope is least at this share of the step.

@@ -91,15 +91,17 @@ def decrease(factors: Factors, scaled_step: Vector) -> float:
 
 def least_of_model(factors: Factors, x: Vector, lower: Vector, upper: Vector) -> tuple[Vector, float]:
     """Where the Gauss-Newton step from `x` leads within the bounds, and the decrease that it promises."""
+    least = least_without_bounds(factors, x)
+    return least if within(least[0], lower, upper) else bounded_step(factors, x, lower, upper, units(factors), math.inf)
+
+
+def least_without_bounds(factors: Factors, x: Vector) -> tuple[Vector, float]:
     step = -factors.inverse.dot(factors.projected)
-    target = x + step / units(factors)
-    if within(target, lower, upper):
-        return target, decrease(factors, step)
-    return bounded_step(factors, x, lower, upper, units(factors), math.inf)
+    return x + step / units(factors), decrease(factors, step)
 
 
-def linearization(problem: Any, x: Vector, factors: Factors) -> Linearization:
-    target, remaining = least_of_model(factors, x, problem.lower, problem.upper)
+def linearization(problem: Any, x: Vector, factors: Factors, least: tuple[Vector, float]) -> Linearization:
+    target, remaining = least
     # A residual is a sum of terms of about these sizes, however much they cancel.
     noise = problem.precision * (problem.target_norm + float(np.abs(x).dot(factors.norms)))
     gradient = factors.projected.dot(factors.triangle) * factors.norms

@@ -113,7 +113,7 @@ class CurveObjective(SmoothObjective):
         if factors is None:
             factors = lin.unknown_factors(square, x.size)
             return Linearization(x, factors, factors.norms, factors.norms, math.nan, math.nan)
-        return lin.linearization(self, x, factors)
+        return lin.linearization(self, x, factors, lin.least_of_model(factors, x, self.lower, self.upper))
 
     def plain_factors(self, x: Vector) -> Factors:
         """The factors of the residuals themselves, before any robust loss."""

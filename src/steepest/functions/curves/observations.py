@@ -73,6 +73,8 @@ class Observations:
     @cached_property
     def spread(self) -> float:
         """The norm of the residuals that the best constant leaves."""
+        if self.root_weights is None and self.cholesky is None:
+            return math.sqrt(sum_of_squares(self.target - np.add.reduce(self.target) / len(self)))
         target, ones = self.weighted_target, self.weigh(np.ones(len(self)))
         return math.sqrt(sum_of_squares(target - ones * (ones.dot(target) / ones.dot(ones))))
 

@@ -13,11 +13,12 @@ from steepest.core.result import Result
 from steepest.core.settings import make_settings
 from steepest.errors import InputError
 from steepest.functions.curves.curve import Curve
-from steepest.functions.curves.linearization import Factors, units, unknown_factors
+from steepest.functions.curves.linearization import Factors, units
 from steepest.functions.curves.models import FunctionModel
 from steepest.functions.curves.objective import CurveObjective, CurveProblem
 from steepest.functions.curves.observations import named_column, with_errors
-from steepest.functions.curves.rank import find_rank
+from steepest.functions.curves.rank import Rank, find_rank
+from steepest.functions.curves.robust import RobustLoss
 from steepest.lazy import cached_property
 from steepest.validation import listed
 
@@ -34,33 +35,46 @@ class Band(NamedTuple):
 class Uncertainty:
     """The covariance is `variance · root · rootᵀ`, where `variance` is that of a row of weight 1.
 
-    `factors` are those of the Jacobian. The `aliased` parameters can move without changing the fit.
+    `factors` are those of the Jacobian at the end, if it is known. `absolute` says that the weights are the true
+    inverse variances, and `robust` holds a robust loss and the residuals.
     """
 
-    factors: Factors
-    root: Matrix
-    aliased: Mask
-    variance: float
-    degrees_of_freedom: int
+    factors: Factors | None
+    movable: Mask
+    rows: int
+    absolute: bool
+    robust: tuple[RobustLoss, Vector] | None
 
-    @classmethod
-    def at(cls, objective: CurveObjective, x: Vector, absolute: bool) -> "Uncertainty":
-        """`absolute` says that the weights are the true inverse variances."""
-        problem, rows, here = objective.problem, objective.rows, objective.judged
-        if here is None or here.x is not x or math.isnan(here.remaining):
-            movable = int(np.count_nonzero(objective.lower < objective.upper))
-            unknown = unknown_factors(math.nan, x.size)
-            return cls(unknown, unknown.inverse, np.ones(x.size, bool), math.nan, rows.counted - movable)
-        factors = here.factors if problem.loss is None else objective.plain_factors(x)
-        root, aliased, _ = find_rank(factors, objective.lower < objective.upper)
-        freedom = rows.counted - root.shape[1]
-        if freedom < 1 or (absolute and problem.loss is None):
-            variance = 1.0 if absolute else math.nan
-        elif problem.loss is None:
-            variance = factors.square / freedom
-        else:
-            variance = problem.loss.variance(rows.with_weight(objective.residuals(x)), root.shape[1])
-        return cls(factors, root, aliased, variance, freedom)
+    @cached_property
+    def _rank(self) -> Rank:
+        if self.factors is None:
+            return Rank(np.full((self.movable.size, self.movable.sum()), np.nan), self.movable, False)
+        with np.errstate(all="ignore"):
+            return find_rank(self.factors, self.movable)
+
+    @property
+    def root(self) -> Matrix:
+        return self._rank.root
+
+    @property
+    def aliased(self) -> Mask:
+        """The parameters that can move without changing the fit."""
+        return self._rank.aliased
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.rows - self.root.shape[1]
+
+    @cached_property
+    def variance(self) -> float:
+        if self.absolute and (self.robust is None or self.degrees_of_freedom < 1):
+            return 1.0
+        if self.factors is None or self.degrees_of_freedom < 1:
+            return math.nan
+        if self.robust is None:
+            return self.factors.square / self.degrees_of_freedom
+        loss, residuals = self.robust
+        return loss.variance(residuals, self.root.shape[1])
 
     @property
     def stderr(self) -> Vector:
@@ -77,7 +91,7 @@ class Uncertainty:
         slopes = np.where(movable, slopes, 0.0)
         whitened = slopes @ self.root
         variance: Vector = (whitened**2).sum(axis=1) * self.variance
-        if self.aliased.any():
+        if self.factors is not None and self.aliased.any():
             # Only a combination of the Jacobian's rows is determined, and projecting on them leaves it unchanged.
             columns, scaled = self.factors.triangle * movable, slopes / units(self.factors)
             projected = whitened @ (columns @ (self.root * units(self.factors)[:, None])).T @ columns
@@ -255,10 +269,14 @@ def complete(result: Result, target: str, absolute_sigma: bool) -> CurveResult:
     assert isinstance(objective, CurveObjective)
     problem, rows = objective.problem, objective.rows
     model, rss, scale = problem.model, 2 * result.fun * rows.total_weight, None
-    with np.errstate(all="ignore"):
-        uncertainty = Uncertainty.at(objective, x, absolute_sigma)
+    here, robust = objective.judged, None
+    factors = here.factors if here is not None and here.x is x and not math.isnan(here.remaining) else None
     if problem.loss is not None:
-        rss, scale = uncertainty.factors.square, problem.loss.threshold / problem.loss.loss.tuning
+        rss, scale = math.nan, problem.loss.threshold / problem.loss.loss.tuning
+        if factors is not None:
+            with np.errstate(all="ignore"):
+                factors, robust = objective.plain_factors(x), (problem.loss, rows.with_weight(objective.residuals(x)))
+            rss = factors.square
     function = model if isinstance(model, FunctionModel) else None
     return CurveResult(
         **vars(result),
@@ -268,5 +286,5 @@ def complete(result: Result, target: str, absolute_sigma: bool) -> CurveResult:
         bounds=problem.bounds,
         weighted=rows.root_weights is not None or rows.cholesky is not None,
         absolute_sigma=absolute_sigma,
-        uncertainty=uncertainty,
+        uncertainty=Uncertainty(factors, objective.lower < objective.upper, rows.counted, absolute_sigma, robust),
     )

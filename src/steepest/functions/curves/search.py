@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,9 @@ from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.functions.curves.guesses import promising_starts
 from steepest.functions.curves.models import FormulaModel
-from steepest.functions.curves.objective import CurveObjective, CurveProblem
-from steepest.functions.curves.robust import LOSSES, Loss, RobustLoss, robust_scale
+from steepest.functions.curves.objective import CurveProblem
+from steepest.functions.curves.observations import Observations
+from steepest.functions.curves.small_fits import solve_compiled
 from steepest.functions.curves.solve import solve
 from steepest.functions.starts import Starts
 
@@ -31,8 +31,6 @@ RETRY_ITERATIONS = 1000
 MANY_ROWS, SAMPLE_ROWS = 16_000, 2000
 # Fits to many rows, and to a sample of them, end when the loss can fall by no more than this share of itself.
 LARGE_FIT_TOLERANCE, SAMPLE_TOLERANCE = 5e-11, 5e-5
-# A robust fit's scale is settled once a round changes it by less than this share.
-SCALE_TOLERANCE, MOST_ROUNDS = 1e-5, 100
 
 
 class Search:
@@ -53,12 +51,12 @@ class Search:
             for start in self._guesses(count - 1):
                 self._from_guess(start)
             return self.starts.lowest_minimum()
-        if may_retry(self.settings) and not self.large:
+        if _may_retry(self.settings) and not self.large:
             self._rescue()
         return self.starts.counted(self.best)
 
     def _from_start(self) -> None:
-        if not may_retry(self.settings):
+        if not _may_retry(self.settings):
             self._offer(self._descend(self.settings))
             return
         if self.large and (sample := self._fit_sample()).success:
@@ -84,7 +82,7 @@ class Search:
         """Look elsewhere if there is no isolated minimum, or it misses the data's features altogether."""
         rows, below = self.problem.rows, math.inf
         if self.best.diagnosis.isolated:
-            if self.problem.share or not is_poor(2 * self.best.fun * rows.total_weight, rows.spread):
+            if self.problem.share or not _is_poor(self.best, rows):
                 return
             below = DECISIVE * self.best.fun
         for start in self._guesses(RESCUES):
@@ -132,54 +130,18 @@ class Search:
 
 def fit(problem: CurveProblem, settings: Settings, starts: int = 1) -> Result:
     """The run that ends at an isolated minimum, or else the one that ends lowest."""
-    return Search(problem, settings).run(starts)
+    quick = solve_compiled(problem, settings, RADII[0]) if starts == 1 and _may_retry(settings) else None
+    return quick if quick and not _is_poor(quick, problem.rows) else Search(problem, settings).run(starts)
 
 
-def fit_robustly(problem: CurveProblem, settings: Settings, starts: int, loss: Loss) -> Result:
-    """Fit with the loss's threshold set by the residuals' scale, and again until that scale settles.
-
-    A loss that ignores outliers altogether has many minima, so Huber's leads the way to the right one.
-    """
-    rounds, result = Starts(settings), None
-    scale, start = _scale_at(rounds, problem.objective(settings), problem.start), problem.start
-    for stage in [loss] if loss.convex else [LOSSES["huber"], loss]:
-        for _ in range(MOST_ROUNDS):
-            weighted = replace(problem, start=start, loss=RobustLoss(stage, stage.tuning * scale))
-            count = starts if start is problem.start else 1
-            result = rounds.run(partial(fit, weighted, starts=count), settings) or rounds.results[-1]
-            assert isinstance(result.objective, CurveObjective)
-            if rounds.left < 1 or result.verdict in ("unfinished", "diverged"):
-                return rounds.counted(result)
-            scale, last = _scale_at(rounds, result.objective, result.x), scale
-            # While outliers still pull hard, they may have led the fit astray.
-            start = result.x if scale > last / 2 else problem.start
-            if abs(scale - last) <= (SCALE_TOLERANCE if stage is loss else 0.1) * last:
-                break
-    return rounds.counted(rounds.results[-1])
-
-
-def _scale_at(rounds: Starts, objective: CurveObjective, x: Vector) -> float:
-    rows = objective.rows
-    rounds.evaluations += 1
-    with np.errstate(all="ignore"):
-        scale = robust_scale(rows.with_weight(objective.residuals(x)))
-    # Where most rows are fitted exactly, the scale would shrink to nothing.
-    least = math.sqrt(objective.precision) * (
-        robust_scale(rows.with_weight(rows.weighted_target - np.median(rows.weighted_target)))
-        or rows.target_norm
-        or 1.0
-    )
-    return scale if scale > least else least
-
-
-def may_retry(settings: Settings) -> bool:
+def _may_retry(settings: Settings) -> bool:
     """Someone who watches or limits the steps expects one run, from their own start."""
     watched = settings.callback or settings.tol == 0 or settings.gtol or settings.ftol
     return settings.rule is None and not watched and settings.max_iter >= RETRY_ITERATIONS
 
 
-def is_poor(square: float, spread: float) -> bool:
-    return square > POOR_FIT * spread * spread
+def _is_poor(result: Result, rows: Observations) -> bool:
+    return 2 * result.fun * rows.total_weight > POOR_FIT * rows.spread * rows.spread
 
 
 def _shortened(settings: Settings) -> Settings:

@@ -11,7 +11,7 @@ from steepest.core.objective import Point
 from steepest.core.result import Result
 from steepest.functions.beginning import from_start
 from steepest.functions.curves import gauss_newton as gn
-from steepest.functions.curves.linearization import Linearization, length
+from steepest.functions.curves.linearization import Linearization
 from steepest.functions.curves.objective import CurveObjective
 from steepest.functions.curves.optimality import CurveCertifier, accuracy_of
 
@@ -37,8 +37,7 @@ class GaussNewton:
         if self.last_step is not None and self.last_step[1] is point:
             previous, _, radius = self.last_step
         else:
-            sizes = gn.sizes_at(here.x, self.extent)
-            previous, radius = here, self.first_radius * length(gn.trust_scale(here, sizes) * sizes)
+            previous, radius = here, self.first_radius * gn.first_radius(here, self.extent)
         if math.isnan(here.remaining):
             return None
         following, radius = gn.advance(self.objective, previous, here, self.extent, radius)
@@ -49,6 +48,7 @@ class GaussNewton:
 
     def has_converged(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
+        objective.scales.cover(np.abs(point.x), point.value)
         if self.steps % STAGNANT_STEPS == 0:
             earlier, self.milestone = self.milestone, point
             if earlier is not None and point.value > (1 - STAGNANT_SHARE) * earlier.value:
