@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -74,22 +75,27 @@ class Arrival(NamedTuple):
     tolerance: float
 
 
-def arrivals(peers: dict[str, Callable], loss: Callable, reached) -> list[Arrival]:
+def arrivals(peers: dict[str, Callable], loss: Callable, reached, hopeless: float = HOPELESS) -> list[Arrival]:
     """The peers that come within `ACCURACY` of the loss `reached`, fastest first. Each is a function of its tolerance.
 
     A path has a loss for each penalty, and all of them count. It is an error if a peer gets lower than `reached`.
     """
     found = [Arrival("none arrived", math.inf, math.nan)]
     for name, peer in peers.items():
-        once(partial(peer, LOOSEST))
         last = None
         for tolerance in TOLERANCES:
-            took, fitted = once(partial(peer, tolerance))
-            value = loss(fitted)
+            try:
+                if last is None:
+                    once(partial(peer, LOOSEST))
+                took, fitted = once(partial(peer, tolerance))
+                value = loss(fitted)
+            except Exception as error:  # On a table that nobody picked, a peer may fail in any way.
+                print(f"{name} failed: {error!r:.200}", file=sys.stderr)
+                break
             if np.any(reached > value * (1 + 1e-8)):
                 raise AssertionError(f"{name} reached {value}, below our {reached}")
             out_of_steps = np.array_equal(value, last) and took > 1
-            if took > HOPELESS * found[0].seconds or out_of_steps:
+            if took > hopeless * found[0].seconds or out_of_steps:
                 break
             last = value
             if np.all(value <= reached * (1 + ACCURACY)):

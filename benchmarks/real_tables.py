@@ -151,7 +151,8 @@ def path_and_search(family, table):
     seconds, path = timed(partial(model.path, X, y, alphas))
     if set(path.verdicts) != {"minimum"}:
         raise AssertionError(f"{table.name}: the path has the verdicts {set(path.verdicts)}")
-    arrived = arrivals(peers.lasso_paths(family, X, y, alphas), losses, losses((path.coef, path.intercept)))
+    # A peer with a slower path may still have the faster cross-validation, so it is given longer to arrive.
+    arrived = arrivals(peers.lasso_paths(family, X, y, alphas), losses, losses((path.coef, path.intercept)), hopeless=6)
     yield Row(label(f"{what} path", table, X), seconds, *arrived[0][:2], PATH_TARGET, f"{PENALTIES} penalties")
 
     seconds, tried = timed(lambda: model.fit(X, y).cv_.alphas)

@@ -92,6 +92,12 @@ def test_the_search_finds_a_signal_in_the_difference_of_two_columns():
         assert LinearRegression("cv", l1_ratio=l1_ratio).fit(X, y).score(X, y) > 0.99
 
 
+def test_the_search_goes_on_while_a_small_loss_still_falls():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    assert Lasso("cv").fit(X, X @ [1000, 1, 0] + 0.05 * rng.normal(size=100)).cv_.losses.min() < 0.05**2
+
+
 @pytest.mark.parametrize("kind", ["linear", "logistic", "poisson", "softmax"])
 @pytest.mark.parametrize("alpha", [0.05, "cv"])
 def test_standardize_is_a_fit_to_standardised_columns(kind, alpha):

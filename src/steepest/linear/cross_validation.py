@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,9 @@ LARGEST_GRAMS_BYTES = 2**27
 FEW_ENTRIES = 10**6
 # A penalty weaker than the candidates by more decades than this is lost in the rounding of the Hessian.
 MOST_FURTHER_DECADES = 12
-# Over a decade, a change in the held-out loss under this share of its whole fall is none.
-LEVEL = 1e-3
+# Over a decade, a change in the held-out loss is none if it is under this share of the loss and of its whole fall,
+# or under the second share of the loss at the strongest penalty.
+LEVEL, EXACT = 1e-3, 1e-9
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def _has_ended(search: CrossValidation, decade: int, weakest: float) -> bool:
     best, recent = int(np.argmin(losses)), losses[-decade - 1 :]
     turned = best < losses.size - decade and not recent[-1] < recent[0]
     if alpha <= weakest:
-        return turned or not recent[0] - recent[-1] > LEVEL * (losses[0] - losses[best])
+        notable = max(LEVEL * min(losses[0] - losses[best], losses[best]), EXACT * losses[0])
+        return turned or not recent[0] - recent[-1] > notable
     # Columns of smaller scale come in later, so a rise from overfitting the large ones proves nothing yet.
     rises = search.fold_losses[-1] - search.fold_losses[best]
     return turned and alpha < 1e4 * weakest and not search._mean(rises) < 2 * search._stderr(rises)
@@ -173,7 +176,8 @@ def _folds(whole: LinearObjective, splits: Sequence[Split], count: int) -> list[
     anchor, folds = whole.null_point(), []
     held = [Gram.measure(whole, anchor, rows.changed(split.held_out)) for split in splits]
     # Subtracting one fold from the total would leave the rounding of any outlier in it.
-    before, after = (list(accumulate(grams[:-1], add, initial=(0.0,) * 4)) for grams in (held, held[::-1]))
+    nothing: tuple[Any, ...] = (0.0,) * len(Gram._fields)
+    before, after = (list(accumulate(grams[:-1], add, initial=nothing)) for grams in (held, held[::-1]))
     for place, split in enumerate(splits):
         if split.partition:
             training = Gram(*add(before[place], after[-1 - place]))

@@ -62,4 +62,5 @@ class Census:
                 sums += factor * labels
         bits = (sums.view(np.uint64) >> UNSTABLE_BITS) * MIX_FIRST
         bits = (bits ^ (bits >> np.uint64(31))) * MIX_SECOND
-        return bits ^ (bits >> np.uint64(29))
+        hashes: Array = bits ^ (bits >> np.uint64(29))
+        return hashes
