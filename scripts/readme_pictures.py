@@ -13,7 +13,7 @@ def draw_neuron(path: Path) -> None:
     neuron.plot(X, y, "surface", path=path, xlim=(-4, 5), ylim=(-6, 3))
 
 
-def draw_race(path: Path) -> None:
+def draw_comparison(path: Path) -> None:
     methods = {
         "auto": "auto",
         "gd": {"method": "gd", "lr": 0.001},
@@ -27,4 +27,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
     folder.mkdir(parents=True, exist_ok=True)
     draw_neuron(folder / "neuron.png")
-    draw_race(folder / "race.gif")
+    draw_comparison(folder / "race.gif")

@@ -34,7 +34,9 @@ def test_compare_tabulates_each_method(run, ask):
         "gd": "minimum",
         "lbfgs": "minimum",
     }
-    assert "lbfgs" in run(command).stdout
+    assert "First to a minimum: " in run(command).stdout
+    answer = ask("compare x^2 --start x=1 --methods gd,momentum --lr 0.5")
+    assert (answer["first"], answer["results"]["gd"]["coordinates"]) == (["gd"], "original")
 
 
 @pytest.mark.parametrize(

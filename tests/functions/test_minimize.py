@@ -264,7 +264,29 @@ def test_compare():
     assert table["gd"].x.tolist() == minimize("(x - 1)^2 + y^2", [3, 2], "gd", 0.1).x.tolist()
     assert table["gd lr=2"].verdict == "diverged"
     assert table.best.success
-    assert len(str(table).splitlines()) == 5
+    assert len(str(table).splitlines()) == 6
+
+
+def test_a_comparison_says_who_was_first_at_what_rate_and_in_which_coordinates():
+    methods = {"slow": {"method": "gd", "lr": 0.01}, "exact": {"method": "gd", "lr": 0.5}, "free": "adam"}
+    table = compare("x^2 + y^2", [3, 2], methods)
+    rates = table["free"].history.rate[1:]
+    assert [(row["lr"], row["coordinates"]) for row in table.rows()] == [
+        ("0.01", "original"),
+        ("0.5", "original"),
+        (f"{rates.min():.2g} to {rates.max():.2g}", "scaled"),
+    ]
+    assert table.first == ["exact"]
+    for text in str(table), table._repr_html_():
+        assert "First to a minimum: exact" in text and "coordinates scaled" in text
+
+
+def test_a_comparison_crowns_no_run_that_failed_and_names_a_lower_minimum():
+    assert "No method reached a minimum" in str(compare("x^2", [1], ["gd", "adam"], lr=1e-3, max_iter=3))
+    methods = {"near": {"bounds": (0, 3)}, "far": {"method": "momentum", "lr": 0.01, "bounds": (-3, -0.5)}}
+    table = compare("(x^2 - 1)^2 + x/4", [2], methods)
+    assert table["far"].x < 0 < table["near"].x
+    assert (table.first, table.remarks()[0].endswith("A lower minimum: far.")) == (["near"], True)
 
 
 def test_a_short_run_does_not_start_numba():

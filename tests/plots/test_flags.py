@@ -1,3 +1,4 @@
+import html
 import json
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def test_a_run_that_fails_is_still_drawn_and_json_stays_json(run):
     assert "diverged" in Path("a.html").read_text("utf-8")[:5000]
 
 
-def test_a_race_is_animated(run):
+def test_a_comparison_is_animated(run):
     assert "Wrote race.gif" in run("compare x^4 --start x=1 --methods auto,lbfgs --plot race.gif --kind curve").stdout
     with Image.open("race.gif") as image:
         assert image.n_frames > 2
@@ -28,6 +29,15 @@ def test_fit_draws_and_reports(run, flags, label):
     run(f"fit rows.csv {flags} --plot fit.svg --kind fit --report fit.html")
     assert f"<!-- {label} -->" in Path("fit.svg").read_text("utf-8")
     assert "Fit and residuals" in Path("fit.html").read_text("utf-8")
+
+
+def test_a_report_says_all_that_the_terminal_does(run):
+    Path("rows.csv").write_text("x,y,kind\n" + "".join(f"{i},{2 * i},{'ab'[i % 2]}\n" for i in range(80)))
+    lines = run("fit rows.csv --target y --holdout 0.2 --report fit.html").stdout.splitlines()
+    page = html.unescape(Path("fit.html").read_text("utf-8"))
+    wanted = [line.strip() for line in lines[: lines.index("")] + [each for each in lines if each.startswith("On ")]]
+    assert len(wanted) > 5
+    assert [line for line in [*wanted, "The fit is exact"] if line not in page] == []
 
 
 @pytest.mark.parametrize(

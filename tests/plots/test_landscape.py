@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 import steepest
 from steepest.linear import landscape as model_landscape
 from steepest.linear.estimators.offsets import Offsets
-from steepest.plots.heights import Heights
+from steepest.plots.scale import ValueScale
 from steepest.plots.scene import Scene
 from steepest.plots.sweep import sweep
 from steepest.rows.sources.base import MemoryRows
@@ -32,13 +32,13 @@ def test_the_grid_holds_the_function_and_the_view_holds_the_path(valley):
     assert landscape.values == pytest.approx((1 - x) ** 2 + 100 * (y - x**2) ** 2)
     assert (valley.history.path > landscape.view[:, 0]).all()
     assert (valley.history.path < landscape.view[:, 1]).all()
-    assert landscape.scale.cushion is not None
+    assert landscape.scale.log_offset is not None
 
 
 def test_the_line_never_passes_under_the_surface(valley):
     landscape = Scene.of(valley).landscape
-    x, y, height = landscape.draped(landscape.tracks["auto"])[1].T
-    assert (height >= landscape.scale.of((1 - x) ** 2 + 100 * (y - x**2) ** 2) - 0.01).all()
+    x, y, height = landscape.line_on_surface(landscape.trajectories["auto"])[1].T
+    assert (height >= landscape.scale.normalise((1 - x) ** 2 + 100 * (y - x**2) ** 2) - 0.01).all()
 
 
 def test_the_plane_holds_what_it_says_and_the_true_values():
@@ -52,13 +52,21 @@ def test_the_plane_holds_what_it_says_and_the_true_values():
     assert scene.landscape.values == pytest.approx(points_of(scene.landscape) ** 2 @ curvatures / 2)
 
 
+def test_a_fixed_variable_takes_no_axis():
+    bounds = {"y": (2, 2)}
+    scene = Scene.of(steepest.minimize("x^2 + y^2 + 3*z^2", [1, 2, 3], bounds=bounds), resolution=5)
+    x, z = np.meshgrid(*scene.landscape.grid)
+    assert scene.axis_names == ["x", "z"]
+    assert scene.landscape.values == pytest.approx(x**2 + 4 + 3 * z**2)
+
+
 def test_a_divergence_shows_its_zigzag_and_leaves_the_view():
     result = steepest.minimize("x^2 + 10*y^2", [3, 1], "gd", 0.105)
     assert result.history.iteration[1] > 1
-    track = Scene.of(result).landscape.tracks["gd"]
-    assert track.places[:6, 1] == pytest.approx((-1.1) ** np.arange(6))
-    assert track.leaves
-    assert np.abs(track.places).max() < 20
+    trajectory = Scene.of(result).landscape.trajectories["gd"]
+    assert trajectory.places[:6, 1] == pytest.approx((-1.1) ** np.arange(6))
+    assert trajectory.leaves
+    assert np.abs(trajectory.places).max() < 20
 
 
 def test_each_axis_gets_a_range_of_its_own_scale():
@@ -120,18 +128,18 @@ def test_a_sample_is_owned_up_to_and_keeps_the_minimum_in_place(monkeypatch):
     scene = scene_of(steepest.LogisticRegression(), X, X[:, 0] + rng.logistic(size=5000) > 0)
     assert "sample of" in " ".join(scene.caveats)
     around = np.array([[0, 0], [1e-3, 0], [-1e-3, 0], [0, 1e-3], [0, -1e-3]])
-    centre, *others = scene.ground.values(scene.landscape.plane.frame, around)
+    centre, *others = scene.surface.values(scene.landscape.plane.frame, around)
     assert centre == pytest.approx(scene.result.fun)
     assert min(others) > centre
 
 
-@pytest.mark.parametrize("cushion", [None, 1e-3])
-@pytest.mark.parametrize(("floor", "ceiling"), [(0, 2500), (-7.3, -2.1), (0.24232, 0.2431), (1e9, 1e9 + 3)])
-def test_ticks_stand_at_the_values_they_name(floor, ceiling, cushion):
-    scale = Heights(floor, ceiling, cushion)
-    heights, labels = scale.ticks()
+@pytest.mark.parametrize("log_offset", [None, 1e-3])
+@pytest.mark.parametrize(("bottom", "top"), [(0, 2500), (-7.3, -2.1), (0.24232, 0.2431), (1e9, 1e9 + 3)])
+def test_ticks_stand_at_the_values_they_name(bottom, top, log_offset):
+    scale = ValueScale(bottom, top, log_offset)
+    positions, labels = scale.ticks()
     assert len(set(labels)) == len(labels) >= 3
-    assert scale.of(np.array([float(label.replace("−", "-")) for label in labels])) == pytest.approx(heights)
+    assert scale.normalise(np.array([float(label.replace("−", "-")) for label in labels])) == pytest.approx(positions)
 
 
 def test_the_sweep_is_textbook_descent():

@@ -11,13 +11,12 @@ from steepest.cli.outcome import finish
 from steepest.cli.pictures import check_pictures, picture_flags, pictures
 from steepest.cli.terminal import say, say_json
 from steepest.cli.values import start_point
-from steepest.cli.wording import reword_result
 
 if TYPE_CHECKING:
     from steepest.functions.compare import Comparison
 
 
-@click.command(cls=FormulaCommand, short_help="Race several methods on a formula.")
+@click.command(cls=FormulaCommand, short_help="Compare several methods on a formula.")
 @click.argument("formula")
 @start_flag
 @click.option("--methods", "--method", multiple=True, metavar="A,B,...", help="Such as gd,adam:beta1=0.8,lbfgs.")
@@ -35,33 +34,34 @@ def compare(formula: str, methods: tuple[str, ...], **flags: Any) -> None:
     check_pictures(flags)
     names = ",".join(methods).split(",") if methods else DEFAULT_METHODS
     rules = [read_method(name, "--methods") for name in names]
-    comparison = _race(formula.strip(), start_point(flags["start"]), rules, formula_arguments(flags))
-    for result in comparison.results.values():
-        reword_result(result)
+    comparison = _compare(formula.strip(), start_point(flags["start"]), rules, formula_arguments(flags))
     with pictures(comparison, flags):
         if flags["as_json"]:
-            each = {label: formula_fields(result) for label, result in comparison.results.items()}
-            say_json({**formula_fields(comparison.best), "results": each})
+            each = {
+                row["method"]: formula_fields(result) | {"lr": row["lr"], "coordinates": row["coordinates"]}
+                for row, result in zip(comparison.rows(), comparison.results.values(), strict=True)
+            }
+            say_json({**formula_fields(comparison.best), "first": comparison.first, "results": each})
         else:
             say(str(comparison))
     finish(comparison.best.success)
 
 
-def _race(formula: str, start: Any, rules: list[Any], arguments: dict[str, Any]) -> "Comparison":
+def _compare(formula: str, start: Any, rules: list[Any], arguments: dict[str, Any]) -> "Comparison":
     """One method at a time, so that Ctrl-C keeps the results of those that have ended."""
     from steepest.functions.compare import Comparison, compare
 
-    race = Comparison({}, {})
+    done = Comparison({}, {})
     for rule in rules:
         began = time.perf_counter()
         try:
             ended = compare(formula, start, [rule], **arguments)
         except KeyboardInterrupt as interrupt:
             if hasattr(interrupt, "result"):
-                race.results[str(rule)], race.seconds[str(rule)] = (interrupt.result, time.perf_counter() - began)
-            elif not race.results:
+                done.results[str(rule)], done.seconds[str(rule)] = (interrupt.result, time.perf_counter() - began)
+            elif not done.results:
                 raise
             break
-        race.results.update(ended.results)
-        race.seconds.update(ended.seconds)
-    return race
+        done.results.update(ended.results)
+        done.seconds.update(ended.seconds)
+    return done

@@ -140,8 +140,7 @@ def fit(file: str, **flags: Any) -> None:
         if flags["missing_policy"] not in (None, "drop"):
             raise InputError(f"--missing {flags['missing_policy']} is for models; a curve leaves incomplete rows out")
         fitted = fit_curve(file, flags)
-    names = {"target": fitted.saved.target or "y", "classes": fitted.saved.labels or None}
-    with pictures(fitted.result, flags, fitted.summary, **names):
+    with pictures(fitted.result, flags, fitted):
         report(fitted, flags["out"], flags["as_json"])
     finish(fitted.result.success)
 

@@ -1,6 +1,5 @@
 """What `steepest fit` prints: what was read and done, the verdict, the coefficients and the fit's quality."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,11 @@ from steepest.core.inference import MOST_PRINTED, Summary
 from steepest.core.result import Result
 from steepest.core.run import Stop
 from steepest.core.verdict import Verdict
-from steepest.encoding.names import counted
 from steepest.files.model import SavedCurve, SavedModel
+from steepest.files.quality import describe_quality
 from steepest.files.saved import save
 
 LARGEST_PRINTED = 20
-_MEASURES = {
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "mse": "mean squared error",
-    "r2": "R²",
-    "deviance": "deviance",
-    "mean_deviance": "mean deviance",
-}
 
 
 @dataclass(frozen=True)
@@ -41,6 +31,11 @@ class Fit:
     quality: dict[str, dict[str, float]]
     fields: dict[str, Any]
     saved: SavedModel | SavedCurve
+
+    @property
+    def quality_lines(self) -> list[str]:
+        coefficients = len(self.summary.names) if isinstance(self.saved, SavedModel) else None
+        return describe_quality(self.quality, coefficients, " with --drop")
 
 
 def report(fit: Fit, out: str | None, as_json: bool) -> None:
@@ -91,18 +86,7 @@ def _say_fit(fit: Fit) -> None:
     say()
     _say_estimates(fit.summary)
     say()
-    for part, measures in fit.quality.items():
-        figures = ", ".join(
-            f"{_MEASURES[name]} {value:.6g}"
-            for name, value in measures.items()
-            if name != "rows" and not math.isnan(value)
-        )
-        rows = counted(int(measures["rows"]), "held-out row" if part == "holdout" else "training row")
-        say(f"On {rows}: {figures}")
-    training = fit.quality["training"]
-    exact = 1 - training.get("r2", 0) < 1e-12 and training["rows"] > 10 * len(fit.summary.names)
-    if exact and isinstance(fit.saved, SavedModel):
-        say("The fit is exact. If some columns give the target away, leave them out with --drop.")
+    say("\n".join(fit.quality_lines))
 
 
 def _say_estimates(summary: Summary) -> None:

@@ -14,7 +14,7 @@ from steepest.files.paths import check_output
 from steepest.plots.kinds import DATA_KINDS, KINDS, check_report_name, picture_format
 
 if TYPE_CHECKING:
-    from steepest.core.inference import Summary
+    from steepest.cli.fit_report import Fit
 
 
 def picture_flags(*, with_data: bool) -> Decorator:
@@ -50,28 +50,34 @@ def check_pictures(flags: Flags, inputs: Sequence[str] = ()) -> None:
 
 
 @contextmanager
-def pictures(subject: Any, flags: Flags, summary: "Summary | None" = None, **names: Any) -> Iterator[None]:
+def pictures(subject: Any, flags: Flags, fit: "Fit | None" = None) -> Iterator[None]:
     """Writes the files once the body has printed the result, even if the reader closed the output early."""
     try:
         yield
     except BrokenPipeError:
-        _write(subject, flags, summary, names)
+        _write(subject, flags, fit)
         raise
-    for name in _write(subject, flags, summary, names):
+    for name in _write(subject, flags, fit):
         if not flags["as_json"]:
             say(f"Wrote {name}.")
 
 
-def _write(subject: Any, flags: Flags, summary: "Summary | None", names: dict[str, Any]) -> list[str]:
+def _write(subject: Any, flags: Flags, fit: "Fit | None") -> list[str]:
     wanted = [flags[flag] for flag in ("plot", "report") if flags[flag] is not None]
     if not wanted:
         return []
+    names: dict[str, Any] = {}
+    text: dict[str, Any] = {}
+    if fit is not None:
+        names = {"target": fit.saved.target or "y", "classes": fit.saved.labels or None}
+        notes = [*fit.notes, *fit.description.splitlines()]
+        text = {"summary": fit.summary, "notes": notes, "quality": fit.quality_lines}
     try:
         with working("Drawing"):
             if flags["plot"] is not None:
                 subject.plot(flags["kind"], path=flags["plot"], **names)
             if flags["report"] is not None:
-                subject.report(flags["report"], **({"summary": summary} if summary else {}), **names)
+                subject.report(flags["report"], **text, **names)
     except KeyboardInterrupt:
         complain("Interrupted while drawing.")
         click.get_current_context().exit(NOT_A_MINIMUM)

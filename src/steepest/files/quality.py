@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Indices, Matrix, Vector
+from steepest.encoding.names import counted
 from steepest.files.budget import Budget
 from steepest.files.ranking import Ranking
 from steepest.rows.families import Family
@@ -14,6 +15,31 @@ from steepest.rows.links import likeliest, log_probabilities
 from steepest.rows.spill import Spill
 
 MOST_CLASSES_FOR_AUC = 100
+_NAMES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "mse": "mean squared error",
+    "r2": "R²",
+    "deviance": "deviance",
+    "mean_deviance": "mean deviance",
+}
+
+
+def describe_quality(quality: dict[str, dict[str, float]], coefficients: int | None, how: str = "") -> list[str]:
+    """A line for "training" and perhaps "holdout", and a warning if a model with so many `coefficients` is too good.
+
+    `how` ends the advice to leave columns out.
+    """
+    lines = []
+    for part, measures in quality.items():
+        known = {name: value for name, value in measures.items() if name != "rows" and not math.isnan(value)}
+        rows = counted(int(measures["rows"]), "held-out row" if part == "holdout" else "training row")
+        lines.append(f"On {rows}: " + ", ".join(f"{_NAMES[name]} {value:.6g}" for name, value in known.items()))
+    training = quality["training"]
+    if coefficients is not None and 1 - training.get("r2", 0) < 1e-12 and training["rows"] > 10 * coefficients:
+        lines.append(f"The fit is exact. If some columns give the target away, leave them out{how}.")
+    return lines
 
 
 def measure(family: Family, scores: Matrix, y: Vector, weights: Vector | None) -> dict[str, float]:

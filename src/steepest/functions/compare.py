@@ -5,23 +5,36 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from steepest.core.display import Drawable
 from steepest.core.result import Result
-from steepest.core.rules import METHODS
+from steepest.core.rules import LBFGS, METHODS
 from steepest.errors import InputError
 from steepest.functions.minimize import minimize
 from steepest.functions.problem import Function
+from steepest.options import option
 from steepest.text import printable
 
 DEFAULT_METHODS = "auto", "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam", "lbfgs"
 # These choose each step for themselves, so the options that tune a rule pass them by.
 _SELF_TUNED = "auto", "lbfgs"
 _FOR_RULES = "lr", "schedule", "batch_size"
+_FORMATS = {"loss": ".6g", "gradient": ".2g", "seconds": ".3f"}
+TEXT_COLUMNS = "method", "verdict", "lr", "coordinates"
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Drawable):
-    """The result of each method, and the seconds that it took, by label. Printing it gives a table."""
+    """Several methods' runs from one start. It prints as a table, and gives each result by its label.
+
+    Attributes
+    ----------
+    results : dict of Result
+        Each method's result, by label.
+    seconds : dict of float
+        The time that each took.
+    """
 
     results: dict[str, Result]
     seconds: dict[str, float]
@@ -34,8 +47,20 @@ class Comparison(Drawable):
         """The lowest minimum, or the lowest point if no method reached one."""
         return min(self.results.values(), key=lambda result: (not result.success, result.fun))
 
+    @property
+    def first(self) -> list[str]:
+        """The label of the method that reached a minimum in the fewest iterations: several in a tie, or none."""
+        return self._fewest("nit")
+
     def rows(self) -> list[dict[str, Any]]:
-        """The table as a dict for each method."""
+        """The table by row.
+
+        Returns
+        -------
+        list of dict
+            For each method, its label as `method`, `verdict`, `loss`, `gradient`, `iterations`, `evaluations` and
+            `seconds`. `lr` is text: the rate or range of rates used. `coordinates` is "original" or "scaled".
+        """
         return [
             {
                 "method": label,
@@ -45,23 +70,92 @@ class Comparison(Drawable):
                 "iterations": result.nit,
                 "evaluations": result.nfev,
                 "seconds": self.seconds[label],
+                "lr": rates_used(result),
+                "coordinates": "scaled" if result.lr is None else "original",
             }
             for label, result in self.results.items()
         ]
 
     def to_frame(self) -> Any:
-        """The table as a pandas frame, indexed by label."""
+        """The table of `rows`, indexed by label.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         import pandas as pd
 
         return pd.DataFrame(self.rows()).set_index("method")
 
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """The table of `rows` as text.
+
+        Returns
+        -------
+        headings : list of str
+        rows : list of list of str
+        """
+        rows = self.rows()
+        cells = [[printable(format(value, _FORMATS.get(key, ""))) for key, value in row.items()] for row in rows]
+        return list(rows[0]), cells
+
+    def remarks(self) -> list[str]:
+        """The lines that go beneath the table.
+
+        Returns
+        -------
+        list of str
+            Which method reached a minimum first, and then what scaled coordinates are, if a rule ran in them.
+        """
+        return [printable(self._outcome()), *scaling_remarks(self.results.values())]
+
+    def _fewest(self, count: str) -> list[str]:
+        counts = {label: getattr(result, count) for label, result in self.results.items() if result.success}
+        return [label for label, each in counts.items() if each == min(counts.values())]
+
+    def _outcome(self) -> str:
+        first, cheapest, best = self.first, self._fewest("nfev"), self.best
+        if not first:
+            return f"No method reached a minimum; {self._label(best)} got lowest."
+        winner = min((self[label] for label in first), key=lambda result: result.fun)
+        said = [f"First to a minimum: {', '.join(first)} ({winner.nit:,} iteration{'s' * (winner.nit != 1)})."]
+        if not set(first) & set(cheapest):
+            said.append(f"Fewest evaluations: {', '.join(cheapest)} ({self[cheapest[0]].nfev:,}).")
+        # Only a difference that shows in the table's six digits is another minimum, and not the tolerance.
+        scale = max(abs(best.fun), min(abs(winner.history.loss[0] - best.fun), 1.0))
+        if winner.fun - best.fun > 1e-5 * scale:
+            said.append(f"A lower minimum: {self._label(best)}.")
+        return " ".join(said)
+
+    def _label(self, result: Result) -> str:
+        return next(label for label, each in self.results.items() if each is result)
+
     def __repr__(self) -> str:
-        rows, formats = self.rows(), {"loss": ".6g", "gradient": ".2g", "seconds": ".3f"}
-        cells = [list(rows[0]), *([format(value, formats.get(key, "")) for key, value in row.items()] for row in rows)]
-        cells = [list(map(printable, line)) for line in cells]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        layout = "  ".join(f"{{:{'<' if place < 2 else '>'}{width}}}" for place, width in enumerate(widths))
-        return "\n".join(layout.format(*line) for line in cells)
+        headings, rows = self.table()
+        widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+        sides = ["<" if heading in TEXT_COLUMNS else ">" for heading in headings]
+        layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+        return "\n".join([*(layout.format(*line).rstrip() for line in (headings, *rows)), *self.remarks()])
+
+
+def rates_used(result: Result) -> str:
+    """The run's learning rate, or its range of rates. `auto` and `lbfgs` have none."""
+    if result.method in ("auto", LBFGS.name):
+        return "-"
+    rates = result.history.rate[result.history.rate > 0]
+    if result.lr is not None and np.all(rates == result.lr):
+        return f"{result.lr:g}"
+    return " to ".join(dict.fromkeys(f"{rate:.2g}" for rate in (rates.min(), rates.max()))) if rates.size else "-"
+
+
+def scaling_remarks(results: Iterable[Result]) -> list[str]:
+    """A warning that a named method's path is not the textbook's, if that is so."""
+    if all(result.lr is not None or result.method == "auto" for result in results):
+        return []
+    return [
+        f"With no {option('lr')} of its own, a method runs in coordinates scaled to even out the curvature, "
+        "so its path and rate are not the textbook's."
+    ]
 
 
 def compare(
@@ -83,7 +177,7 @@ def compare(
     Returns
     -------
     Comparison
-        It prints as a table, and gives each method's result by its label.
+        It prints as a table that says which method reached a minimum first, at what rate and in which coordinates.
 
     Examples
     --------
@@ -92,7 +186,8 @@ def compare(
     """
     if "method" in options:
         raise InputError("compare takes methods, a list, in place of method")
-    results, seconds = {}, {}
+    results: dict[str, Result] = {}
+    seconds = {}
     for label, own in _labelled(DEFAULT_METHODS if methods is None else methods).items():
         skipped = _FOR_RULES if _name(own.get("method", "auto")) in _SELF_TUNED else ()
         began = time.perf_counter()

@@ -25,7 +25,7 @@ FINEST_GRID, COARSEST_GRID = 121, 41
 SCORES_AT_ONCE = 2**16
 
 
-class ModelGround:
+class ModelSurface:
     """A model's loss on planes, in the user's coordinates. `rows` is a sample if all would be slow."""
 
     def __init__(self, objective: LinearObjective) -> None:

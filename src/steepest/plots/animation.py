@@ -10,42 +10,41 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from steepest.plots.series import moments
-from steepest.plots.style import INK, Mover
+from steepest.plots.series import frames
+from steepest.plots.style import INK, Animated
 
 FRAMES = 60
 DPI = 80
 MILLISECONDS, LONGEST_FRAME, LAST_FRAME = 6000, 500, 2500
 
 
-def write_gif(figure: Figure, movers: Sequence[Mover], iterations: int, step_name: str, file: BinaryIO) -> None:
+def write_gif(figure: Figure, animated: Sequence[Animated], iterations: int, step_name: str, file: BinaryIO) -> None:
     """The still parts are drawn once, and each frame adds the moving ones to a copy."""
-    counter = figure.text(0.985, 0.975, "", ha="right", va="top", size=11, color=INK)
-    ends = [line for ax in figure.axes for line in ax.lines if line.get_gid() == "end"]
-    moving = sorted((artist for mover in movers for artist in mover.artists), key=lambda each: each.zorder)
-    frames = []
-    with _held_back(figure, [*moving, *ends, counter]) as canvas:
+    counter = figure.text(0.985, 1 - 0.12 / figure.get_figheight(), "", ha="right", va="top", size=11, color=INK)
+    moving = sorted((artist for part in animated for artist in part.artists), key=lambda each: each.zorder)
+    images = []
+    with _held_back(figure, [*moving, counter]) as canvas:
         still = canvas.copy_from_bbox(figure.bbox)
-        for until in moments(iterations, FRAMES):
+        for until in frames(iterations, FRAMES):
             canvas.restore_region(still)
             counter.set_text(f"{step_name} {until:,}")
-            for mover in movers:
-                mover.show(until)
-            for artist in [*moving, *ends * (until == iterations), counter]:
+            for part in animated:
+                part.show(until)
+            for artist in [*moving, counter]:
                 artist.draw(canvas.get_renderer())
-            frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+            images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
     counter.remove()
-    for mover in movers:
-        mover.show(math.inf)
+    for part in animated:
+        part.show(math.inf)
     # With one palette and no dithering, a frame stores only the pixels that changed.
-    palette = frames[-1].quantize(255, Image.Quantize.MEDIANCUT)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    palette = images[-1].quantize(255, Image.Quantize.MEDIANCUT)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in images)
     # Pillow matches colours coarsely, and would tint the page with a near white.
     colours = np.array(palette.getpalette(), np.uint8).reshape(-1, 3)
     colours[colours.min(axis=1) > 249] = 255
     for frame in first, *rest:
         frame.putpalette(colours.tobytes())
-    durations = [min(math.ceil(MILLISECONDS / len(frames)), LONGEST_FRAME)] * len(rest) + [LAST_FRAME]
+    durations = [min(math.ceil(MILLISECONDS / len(images)), LONGEST_FRAME)] * len(rest) + [LAST_FRAME]
     first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 

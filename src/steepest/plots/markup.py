@@ -10,13 +10,12 @@ from steepest.core.history import History
 from steepest.core.inference import Summary
 from steepest.core.result import Result
 from steepest.encoding.names import counted
-from steepest.functions.compare import Comparison
+from steepest.functions.compare import TEXT_COLUMNS, Comparison
 from steepest.functions.curves.result import CurveResult
 from steepest.networks.result import TrainingResult
 from steepest.text import printable
 
 MOST_IN_A_NOTEBOOK, EPOCHS_IN_A_NOTEBOOK = 30, 10
-_RACE_FORMATS = {"loss": ".6g", "gradient": ".2g", "iterations": ",", "evaluations": ",", "seconds": ".3f"}
 
 
 def escape(text: str) -> str:
@@ -40,16 +39,22 @@ def in_notebook(subject: Result | Comparison | Diagnosis | Summary) -> str:
     elif isinstance(subject, Summary):
         inner = summary_html(subject, 10 * MOST_IN_A_NOTEBOOK)
     else:
-        inner = race_html(subject)
+        inner = comparison_html(subject) + paragraphs(subject.remarks())
     # These classes keep a notebook's MathJax away from dollar signs in names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{inner}</div>'
+
+
+def went_back(result: Result) -> bool:
+    """Whether the result is the best point of a run that went on, and not its last point."""
+    return result.verdict == "diverged" or (not result.success and bool(result.history.loss[-1] > result.fun))
 
 
 def effort(result: Result) -> str:
     if isinstance(result, TrainingResult):
         return f"{counted(result.nit, 'epoch')} of {result.method} gave {result.losses}."
     steps = f"{counted(result.nit, 'iteration')} of {result.method}"
-    return f"The value is {result.fun:.10g} after {steps} and {counted(result.nfev, 'evaluation')}."
+    value = f"The {'best ' * went_back(result)}value is {result.fun:.10g}"
+    return f"{value} after {steps} and {counted(result.nfev, 'evaluation')}."
 
 
 def verdict_html(diagnosis: Diagnosis) -> str:
@@ -72,10 +77,13 @@ def epochs_html(history: History, most: int) -> str:
     return _table(["epoch", *shown], rows, text=())
 
 
-def race_html(comparison: Comparison) -> str:
-    rows = comparison.rows()
-    cells = ([format(value, _RACE_FORMATS.get(key, "")) for key, value in row.items()] for row in rows)
-    return _table(list(rows[0]), cells, text=(0, 1))
+def comparison_html(comparison: Comparison) -> str:
+    headings, rows = comparison.table()
+    return _table(headings, rows, text=[headings.index(heading) for heading in TEXT_COLUMNS])
+
+
+def paragraphs(lines: Iterable[str]) -> str:
+    return "".join(f"<p>{escape(line)}</p>" for line in lines)
 
 
 def estimates(result: Result) -> Summary:
@@ -98,8 +106,7 @@ class _Numbered(Sequence[str]):
 
 
 def summary_html(summary: Summary, most: int) -> str:
-    table, notes = _table(*summary.table(most), text=(0,)), summary.remarks(most)
-    return table + (f"<p><small>{escape(' '.join(notes))}</small></p>" if notes else "")
+    return _table(*summary.table(most), text=(0,)) + paragraphs(summary.remarks(most))
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], text: Sequence[int]) -> str:
@@ -114,4 +121,4 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], text: Sequenc
         return f"<tr>{''.join(each)}</tr>"
 
     body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll"><table><thead>{line("th", headings)}</thead><tbody>{body}</tbody></table></div>'

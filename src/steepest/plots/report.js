@@ -2,29 +2,41 @@
 // Draws the report's charts, and plays the run on all of them at once.
 (async () => {
   const element = (id) => document.getElementById(id);
-  const { charts, moments, stepName } = JSON.parse(element("content").textContent);
+  const { charts, frames, stepName } = JSON.parse(element("content").textContent);
   const slider = element("step");
-  const last = moments.length - 1;
-  const pause = Math.min(600, 10000 / moments.length);
-  const config = { responsive: true, displaylogo: false, showSendToCloud: false, typesetMath: false };
+  const last = frames.length - 1;
+  const pause = Math.min(600, 10000 / frames.length);
+  const config = { responsive: true, displaylogo: false, showSendToCloud: false, typesetMath: false, scrollZoom: false };
+  const boxes = [...element("legend").querySelectorAll("input")];
   let timer = null;
 
   function show(place) {
     slider.value = place;
-    const until = moments[slider.value];
-    element("moment").textContent = `${stepName} ${until.toLocaleString("en")}`;
-    for (const [id, chart] of Object.entries(charts)) {
-      const update = {};
-      for (const { trace, iteration, head } of chart.moving) {
-        const count = iteration.findLastIndex((each) => each <= until) + 1;
-        for (const axis of ["x", "y", "z"].filter((name) => name in chart.data[trace])) {
-          (update[axis] ??= []).push(chart.data[trace][axis].slice(head ? count - 1 : 0, count));
-        }
+    const until = frames[slider.value];
+    element("frame").textContent = `${stepName} ${until.toLocaleString("en")}`;
+    for (const [id, chart] of Object.entries(charts)) draw(id, chart, until);
+  }
+
+  function draw(id, { data, layout, moving, marks }, until) {
+    const isShown = (line) => boxes[line]?.checked ?? true;
+    const reached = (iteration) => iteration.findLastIndex((each) => each <= until) + 1;
+    const update = {};
+    for (const { trace, line, iteration } of moving) {
+      for (const axis of ["x", "y", "z"].filter((name) => name in data[trace])) {
+        (update[axis] ??= []).push(data[trace][axis].slice(0, iteration ? reached(iteration) : undefined));
       }
-      // Plotly notes the camera only when the mouse is released, and a redraw would jump back to that.
-      const camera = element(id)._fullLayout.scene?._scene?.getCamera();
-      Plotly.update(id, update, camera ? { "scene.camera": camera } : {}, chart.moving.map(({ trace }) => trace));
+      (update.visible ??= []).push(isShown(line));
     }
+    // Annotations lie over the chart, so that no part of a surface can hide them.
+    const annotations = marks.flatMap(({ line, iteration, points, style }) => {
+      const point = points[reached(iteration) - 1];
+      if (!isShown(line) || !point || point.includes(null)) return [];
+      return [{ ...style, ...Object.fromEntries(point.map((value, axis) => ["xyz"[axis], value])) }];
+    });
+    // Plotly notes the camera only when the mouse is released, and a redraw would jump back to that.
+    const camera = element(id)._fullLayout.scene?._scene?.getCamera();
+    const changes = layout.scene ? { "scene.annotations": annotations, "scene.camera": camera } : { annotations };
+    Plotly.update(id, update, changes, moving.map(({ trace }) => trace));
   }
 
   function stop() {
@@ -33,7 +45,7 @@
     element("play").textContent = "Play";
   }
 
-  // Where drawing is slow, a long run skips moments and so keeps its pace.
+  // Where drawing is slow, a long run skips frames and so keeps its pace.
   function play(place) {
     const began = performance.now();
     element("play").textContent = "Pause";
@@ -50,9 +62,14 @@
 
   // Plotly keeps and changes what it is given, and the whole paths are needed again.
   for (const [id, { data, layout }] of Object.entries(charts)) {
+    // A narrow box would cut off the sides of the surface, so the camera steps back.
+    const { clientWidth, clientHeight } = element(id);
+    const eye = layout.scene?.camera.eye ?? {};
+    for (const axis in eye) eye[axis] *= Math.max(1, (1.4 * clientHeight) / clientWidth);
     await Plotly.newPlot(id, structuredClone(data), layout, config);
   }
   slider.max = last;
+  for (const box of boxes) box.onchange = () => show(slider.valueAsNumber);
   slider.oninput = () => move(0);
   element("back").onclick = () => move(-1);
   element("forward").onclick = () => move(1);

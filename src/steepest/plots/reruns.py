@@ -22,7 +22,7 @@ from steepest.functions.formula.objective import FormulaObjective
 REPLAY_SECONDS = 1.0
 
 
-def afresh(old: Any, settings: Settings, x: Vector) -> tuple[SmoothObjective, Point]:
+def _new_objective(old: Any, settings: Settings, x: Vector) -> tuple[SmoothObjective, Point]:
     """An objective for another run, which leaves the `old` one untouched, and its start."""
     new: SmoothObjective
     if isinstance(old, FormulaObjective):
@@ -35,13 +35,13 @@ def afresh(old: Any, settings: Settings, x: Vector) -> tuple[SmoothObjective, Po
     return new, new.begin()
 
 
-def solve_afresh(old: Any, settings: Settings, x: Vector) -> Result:
+def solve_again(old: Any, settings: Settings, x: Vector) -> Result:
     """Another run from `x`, with its verdict."""
     if not isinstance(old, SmoothObjective):
         from steepest.linear.training import train
 
         return train(old.problem, old.penalty, settings, old.gain, x)
-    objective, start = afresh(old, settings, x)
+    objective, start = _new_objective(old, settings, x)
     return solve(objective, start, settings)
 
 
@@ -53,7 +53,7 @@ def rerun(result: Result, settings: Settings) -> Run:
             from steepest.linear.landscape import another_run
 
             return another_run(old, settings, result.history.path[0])
-        objective, start = afresh(old, settings, result.history.path[0])
+        objective, start = _new_objective(old, settings, result.history.path[0])
         run = Run.begin(objective, settings, start)
         make_stepper, termination, certifier = parts(objective, start)
         iterate(run, make_stepper, termination, certifier.escape)

@@ -11,14 +11,14 @@ import numpy as np
 from steepest.arrays import Vector
 from steepest.core.diagnosis import Diagnosis
 from steepest.core.result import Result
-from steepest.core.rules import GD, Rule
+from steepest.core.rules import GD, METHODS, Rule
 from steepest.core.run import Stop
 from steepest.core.settings import Settings, make_settings
 from steepest.encoding.names import counted
-from steepest.plots.reruns import rerun, solve_afresh
+from steepest.plots.reruns import rerun, solve_again
 from steepest.plots.scene import Scene
 from steepest.plots.series import EXTREME
-from steepest.plots.style import BLUE, INK, MUTED, RACE_COLOURS, RED, Mover, dress, legend
+from steepest.plots.style import BLUE, INK, METHOD_COLOURS, MUTED, RED, Animated, legend, plain, style_axes
 
 SWEEP_SECONDS = 4.0
 RATES = 41
@@ -60,13 +60,13 @@ def _at_the_minimum(scene: Scene) -> Diagnosis:
     result = scene.result
     if not result.success:
         settings = make_settings(max_iter=REFERENCE_STEPS)
-        found = solve_afresh(scene.objective, settings, result.flat_x)
+        found = solve_again(scene.objective, settings, result.flat_x)
         result = found if found.success else result
     return result.diagnosis
 
 
 def _wanted_steps(result: Result, condition: float) -> int:
-    """As many as the run took at its own rate, or else about enough for plain descent to arrive."""
+    """As many as the run took at its own rate, or else about enough for plain descent to converge."""
     if result.lr is not None and result.verdict != "diverged":
         return min(max(result.nit, FEWEST_STEPS), MOST_STEPS)
     return int(10 ** np.ceil(np.log10(np.fmin(np.fmax(2 * condition, USUAL_STEPS), MOST_STEPS))))
@@ -94,32 +94,33 @@ def _loss_after(scene: Scene, settings: Settings) -> float:
     return math.inf if run.stop is Stop.NOT_FINITE else run.point.value
 
 
-def draw_sweep(ax: Any, scene: Scene) -> list[Mover]:
+def draw_sweep(ax: Any, scene: Scene) -> list[Animated]:
     sweeps, start = sweep(scene), float(scene.result.history.loss[0])
     lowest = max(min(start, *(each.losses.min() for each in sweeps)), start - EXTREME)
     log = lowest >= 0 and start > 30 * lowest
-    floor = max(lowest, 1e-32 * start) if log else lowest
-    top = 2 * start * (start / floor) ** 0.1 if log else start + 0.2 * (start - lowest or abs(start) or 1.0)
-    for each, colour in zip(sweeps, cycle(RACE_COLOURS)):
-        _draw_rule(ax, each, colour, (floor, top), colour if scene.race else INK)
+    bottom = max(lowest, 1e-32 * start) if log else lowest
+    top = 2 * start * (start / bottom) ** 0.1 if log else start + 0.2 * (start - lowest or abs(start) or 1.0)
+    for each, colour in zip(sweeps, cycle(METHOD_COLOURS)):
+        _draw_rule(ax, each, colour, (bottom, top), colour if scene.is_comparison else INK)
     if any((each.losses > top).any() for each in sweeps):
-        ax.plot([], [], "^", color=MUTED if scene.race else RED, label="off the scale")
+        ax.plot([], [], "^", color=MUTED if scene.is_comparison else RED, label="off the scale")
     ax.axhline(start, color=MUTED, lw=1, ls=":", label=f"{scene.quantity} at the start")
     if scene.result.lr is not None:
         ax.axvline(scene.result.lr, color=BLUE, lw=4, alpha=0.25, label=f"rate used, {scene.result.lr:g}")
     ax.set(xscale="log", yscale="log" if log else "linear")
     settings = sweeps[0].settings
     length = counted(settings.max_iter, "epoch" if settings.batch_size else "step")
-    dress(ax, "learning rate", f"{scene.quantity} after {length}")
+    style_axes(ax, "learning rate", f"{scene.quantity} after {length}")
     legend(ax, loc="best")
     return []
 
 
 def _draw_rule(ax: Any, each: Sweep, colour: str, span: tuple[float, float], limit_colour: str) -> None:
-    floor, top = span
+    bottom, top = span
     worse = each.losses > top
-    shown = np.where(worse, np.nan, np.maximum(each.losses, floor))
-    ax.plot(each.rates, shown, "o-", color=colour, ms=4, lw=1.6, label=each.settings.method)
+    shown = np.where(worse, np.nan, np.maximum(each.losses, bottom))
+    name = each.settings.method if each.settings.rule in METHODS.values() else plain(each.settings.rule, 60)
+    ax.plot(each.rates, shown, "o-", color=colour, ms=4, lw=1.6, label=name)
     ax.plot(each.rates[worse], np.full(worse.sum(), top), "^", color=colour, ms=6)
     if each.stable_limit is not None:
         batches = " without batches" if each.settings.batch_size else ""

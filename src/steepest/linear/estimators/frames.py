@@ -49,11 +49,15 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """How an estimator reads its rows. `kinds` are its columns', and are empty where X is taken as numbers."""
+    """How an estimator reads its rows. `kinds` are its columns', and are empty where X is taken as numbers.
+
+    `notes` say what was made of each column that is not plain numbers.
+    """
 
     missing: str = "error"
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     encoding: Encoding | None = None
+    notes: tuple[str, ...] = ()
 
     def table(self, X: Any) -> Any:
         """X as a `Frame`, or as a matrix of numbers."""
@@ -122,7 +126,7 @@ class Reader:
             raise InputError(" ".join(["X has no column left to predict from.", *notes[:12]]))
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        return replace(self, encoding=encoding)
+        return replace(self, encoding=encoding, notes=tuple(encoder.notes.values()))
 
     def refuse_new_levels(self, frame: Frame) -> None:
         """A model that learns batch by batch cannot gain features."""

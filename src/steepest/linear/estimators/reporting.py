@@ -104,7 +104,8 @@ class ReportingEstimator(ReadingEstimator):
         pathlib.Path
         """
         result = self._result_on(X, y, sample_weight, Offsets(offset, exposure))
-        return result.report(path, summary=self.summary_, **self._labels_of(y))
+        notes = [*self._reader.notes, f"Model: {self!r}."]
+        return result.report(path, summary=self.summary_, notes=notes, **self._labels_of(y))
 
     def _result_on(self, X: Any, y: Any, weights: Any, offsets: Offsets) -> Result:
         """`result_` with its objective back, in the user's coordinates. A model keeps no data of its own."""

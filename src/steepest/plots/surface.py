@@ -1,4 +1,4 @@
-"""An objective as ground to be surveyed: its values on a plane, and the units in which to choose one."""
+"""An objective's values on a plane, and the units in which to choose the plane."""
 
 import math
 import time
@@ -15,7 +15,7 @@ FINEST_GRID, COARSEST_GRID = 201, 13
 NUMBERS_AT_ONCE = 2**20
 
 
-class Ground(Protocol):
+class LossSurface(Protocol):
     sampled_rows: int | None
 
     def resolution(self, x: Vector) -> int:
@@ -31,7 +31,7 @@ class Ground(Protocol):
         """The objective at `frame[0] + place @ frame[1:]` for each row of `places`."""
 
 
-class FunctionGround:
+class FunctionSurface:
     """A function or a curve's error. It is never asked for a value outside its bounds."""
 
     sampled_rows: int | None = None
@@ -42,9 +42,9 @@ class FunctionGround:
         if isinstance(objective, CurveObjective):
             # Parameters have units of their own, so each is measured by how far it moves the curve.
             with np.errstate(all="ignore"):
-                pulls = objective.linearize(end).factors.norms / math.sqrt(objective.rows.total_weight)
-            if np.isfinite(pulls).all() and pulls.all():
-                self.scale = pulls
+                sensitivities = objective.linearize(end).factors.norms / math.sqrt(objective.rows.total_weight)
+            if np.isfinite(sensitivities).all() and sensitivities.all():
+                self.scale = sensitivities
 
     def resolution(self, x: Vector) -> int:
         each, count, spent = math.inf, 1, 0.0
