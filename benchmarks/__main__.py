@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.page import write_page
 
-GROUPS = "real_tables", "frames", "models", "epochs", "functions", "networks", "scale", "limits"
+GROUPS = "real_tables", "frames", "models", "epochs", "functions", "curves", "networks", "scale", "limits"
 RESULTS = Path(__file__).with_name("results.json")
 
 

@@ -1,7 +1,6 @@
-"""Functions and curves: fixed-rate steps on a formula, `minimize` on callables, and `fit_curve`."""
+"""Functions: fixed-rate steps on a formula, and `minimize` on callables."""
 
 import itertools
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import optimize
 
 import steepest
 from benchmarks.function_problems import problems
-from benchmarks.race import ACCURACY, TOLERANCES, Row, once, timed
+from benchmarks.race import ACCURACY, Row, once, timed
 
 STEPS = 100_000
 SMALL = 100
@@ -134,62 +133,4 @@ def callables():
     return [_total("2 to 1,000,000", heats, 1), _total(f"2 to {SMALL}", small, None)]
 
 
-class Curve(NamedTuple):
-    name: str
-    formula: str
-    function: object
-    truth: dict[str, float]
-    start: list[float]
-    draw: object
-
-
-CURVES = [
-    Curve(
-        "Michaelis-Menten",
-        "V*x / (K + x)",
-        lambda x, V, K: V * x / (K + x),
-        {"V": 200, "K": 0.06},
-        [100, 0.2],
-        lambda rng, rows: rng.uniform(0, 1.1, rows),
-    ),
-    Curve(
-        "dose-response with zero doses",
-        "c + (d - c) / (1 + (x / e)^b)",
-        lambda x, b, c, d, e: c + (d - c) / (1 + (x / e) ** b),
-        {"b": 3, "c": 0.5, "d": 8, "e": 3},
-        [1, 0, 10, 5],
-        lambda rng, rows: rng.choice([0, 0.94, 1.88, 3.75, 7.5, 15, 30], rows),
-    ),
-    Curve(
-        "a peak on a decay",
-        "a*exp(-k*x) + h*exp(-((x - m) / w)^2)",
-        lambda x, a, k, h, m, w: a * np.exp(-k * x) + h * np.exp(-(((x - m) / w) ** 2)),
-        {"a": 100, "k": 0.01, "h": 70, "m": 110, "w": 20},
-        [80, 0.02, 50, 100, 30],
-        lambda rng, rows: rng.uniform(0, 250, rows),
-    ),
-]
-
-
-def _curve(curve, rows, target):
-    rng = np.random.default_rng(0)
-    x = curve.draw(rng, rows)
-    y = curve.function(x, **curve.truth)
-    y += 0.1 * y.std() * rng.standard_normal(rows)
-    start = dict(zip(curve.truth, curve.start, strict=True))
-    seconds, fit = timed(lambda: steepest.fit_curve(curve.formula, {"x": x, "y": y}, "y", start))
-    for tolerance in TOLERANCES:
-        rival = partial(optimize.curve_fit, curve.function, x, y, curve.start, ftol=tolerance)
-        rss = np.sum((curve.function(x, *once(rival)[1][0]) - y) ** 2)
-        if not (fit.success and fit.rss <= rss * (1 + 1e-8)):
-            raise AssertionError(f"{curve.name}: {fit.verdict} at {fit.rss}, and curve_fit reached {rss}")
-        if rss <= fit.rss * (1 + ACCURACY):
-            break
-    return Row(f"fit_curve, {rows:,} rows, {curve.name}", seconds, "SciPy curve_fit", timed(rival)[0], target)
-
-
-def curves():
-    return [*(_curve(curve, 100_000, 3) for curve in CURVES), _curve(CURVES[1], 100, None)]
-
-
-RACES = [adam_on_formulas, callables, curves]
+RACES = [adam_on_formulas, callables]

@@ -14,6 +14,7 @@ import pandas as pd
 
 import steepest
 from benchmarks import data
+from benchmarks.curves import curve_calls
 from benchmarks.race import Limit, once, timed
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import LOGISTIC
@@ -89,4 +90,4 @@ def start_up():
         ]
 
 
-RACES = [passes, memory, growth, start_up]
+RACES = [passes, memory, growth, start_up, curve_calls]

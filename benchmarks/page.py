@@ -33,7 +33,8 @@ HEADINGS = {
     "frames": "Frames with categories, against glum",
     "models": "Models",
     "epochs": "Stochastic epochs",
-    "functions": "Functions and curves",
+    "functions": "Functions",
+    "curves": "Curves",
     "scale": "Files and clusters",
 }
 RACE_HEADER = "Workload", "steepest", "Fastest peer", "Its time", "Ratio", "Target", "Note"

@@ -111,6 +111,17 @@ def test_a_curve_is_fitted_saved_and_predicted(ask, run):
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction, [8, 4, np.nan, 2, 0.5])
 
 
+def test_a_curves_errors_loss_and_fixed_parameters(ask, run):
+    Path("d.csv").write_text("x,y,err\n1,3,0.5\n2,5,0.5\n3,7,\n4,9,0.5\n5,90,0.5\n6,13,0.5\n")
+    command, formula = "fit d.csv --target y --start a=1,b=1 --fixed a", "where(x <= 0, 0, a + b*x)"
+    answer = ask(f"{command} --sigma err --absolute-sigma --formula", formula)
+    assert answer["stderr"] == pytest.approx({"a": 0, "b": 0.5 / 82**0.5})
+    assert ask(f"{command} --loss cauchy --out m.json --formula", formula)["params"]["b"] == pytest.approx(2)
+    run("predict m.json d.csv --out p.csv")
+    assert pd.read_csv("p.csv").prediction[4] == pytest.approx(11)
+    assert "needs --formula" in run("fit d.csv --target y --sigma 1", status=2).stderr
+
+
 def test_a_formula_may_name_its_target(ask, plants):
     answer = ask("fit plants.csv --target buds --start a=1 --formula", "Buds = a*light")
     assert answer["params"]["a"] == pytest.approx(plants.buds @ plants.light / (plants.light @ plants.light))

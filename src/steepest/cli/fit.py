@@ -62,6 +62,15 @@ _model_flags = together(
         click.option("--device", metavar="cuda[:N]", help="Fit on this GPU."),
     ]
 )
+_curve_flags = together(
+    [
+        click.option("--sigma", metavar="NAME|S", help="A curve's errors' standard deviation: a column or a number."),
+        click.option("--absolute-sigma", is_flag=True, help="Take --sigma as the errors' true size."),
+        click.option("--loss", help="For a curve with outliers: huber, soft_l1, cauchy or arctan."),
+        click.option("--fixed", multiple=True, metavar="A,...", help="A curve's parameters that keep their start."),
+    ]
+)
+_NOT_FOR_MODELS = "sigma", "absolute_sigma", "loss", "fixed"
 _NOT_FOR_CURVES = (
     *("model", "features", "drop", "categorical", "numeric", "case", "offset", "exposure", "clusters", "positive"),
     *("baseline", "min_frequency", "power", "alpha", "inverse_alpha", "l1_ratio", "cv", "penalty_weights"),
@@ -104,6 +113,7 @@ class _FamilyChoice(click.Choice[str]):
 @picture_flags(with_data=True)
 @_column_flags
 @_model_flags
+@_curve_flags
 @bounds_flag
 @method_flag
 @descent_flags
@@ -132,11 +142,12 @@ def fit(file: str, **flags: Any) -> None:
     if flags["formula"] is None:
         from steepest.cli.fit_model import fit_model
 
+        _refuse_flags(_NOT_FOR_MODELS, "is for curves, and needs --formula")
         fitted = fit_model(file, flags)
     else:
         from steepest.cli.fit_curve import fit_curve
 
-        _refuse_model_flags()
+        _refuse_flags(_NOT_FOR_CURVES, "is for models, and cannot be used with --formula")
         if flags["missing_policy"] not in (None, "drop"):
             raise InputError(f"--missing {flags['missing_policy']} is for models; a curve leaves incomplete rows out")
         fitted = fit_curve(file, flags)
@@ -154,9 +165,9 @@ def _split_missing(values: tuple[str, ...]) -> dict[str, Any]:
     return {"missing": spellings, "missing_policy": next(iter(policies), None)}
 
 
-def _refuse_model_flags() -> None:
+def _refuse_flags(names: tuple[str, ...], why: str) -> None:
     context = click.get_current_context()
     for option in context.command.params:
         given = context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE
-        if given and option.name in _NOT_FOR_CURVES:
-            raise InputError(f"{option.opts[-1]} is for models, and cannot be used with --formula")
+        if given and option.name in names:
+            raise InputError(f"{option.opts[-1]} {why}")

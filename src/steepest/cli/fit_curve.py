@@ -31,10 +31,13 @@ def fit_curve(file: str, flags: Flags) -> Fit:
     if not variables:
         raise InputError("--formula uses no column: each of its names is a parameter in --start")
     choices = Choices(flags["target"], flags["weight"])
-    blocks = read_file(file, flags, wanted=(*choices.roles, *variables))
+    sigma = _number_or_name(flags["sigma"])
+    sigma_column = [sigma] if isinstance(sigma, str) else []
+    blocks = read_file(file, flags, wanted=(*choices.roles, *variables, *sigma_column))
     table = blocks.joined()
     columns = _find_columns(table, variables)
-    required = dict.fromkeys(columns.values(), Kind.NUMBERS)
+    sigma_column = list(table.find(sigma_column))
+    required = dict.fromkeys([*columns.values(), *sigma_column], Kind.NUMBERS)
     data = prepare(table, choices, GAUSSIAN, flags["holdout"], flags["random_state"] or 0, required)
     target, training = data.target.name, data.training
     if target in columns.values():
@@ -44,6 +47,12 @@ def fit_curve(file: str, flags: Flags) -> Fit:
         return {name: table.numbers(column)[part.rows] for name, column in columns.items()}
 
     arguments |= {"target": target, "start": start, "weights": training.weights}
+    arguments |= {
+        "sigma": table.numbers(sigma_column[0])[training.rows] if sigma_column else sigma,
+        "absolute_sigma": flags["absolute_sigma"],
+        "loss": flags["loss"] or "squared",
+        "fixed": [name.strip() for names in flags["fixed"] for name in names.split(",")],
+    }
     result = until_interrupted(
         lambda: steepest.fit_curve(formula, values(training) | {target: training.y}, **arguments)
     )
@@ -60,6 +69,13 @@ def fit_curve(file: str, flags: Flags) -> Fit:
         fields={"model": "curve", "formula": formula, "params": result.params, "stderr": result.stderr},
         saved=SavedCurve(result.curve, Reading.of(table)),
     )
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return text and float(text)
+    except ValueError:
+        return text
 
 
 def _right_side(formula: str, target: str) -> str:
