@@ -3,12 +3,21 @@ import pytest
 from steepest.networks import libraries
 
 
-@pytest.fixture(params=["small on cpu", "large on cpu", "cuda"])
-def device(request, monkeypatch):
-    """A small model on the CPU steps in NumPy, and any other in PyTorch."""
+def _available(device):
     torch = pytest.importorskip("torch")
-    if request.param == "cuda" and not torch.cuda.is_available():
+    if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+    return device
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return _available(request.param)
+
+
+@pytest.fixture(params=["small on cpu", "large on cpu", "cuda"])
+def each_library(request, monkeypatch):
+    """A device, for each library that can do the steps: NumPy for a small model on the CPU, and otherwise PyTorch."""
     if request.param == "large on cpu":
         monkeypatch.setattr(libraries, "MOST_ON_HOST", 0)
-    return request.param.split()[-1]
+    return _available(request.param.split()[-1])

@@ -46,8 +46,8 @@ def test_groups_a_scheduler_and_a_branch_that_is_sometimes_unused_match_adamw(de
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("options", [{}, {"method": "nesterov", "lr": 0.01}], ids=str)
-def test_the_state_can_be_saved_loaded_and_copied(options, dtype, device):
-    model = mlp(device).to(dtype)
+def test_the_state_can_be_saved_loaded_and_copied(options, dtype, each_library):
+    model = mlp(each_library).to(dtype)
     optimizer = TorchOptimizer(model.parameters(), **options)
     run(model, optimizer, range(30))
     torch.save(optimizer.state_dict(), file := io.BytesIO())
@@ -82,6 +82,18 @@ def test_the_state_is_a_few_times_the_model(shapes):
         for tensor in each.values()
     ]
     assert sum(map(torch.numel, kept)) < 4.1 * sum(map(torch.numel, parameters))
+
+
+def test_forgetting_zero_grad_warns(recwarn):
+    model = mlp()
+    optimizer = TorchOptimizer(model.parameters())
+    for zero in True, True, True, False:
+        assert not recwarn
+        if zero:
+            model.zero_grad(set_to_none=False)
+        squared(model, *tensors(DATA)).backward()
+        optimizer.step()
+    assert "zero_grad" in str(recwarn.pop().message)
 
 
 def test_steps_that_train_nothing_warn():

@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -48,9 +49,9 @@ def test_it_trains_on_defaults_and_leaves_the_best_weights(device):
 
 @pytest.mark.parametrize(("weight_decay", "clip"), [(0, None), (0.1, 0.5)])
 @pytest.mark.parametrize("method", IN_TORCH)
-def test_a_numeric_rate_gives_the_steps_of_pytorch(method, weight_decay, clip, device):
-    model, path = mlp(device).double(), []
-    twin, batches = copy.deepcopy(model), [tensors(wave(16, seed), device, torch.float64) for seed in range(3)]
+def test_a_numeric_rate_gives_the_steps_of_pytorch(method, weight_decay, clip, each_library):
+    model, path = mlp(each_library).double(), []
+    twin, batches = copy.deepcopy(model), [tensors(wave(16, seed), each_library, torch.float64) for seed in range(3)]
     options = {"method": method, "lr": 0.01, "weight_decay": weight_decay, "clip": clip}
     train(model, squared, batches, epochs=4, callback=lambda state: path.append(weights(state.x)), **options)
     name, settings = IN_TORCH[method]
@@ -73,14 +74,14 @@ def test_each_rule_finds_its_own_rate(method):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
-def test_parameters_keep_their_type_and_device(dtype, device):
-    model = mlp(device).to(dtype)
+def test_parameters_keep_their_type_and_device(dtype, each_library):
+    model = mlp(each_library).to(dtype)
     assert train(model, squared, DATA, HELD_OUT, epochs=25).validation_loss < GOOD
-    assert {(p.dtype, p.device.type) for p in model.parameters()} == {(dtype, device)}
+    assert {(p.dtype, p.device.type) for p in model.parameters()} == {(dtype, each_library)}
 
 
-def test_steps_too_small_for_half_precision_add_up(device):
-    model = nn.ParameterList([torch.ones(2, dtype=torch.bfloat16, device=device)])
+def test_steps_too_small_for_half_precision_add_up(each_library):
+    model = nn.ParameterList([torch.ones(2, dtype=torch.bfloat16, device=each_library)])
     train(model, lambda m, _: m[0].float().sum(), (np.zeros(200),), epochs=1, batch_size=1, method="gd", lr=1e-3)
     assert model[0].tolist() == pytest.approx([0.8, 0.8], abs=0.004)
 
@@ -117,13 +118,13 @@ def test_modes_are_set_for_each_pass_and_then_put_back(device):
     assert held_out_loss(model, HELD_OUT) == pytest.approx(result.validation_loss, rel=1e-4)
 
 
-def test_frozen_unused_and_shared_parameters(device):
+def test_frozen_unused_and_shared_parameters(each_library):
     shared = nn.Linear(24, 24)
-    model = mlp(device, [batch_norm, nn.Tanh, lambda: shared, nn.Tanh, lambda: shared, nn.Tanh])
+    model = mlp(each_library, [batch_norm, nn.Tanh, lambda: shared, nn.Tanh, lambda: shared, nn.Tanh])
     model[0].requires_grad_(False)
     model[1].eval().requires_grad_(False)
     model.spare = nn.Identity()
-    model.spare.weight = nn.Parameter(torch.ones(24, 24, device=device))
+    model.spare.weight = nn.Parameter(torch.ones(24, 24, device=each_library))
     fixed = nn.ModuleList([model[0], model[1], model.spare])
     before = weights(fixed)
     result = train(model, squared, DATA, HELD_OUT, epochs=25, weight_decay=0.01)
@@ -160,13 +161,19 @@ def test_four_rows_are_fitted():
     assert result.verdict == "trained" and result.fun < 1e-3
 
 
-def test_a_batch_that_gives_nan_is_skipped(device):
+def test_a_batch_that_gives_nan_is_skipped(each_library):
     X, y = (array.copy() for array in DATA)
     X[7, 1] = np.nan
-    model = mlp(device, [batch_norm, nn.Tanh])
+    model = mlp(each_library, [batch_norm, nn.Tanh])
     result = train(model, squared, (X, y), HELD_OUT, epochs=30)
     assert "Skipped 30 of 390 batches" in result.message
     assert held_out_loss(model, HELD_OUT) < 10 * NOISE**2
+
+
+def test_a_loss_that_is_nan_now_and_then_is_no_blow_up():
+    calls = itertools.count(1)
+    result = train(mlp(), lambda *a: squared(*a) * (1 if next(calls) % 17 else np.nan), DATA, HELD_OUT, epochs=30)
+    assert result.validation_loss < GOOD and "Skipped" in result.message and "blew up" not in result.message
 
 
 @pytest.mark.parametrize("factor", [1e3, np.nan])

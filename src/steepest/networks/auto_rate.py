@@ -18,6 +18,7 @@ from steepest.core.rules import RMSProp
 from steepest.networks import eigenbasis
 from steepest.networks.libraries import Library, State, Tensor
 from steepest.networks.optimizers import (
+    Advance,
     FixedRate,
     Gradient,
     Optimizer,
@@ -106,7 +107,7 @@ class AutoRate(Optimizer):
         like = library.widened(parameters[0])
         self.state.append({name: library.from_numpy(np.array(values), like) for name, values in figures.items()})
         self.state.append(self._remainders(parameters))
-        self._advance = library.compiled(self._advanced, static=["accumulate"])
+        self._advance: Advance = library.compiled(self._advanced, static=["accumulate"])
         self._refresh = library.compiled(self._refreshed)
 
     def step(self, parameters: list[Tensor], gradient: Gradient, rate: float) -> list[Tensor]:

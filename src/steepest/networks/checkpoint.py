@@ -4,6 +4,7 @@ import json
 import os
 import zipfile
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def resume(trainer: Trainer, path: str | os.PathLike[str]) -> None:
     """Bring a trainer that has just begun to where the file left off."""
     library, generator = trainer.network.library, trainer.data.generator
     try:
-        with np.lib.npyio.NpzFile(os.fspath(path), allow_pickle=False) as archive:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             run = json.loads(archive["run"].tobytes())
             if run["format"] != FORMAT:
                 raise ValueError("another format")

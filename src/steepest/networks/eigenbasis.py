@@ -90,7 +90,8 @@ def accumulate(state: State, gradient: Tensor, decay: float) -> None:
 
 def refresh(library: Library, state: State) -> None:
     """Turn each basis to the eigenvectors of its factor, and carry the second moments over."""
-    xp, turns = library.xp, []
+    xp = library.xp
+    turns: list[Tensor | None] = []
     for name in SIDES:
         if (factor := state.get(f"{name} factor")) is None:
             turns.append(None)

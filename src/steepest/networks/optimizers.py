@@ -4,7 +4,7 @@ The arithmetic is in methods that take the state and return it, so that JAX can 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,6 +57,9 @@ class Gradient(NamedTuple):
         norms = library.norms([empty if tensor is None else tensor for tensor in widened])
         norm = library.xp.linalg.norm(norms)
         return cls(widened, norms, norm if loss is None else norm + 0 * library.beside(loss, norm))
+
+
+Advance = Callable[..., tuple[list[Tensor], list[State]]]
 
 
 class Optimizer(ABC):
@@ -141,7 +144,7 @@ class FixedRate(Optimizer):
             *(initial_moments(library, rule, library.widened(p)) for p in parameters),
             self._remainders(parameters),
         ]
-        self._advance = library.compiled(self._advanced)
+        self._advance: Advance = library.compiled(self._advanced)
 
     def step(self, parameters: list[Tensor], gradient: Gradient, rate: float) -> list[Tensor]:
         self.counts = [count + (part is not None) for count, part in zip(self.counts, gradient.tensors, strict=True)]

@@ -1,6 +1,7 @@
 """`TorchOptimizer`: the steps of `train`, for a loop of the user's own."""
 
 import warnings
+import weakref
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import asdict
@@ -67,6 +68,8 @@ class TorchOptimizer(Base):  # type: ignore[misc]
         self._library, self._steps, self._unusable = Torch(), 0, 0
         # By the first tensor of each cohort: those of one group whose first gradient came in the same step.
         self._cohorts: dict[Tensor, Optimizer] = {}
+        # One of the last step's gradients, and how often it had been written to.
+        self._used: tuple[Callable[[], Tensor], int] = (lambda: None), 0
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -116,7 +119,8 @@ class TorchOptimizer(Base):  # type: ignore[misc]
                     members, Gradient(gradient.tensors[own], gradient.norms[own], gradient.norm), float(group["lr"])
                 )
                 self.state[members[0]].update(counts=optimizer.counts, tensors=optimizer.state)
-            self._watch(gradient.norm)
+            self._warn_of_skips(gradient.norm)
+            self._warn_of_old_gradient(next(p.grad for _, members, _ in cohorts for p in members if p.grad is not None))
         return loss
 
     def _enrol(self) -> None:
@@ -147,7 +151,7 @@ class TorchOptimizer(Base):  # type: ignore[misc]
         rates = initial_rates(self._library, members, others) if options.lr is None else []
         return new_optimizer(self._library, options, members, rates)
 
-    def _watch(self, norm: Tensor) -> None:
+    def _warn_of_skips(self, norm: Tensor) -> None:
         """Warn when most gradients were skipped. The count is read seldom, since that waits for a GPU."""
         self._steps += 1
         self._unusable += ~self._library.xp.isfinite(norm)
@@ -158,6 +162,12 @@ class TorchOptimizer(Base):  # type: ignore[misc]
                 )
                 warnings.warn(message, stacklevel=4)
             self._unusable = 0
+
+    def _warn_of_old_gradient(self, gradient: Tensor) -> None:
+        # Zeroing either replaces the tensor or writes to it, so a single write is `backward` adding to the old values.
+        if self._used[0]() is gradient and gradient._version == self._used[1] + 1:
+            warnings.warn("the last step's gradient was added to this one; call zero_grad() each step", stacklevel=4)
+        self._used = weakref.ref(gradient), gradient._version
 
     def _as_tensors(self, state: dict[str, Any]) -> dict[str, Any]:
         convert = self._library.torch.as_tensor

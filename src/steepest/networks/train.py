@@ -165,7 +165,8 @@ def _run(
             if checkpoint is not None:
                 checkpoints.save(trainer, checkpoint)
             last = log.epochs[-1]
-            state = EpochState(trainer.network.model(), last.loss, trainer.validation and last.monitored, log.count)
+            held_out = last.monitored if trainer.validation else None
+            state = EpochState(trainer.network.model(), last.loss, held_out, log.count)
             if callback is not None and asks_to_stop(callback, state):
                 return Stop.CALLBACK
     return stop

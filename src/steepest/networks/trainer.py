@@ -70,6 +70,7 @@ class Trainer:
         self.log = TrainingLog([], 1.0 if options.lr is None else options.lr)
         self.best: list[Tensor] = []
         self.initial: list[Tensor] = []
+        self.bad_batches = 0
 
     @contextmanager
     def seeded(self, *stream: int) -> Iterator[int]:
@@ -106,7 +107,12 @@ class Trainer:
                 # Lazy layers make their weights on the first call.
                 network.loss(network.placed(batch))
         batch, loss, norm = self._first_usable_batch()
-        monitored = self.monitored()
+        if self.validation is None:
+            # Training rows that give NaN from the start are left out of the loss, as they are out of the steps.
+            mean = self.evaluated(self.data)
+            monitored, self.bad_batches = mean.read()[0], mean.skipped
+        else:
+            monitored = self.monitored()
         if not math.isfinite(monitored):
             name = "data" if self.validation is None else "validation"
             raise InputError(f"the loss on {name} is not finite before any training; look for NaN or inf in its rows")
@@ -140,9 +146,12 @@ class Trainer:
         return mean
 
     def monitored(self) -> float:
-        """The held-out loss, in which every batch counts. Failing that the training loss, less its bad batches."""
-        mean = self.evaluated(self.validation or self.data)
-        return math.nan if self.validation and mean.skipped else mean.read()[0]
+        """The held-out loss, or failing that the training loss. It is NaN if any batch that should count is."""
+        # A second try tells weights that give NaN from a passing fault.
+        for _ in range(2):
+            if (mean := self.evaluated(self.validation or self.data)).skipped <= self.bad_batches:
+                return mean.read()[0]
+        return math.nan
 
     def run_epoch(self, progress: ProgressLine) -> None:
         network, log, mean = self.network, self.log, Mean(self.network)
