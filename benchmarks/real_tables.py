@@ -10,7 +10,7 @@ from scipy import special
 
 import steepest
 from benchmarks import peers
-from benchmarks.race import Row, arrivals, race, timed
+from benchmarks.race import HOPELESS, Row, arrivals, once, race, timed
 from benchmarks.tables import Table, tables
 from tests.linear.references import objective, row_losses
 
@@ -156,10 +156,16 @@ def path_and_search(family, table):
     yield Row(label(f"{what} path", table, X), seconds, *arrived[0][:2], PATH_TARGET, f"{PENALTIES} penalties")
 
     seconds, tried = timed(lambda: model.fit(X, y).cv_.alphas)
-    rivals = peers.lasso_searches(family, X, y, tried, FOLDS)
-    times = {name: timed(partial(rivals[name], tolerance))[0] for name, _, tolerance in arrived if name in rivals}
-    best = min(times.items(), key=lambda entry: entry[1], default=arrived[0][:2])
-    yield Row(label(f"{what} cv", table, X), seconds, *best, PATH_TARGET, f"{tried.size} penalties, {FOLDS} folds")
+    # The peers stop where their tolerances were checked, even if we go further.
+    shared = tried[tried >= alphas[-1]]
+    rivals, best = peers.lasso_searches(family, X, y, shared, FOLDS), arrived[-1][:2]
+    for name, _, tolerance in arrived[:-1]:
+        took = once(search := partial(rivals[name], tolerance))[0]
+        if took < min(HOPELESS * best[1], 2):
+            took = timed(search)[0]
+        best = min(best, (name, took), key=lambda entry: entry[1])
+    note = f"{FOLDS} folds, {tried.size} penalties against {shared.size}"
+    yield Row(label(f"{what} cv", table, X), seconds, *best, PATH_TARGET, note)
 
 
 def draw_paths(seed):
