@@ -44,8 +44,8 @@ def as_polars(frame):
     return polars.from_pandas(frame.astype({"grade": str})).with_columns(grades, polars.col("joined").dt.date())
 
 
-def as_dask(frame):
-    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=4)
+def as_dask(frame, partitions=4):
+    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=partitions)
 
 
 def with_objects(frame):
@@ -236,7 +236,7 @@ def test_a_merged_dask_frame_is_scored_and_folded_alike_each_time():
     rng = np.random.default_rng(0)
     left = pd.DataFrame({"key": np.arange(2000), "x": rng.normal(size=2000)})
     right = pd.DataFrame({"key": left.key, "y": left.x + 0.05 * rng.normal(size=2000)}).sample(frac=1, random_state=0)
-    merged = as_dask(left).merge(as_dask(right), on="key")
+    merged = as_dask(left, 2).merge(as_dask(right, 2), on="key")
     whole = left.merge(right, on="key")
     model = LinearRegression().fit(whole[["x"]], whole.y)
     assert [model.score(merged[["x"]], merged.y) for _ in range(3)] == pytest.approx(

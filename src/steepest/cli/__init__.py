@@ -11,10 +11,10 @@ from steepest import __version__
 from steepest.cli.compare import compare
 from steepest.cli.fit import fit
 from steepest.cli.minimize import minimize
+from steepest.cli.option_names import as_flag
 from steepest.cli.predict import predict
 from steepest.cli.process import guarding_output, tune_process, unwinding_on_termination
 from steepest.cli.terminal import BAD_INPUT, NOT_A_MINIMUM, complain
-from steepest.cli.wording import as_flag
 from steepest.errors import InputError
 from steepest.options import spelled_by
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from steepest.cli.terminal import NOT_A_MINIMUM, say
-from steepest.cli.wording import reword_result
 
 if TYPE_CHECKING:
     from steepest.core.result import Result
@@ -15,12 +14,11 @@ if TYPE_CHECKING:
 def until_interrupted(descend: Callable[[], Any]) -> Any:
     """What `descend` returns or, after Ctrl-C, its best result so far."""
     try:
-        result = descend()
+        return descend()
     except KeyboardInterrupt as interrupt:
         if not hasattr(interrupt, "result"):
             raise
-        result = interrupt.result
-    return reword_result(result)
+        return interrupt.result
 
 
 def result_fields(result: "Result") -> dict[str, Any]:
