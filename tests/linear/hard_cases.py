@@ -86,7 +86,10 @@ def hard_case(seed, rows):
     if rng.random() < 0.5:
         columns, signals = [*columns, extra := rng.normal(size=DISTINCT_ROWS)], [extra, *signals]
     X, signals = np.column_stack(columns), np.column_stack(signals)
-    X = X[:, rng.permutation(X.shape[1])] * (2.0 ** rng.integers(-20, 20, X.shape[1]) if rng.random() < 0.2 else 1)
+    X = X[:, rng.permutation(X.shape[1])]
+    units = 2.0 ** rng.integers(-20, 20, X.shape[1]) if rng.random() < 0.2 else 1
+    # Only as whole numbers can timestamps that differ in their last bits be told from rounding.
+    X = X * (1 if design in (timestamps, redundant) else units)
     storage = rng.choice(["dense", "dense", "fortran", "csr", "float32"])
     X = X.astype(np.float32) if storage == "float32" else X
 

@@ -95,6 +95,14 @@ def test_two_timestamps_among_more_columns_than_a_dense_hessian_holds():
     assert stamped.result_.fun == pytest.approx(plain.result_.fun, rel=1e-7)
 
 
+def test_whole_numbers_that_differ_in_their_last_bits_are_not_collinear():
+    sent, delay = sent_and_received(1000)[0][:, 0], np.arange(200) % 3
+    model = LinearRegression(fit_intercept=False)
+    assert "collinear, to the rounding" in model.fit(np.column_stack([sent, sent]), delay).result_.message
+    with pytest.warns(ConvergenceWarning, match="flat.*all but collinear"):
+        model.fit(np.column_stack([sent, sent + delay]), delay + u[:200])
+
+
 def test_separation_by_a_difference_of_timestamps():
     X, _ = sent_and_received(1)
     delay = X[:, 1] - X[:, 0]

@@ -65,6 +65,14 @@ def multiply(X: Storage, weights: Matrix, centre: Vector, intercept: Vector) -> 
     return high, low
 
 
+def times(X: Storage, columns: Columns, table: Matrix, width: int) -> Matrix:
+    """As `Storage.times`, rounded once. The table's columns are for `width` scores in turn, as `rounded` takes them."""
+    weights, centre = np.zeros((table.shape[1], X.n_columns)), np.zeros(X.n_columns)
+    weights[:, columns.members], centre[columns.members] = table[: columns.members.size].T, columns.centre
+    high, low = multiply(X, weights, centre, table[-1] * columns.ones)
+    return rounded(high.reshape(X.n_rows, width, -1), low.reshape(X.n_rows, width, -1))
+
+
 def rounded(high: Matrix, low: Matrix) -> Matrix:
     """Scores from a pair. Only the differences of several scores matter, so what they share is taken off first."""
     return (high - high[:, :1] if high.shape[1] > 1 else high) + low

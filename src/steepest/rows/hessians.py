@@ -100,7 +100,8 @@ def curvature_along(
     step = max(MOST_MOVES // (width * count), 1)
     for low in range(0, block.n_rows, step):
         X, h = block.X.part(low, min(low + step, block.n_rows)), curvatures[low : low + step, :, None]
-        moves = X.times(columns, by_column).reshape(X.n_rows, width, count)
+        moves = compensated.times(X, columns, by_column, width) if bend.compensated else X.times(columns, by_column)
+        moves = moves.reshape(X.n_rows, width, count)
         if width > 1:
             moves = _less_mean(h, moves)
         shifts = moves * h

@@ -124,6 +124,8 @@ class PivotedCholesky:
     def moved_by_null(self) -> Mask:
         """The variables that a null direction moves by more than its uncertainty."""
         moved: Mask = np.linalg.norm(self.null, axis=1) > 8 * self.null_rounding * np.linalg.norm(self.root, axis=1)
+        # Beside weak directions that uncertainty is large, but the largest parts are sure.
+        moved |= np.abs(self.null).max(axis=1, initial=0.0) > 0.01 * self.scale
         return moved
 
     def inverse(self) -> Matrix:

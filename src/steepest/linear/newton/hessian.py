@@ -19,6 +19,7 @@ from steepest.solvers.preconditioners import BlockDiagonal, FactoredBlock
 FLOAT_ROUNDING = 1.5 * EPSILON
 # That of our own products with a centred column.
 PRODUCT_ROUNDING = 4 * EPSILON
+COMPENSATED_ROUNDING = PRODUCT_ROUNDING / 1000
 # Beyond this ratio of squares, that rounding reaches the fourth digit of an ordinary row.
 SWAMPED = (1e-4 / PRODUCT_ROUNDING) ** 2
 ROWS_INSPECTED = 32
@@ -123,19 +124,25 @@ class _WeightedRows:
         problem, count = self.problem, self.members.size
         centred = np.sqrt(np.abs(self.diagonal))
         stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
-        rounding: Matrix = PRODUCT_ROUNDING * np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
+        rounding: Matrix = np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
+        rounding *= COMPENSATED_ROUNDING if self.bend.compensated else PRODUCT_ROUNDING
         rounding[:, :count] += stored * _precision_shown(self._inspected[0])
         return rounding.ravel()
 
     @cached_property
     def swamped(self) -> Mask:
-        """The variables in which a few huge values or weights round away the other rows, which then look null."""
+        """The variables whose huge values or weights may round away a real difference, which then looks null."""
         problem, (values, weights) = self.problem, self._inspected
         squares = weights * (values - problem.origin[self.members, None]) ** 2
         typical = np.array([np.median(row[row > 0]) if row.any() else np.inf for row in squares])
-        typical *= problem.pilot.n_rows * self.per_weight * problem.family.information(problem.totals.mean).mean()
+        curvature = self.per_weight * problem.family.information(problem.totals.mean).mean()
+        limits = SWAMPED * typical * problem.pilot.n_rows * curvature
+        if not self.bend.compensated:
+            # Whole numbers are exact, so a difference of 1 in a few rows must show.
+            by_units = problem.totals.weight * curvature * (1e-3 / PRODUCT_ROUNDING) ** 2
+            limits = np.where(_precision_shown(values) == 0, np.minimum(limits, by_units), limits)
         swamped = np.zeros(self.diagonal.shape, bool)
-        swamped[:, : typical.size] = self.diagonal[:, : typical.size] > SWAMPED * typical
+        swamped[:, : typical.size] = self.diagonal[:, : typical.size] > limits
         return swamped.ravel()
 
     @cached_property

@@ -86,6 +86,7 @@ class ModelCertifier:
         if met and remaining <= threshold:
             note, advice = degeneracy.uniqueness(curvature, point)
             return Verdict.MINIMUM, f"{describe_gap(remaining, point.value, proven)} {note}".strip(), advice
-        if met or (self.objective.compensated and curvature.plan.joint and remaining <= self.objective.resolution):
+        careful = self.objective.compensated and curvature.plan.joint
+        if met or (careful and (remaining <= self.objective.resolution or curvature.hessian.factor.weak.size)):
             return degeneracy.beyond_float64(curvature, point, remaining)
         return None

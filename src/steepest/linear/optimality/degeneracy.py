@@ -65,8 +65,7 @@ def uniqueness(curvature: Curvature, point: Point) -> tuple[str, str]:
     if problem.family.width > 1 and objective.proximal is not None:
         return "It is not unique: some coefficients can move together at no cost.", ""
     moved = np.zeros(problem.size)
-    # Beside weak directions the null ones are uncertain, but their largest parts are not.
-    moved[curvature.hessian.index[free]] = face.moved_by_null() | (np.abs(face.null).max(axis=1) > 0.01 * face.scale)
+    moved[curvature.hessian.index[free]] = face.moved_by_null()
     involved = by_column(problem, moved) > 0
     constant = involved & (problem.moments.variance == 0)
     causes = [

@@ -119,7 +119,9 @@ class _DualPoint:
                 gap += abs(float(kinks + subgradient @ step))
             # No shift reaches a null direction. The rows are level that way, so only the penalty can fall.
             if face.down_the_null(subgradient + l2 * target, self.errors[inside]) is not None:
-                gap += objective.penalty_at(point.x)
+                moved = np.zeros(point.x.size)
+                moved[inside] = point.x[inside] * face.moved_by_null()
+                gap += objective.penalty_at(moved)
         if inside.size < point.x.size:
             held = np.ones(point.x.size, bool)
             held[inside] = False
