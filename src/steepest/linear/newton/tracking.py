@@ -155,8 +155,8 @@ class Tracker:
         if self.point is not None and self.curvature.plan.joint:
             self.curvature.repenalise()
         else:
-            self.point = self._row_space = None
-        self.decrement, self._measured_near = math.inf, False
+            self.point = None
+        self.decrement, self._measured_near, self._row_space = math.inf, False, None
 
     def _plan(self, columns: int) -> Plan:
         objective, problem = self.objective, self.objective.problem
