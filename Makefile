@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST ?= .venv/oldest
 
-.PHONY: demo test test-oldest check bench
+.PHONY: demo test test-oldest check docs bench
 
 demo: .venv/has-core
 	$(BIN)/python examples/breast_cancer.py
@@ -17,6 +17,9 @@ check: .venv/has-test .venv/has-check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/has-docs
+	$(BIN)/mkdocs build
 
 bench: .venv/has-test .venv/has-dask .venv/has-bench
 	$(BIN)/pip install -q --no-deps adelie  # It declares NumPy 1, and runs on 2.
