@@ -37,7 +37,8 @@ IMPORTS = sorted(set(read_imports()))
 
 
 def test_imports_point_down():
-    table = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs" / "architecture.md").read_text("utf-8"), re.MULTILINE)
+    opening = (ROOT / "docs" / "architecture.md").read_text("utf-8").partition("\n## ")[0]
+    table = re.findall(r"^\| `(\w+)/` \|", opening, re.MULTILINE)
     assert sorted(table) == sorted(path.parent.name for path in SOURCE.glob("*/__init__.py"))
 
     def depth(module):
