@@ -257,6 +257,15 @@ def test_wide_fits_with_bounds_take_few_passes(alpha, bounds):
     assert model.result_.diagnosis.remaining_is_bound and model.result_.nfev < 20
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_counts_in_mixed_units_within_bounds(seed):
+    rng = np.random.default_rng(seed)
+    X = moving_together(40, 900, rng)
+    y, X = draw_targets("poisson", X[:, :9].sum(axis=1) / 3 - 9, rng), X * 10 ** rng.uniform(-3, 3, 900)
+    result = PoissonRegression(0.01, bounds=(-0.01, 0.01)).fit(X, y).result_
+    assert result.diagnosis.remaining_is_bound and result.nfev < 50
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_an_array_of_mostly_zeros_is_fitted_as_its_csr_form_is(order):
     rng = np.random.default_rng(0)

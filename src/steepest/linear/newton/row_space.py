@@ -23,7 +23,7 @@ from steepest.solvers.cholesky import PivotedCholesky, solve_by
 LEAST_DAMPING = 1e-12
 # With kinks, the damping starts at this share of the rows' mean eigenvalue and falls by the next.
 FIRST_DAMPING, DAMPING_FALL = 1e-3, 0.05
-MOST_DUAL_STEPS = 40
+MOST_DAMPINGS, MOST_DUAL_STEPS = 20, 40
 
 
 class RowSpace:
@@ -50,7 +50,7 @@ class RowSpace:
                 100 * (self.squares / self.ridge)[:-1].sum(), 1e6, 1 / LEAST_DAMPING
             )
         self.damped = bool(((self.ridge > self.l2) & (self.l2 > 0) & (squares > 0)).any())
-        self.damping = FIRST_DAMPING * self.squares.size / block.n_rows
+        self.damping = self.first_damping = FIRST_DAMPING * self.squares.size / block.n_rows
 
     @cached_property
     def kernel(self) -> Matrix:
@@ -128,13 +128,15 @@ class RowSpaceHessian:
             space = self.space
             kinked = (proximal.l1 > 0) | np.isfinite(proximal.lower) | np.isfinite(proximal.upper)
             dual = _DualNewton(space.rows * self.roots.T, x, proximal)
-            while True:
+            begun = False
+            for _ in range(MOST_DAMPINGS):
                 extra = np.maximum(space.damping * space.squares * kinked - space.ridge, 0.0)
                 solved = dual.solve(gradient - extra * dual.step, space.ridge + extra)
-                if not (solved and extra.any()):
+                if (solved and not extra.any()) or (begun and not solved):
                     break
-                space.damping *= DAMPING_FALL
-            space.damping /= DAMPING_FALL if solved else DAMPING_FALL**2
+                begun = solved
+                space.damping *= DAMPING_FALL if solved else DAMPING_FALL**-2
+            space.damping = min(space.damping / DAMPING_FALL ** (1 if solved else 2), space.first_damping)
             self._last_step = gradient, dual.step
         return self._last_step[1]
 

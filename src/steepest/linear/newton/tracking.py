@@ -183,8 +183,10 @@ class Tracker:
         objective, problem, proximal = self.objective, self.objective.problem, self.objective.proximal
         if problem.rows.n_rows >= columns or objective.compensated:
             return None
+        if self.phase is Phase.FULL and problem.size <= LARGEST_BLOCK:
+            return None
         if proximal is None:
-            suited = objective.penalty.alpha > 0 and (self.phase is Phase.SAMPLED or problem.size > LARGEST_BLOCK)
+            suited = objective.penalty.alpha > 0
         else:
             # A lasso's working set stays about as small as the rows are few.
             suited = problem.family.width == 1 and (objective.penalty.l1_ratio < 1 or not proximal.l1.any())
