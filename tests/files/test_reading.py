@@ -84,6 +84,8 @@ AMBIGUOUS = {
     "a preamble past the limit": ("gain,1\n" * 11_000 + CLEAN, "line 10,000; --header-line", {"header_line": 11_001}),
     "cp1252": (ACCENTED.encode("cp1252"), "line 2.*--encoding", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "line 1.*--encoding", {"encoding": "utf-16"}),
+    "utf-16-le": (CLEAN.encode("utf-16-le"), "line 1.*--encoding.*utf-16-le", {"encoding": "utf-16-le"}),
+    "utf-16-be": (CLEAN.encode("utf-16-be"), "line 1.*--encoding.*utf-16-be", {"encoding": "utf-16-be"}),
 }
 
 

@@ -67,12 +67,15 @@ class TextFile:
             raise self._wrong_encoding(self.next_line + error.object.count("\n", 0, error.start)) from None
         except UnicodeError:
             raise self._wrong_encoding(self.next_line) from None
+        # Without a BOM, UTF-16 passes for UTF-8 with a null beside each letter.
+        if self.next_line == 1 and "\0" in start.partition("\n")[0]:
+            raise self._wrong_encoding(1)
         self.ended = not data
         return data + b"\n" if data and not data.endswith(b"\n") else data
 
     def _wrong_encoding(self, line: int) -> InputError:
         return InputError(
             f"{self.name}, line {line}: this is not {self._text.encoding} text. "
-            "Pass --encoding: cp1252 is usual on Windows, and utf-16 for Excel's Unicode Text. "
-            f"If the file is not text at all, save it as {FORMATS}."
+            "Pass --encoding: cp1252 is usual on Windows, utf-16 for Excel's Unicode Text, and utf-16-le or "
+            f"utf-16-be for UTF-16 with no BOM. If the file is not text at all, save it as {FORMATS}."
         )
