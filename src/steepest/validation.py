@@ -135,7 +135,7 @@ def _unwrap(values: Any) -> tuple[Array, Mask | None]:
     if isinstance(values, np.ma.MaskedArray):
         return (values.compressed(), np.ma.getmaskarray(values)) if np.ma.is_masked(values) else (values.data, None)
     if isinstance(values, list | tuple):
-        return _from_sequence(values), None
+        return from_sequence(values), None
     if is_tensor(values):
         tensor = values.detach().cpu()
         # NumPy has no bfloat16.
@@ -150,8 +150,8 @@ def _unwrap(values: Any) -> tuple[Array, Mask | None]:
     return np.asarray(values), None
 
 
-def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
-    """NumPy would drop the masks of a list's items, and round its integers if a float is among them."""
+def from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
+    """NumPy would drop the masks of a list's items, round its integers among floats, and spell NaN among text."""
     kinds = set(map(type, values))
     if kinds <= {float} or kinds == {int}:
         return np.asarray(values)
@@ -160,7 +160,7 @@ def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
     array = np.asarray(values)
     if array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any():
         return np.array(values, object)
-    return array
+    return np.array(values, object) if array.dtype.kind in "SU" and any(issubclass(k, float) for k in kinds) else array
 
 
 def _from_pandas(values: Any) -> Array:

@@ -152,3 +152,20 @@ def test_a_saved_model_gives_the_estimators_intervals(run, plants, intercept):
     assert written[["lower", "upper"]].to_numpy() == pytest.approx(expected)
     run(f"{BUDS} --alpha 1 --out m.json")
     assert "without a covariance" in run("predict m.json plants.csv --interval", status=2).stderr
+
+
+def test_durations_are_days_between_files_and_frames(run):
+    trips = pd.DataFrame({"took": pd.to_timedelta([6, 12, 36, 72], "h"), "cost": [0.5, 1, 3, 6]})
+    trips.to_parquet("t.parquet")
+    run("fit t.parquet --target cost --out m.json")
+    assert steepest.load("m.json").predict(trips) == pytest.approx(trips.cost)
+    for frame in (trips[["took"]], trips[["took"]].assign(by=list("abab"))):
+        steepest.save(steepest.LinearRegression().fit(frame, trips.cost), "m.json")
+        frame.to_parquet("t.parquet")
+        assert predictions(run("predict m.json t.parquet")) == pytest.approx(trips.cost)
+
+
+def test_a_category_of_integers_stays_one_in_parquet(ask):
+    pd.DataFrame({"race": pd.Categorical([1, 2, 3] * 2), "y": [0, 5, 1, 2, 7, 3]}).to_parquet("t.parquet")
+    assert ask("fit t.parquet --target y")["coefficients"] == pytest.approx({"race=2": 5, "race=3": 1})
+    assert ask("fit t.parquet --target y --numeric race")["coefficients"] == pytest.approx({"race": 0.5})

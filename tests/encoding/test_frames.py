@@ -6,9 +6,10 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression
 from steepest.encoding.frame import Frame
@@ -269,3 +270,44 @@ def test_several_targets_leave_out_the_same_rows(people):
     kept = both.dropna().index
     expected = LinearRegression().fit(frame.loc[kept], both.loc[kept]).coef_
     assert LinearRegression(missing="drop").fit(frame, both).coef_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("columns", [["joined"], ["joined", "town"]])
+@pytest.mark.parametrize("store", [pd.DataFrame, pa.table, lambda frame: frame.to_dict("list")])
+def test_dates_are_refused_where_the_fit_had_numbers(people, columns, store):
+    frame, y = people[0][columns], people[1]
+    for numbers in (frame.joined.dt.year, frame.joined - frame.joined.min()):
+        with pytest.raises(InputError, match="'joined' holds dates, but held numbers"):
+            LinearRegression().fit(frame.assign(joined=numbers), y).predict(store(frame))
+
+
+def test_nan_in_a_list_of_text_is_missing(people):
+    frame, labels = people[0], [np.nan, *["no", "yes", "yes"] * 100][:300]
+    assert LogisticRegression(missing="drop").fit(frame, labels).classes_.tolist() == ["no", "yes"]
+    with pytest.raises(InputError, match="missing labels"):
+        LogisticRegression().fit(frame, labels)
+    with pytest.raises(InputError, match="clusters has a missing label at position 0"):
+        LinearRegression().fit(*people, clusters=labels)
+
+
+@pytest.mark.parametrize("spell", [lambda y: y.astype(object), lambda y: 1.5 * y, lambda y: pd.cut(1 * y, 2)])
+def test_any_labels_that_can_be_fitted_can_be_scored(people, spell):
+    frame, y, weights = people[0], people[1] > 3, np.arange(300) % 3
+    right = LogisticRegression().fit(frame, y).predict(frame) == y
+    model = LogisticRegression().fit(frame, spell(y))
+    assert model.score(frame, spell(y), weights) == pytest.approx(weights @ right / weights.sum())
+    with pytest.raises(InputError, match="unlike the classes"):
+        model.score(frame, np.where(y, "yes", "no"))
+
+
+def test_a_splitter_takes_a_dict_of_columns_and_targets_with_gaps(people):
+    frame, y = people[0], pd.Series(np.where(people[1] > 3, "yes", "no")).mask(people[0].index == 5)
+    model = LogisticRegression("cv", cv=StratifiedKFold(3), missing="drop")
+    chosen = model.fit(frame, y).C_
+    assert chosen == model.fit(frame.to_dict("series"), y).C_
+
+
+@pytest.mark.parametrize("argument", ["sample_weight", "exposure", "offset", "clusters"])
+def test_a_name_in_place_of_a_column_is_explained(people, argument):
+    with pytest.raises(InputError, match=f"{argument} takes a column's values, not its name"):
+        PoissonRegression().fit(*people, **{argument: "age"})

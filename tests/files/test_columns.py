@@ -35,7 +35,7 @@ def encoding_of(table, holdout=0.0, **choices):
         ("a", ["31.01.2024 08:15", "1/2/24 3:04 PM"] * 30, Unused.DATES),
         ("a", ["Jan 5, 2020", "5-Feb-20", "Mon, 3 March 2021"] * 20, Unused.DATES),
         ("a", np.array(["2024-01-31", "2024-02-01"] * 30, "datetime64[s]"), Unused.DATES),
-        ("a", np.array([1, 2] * 30, "timedelta64[s]"), Kind.DATES),
+        ("a", np.array([1, 2] * 30, "timedelta64[s]"), Kind.NUMBERS),
         ("sale_date", [45000 + row % 7 for row in ROWS], Kind.NUMBERS),
         ("shipped", [20240131, 20231201] * 30, Kind.NUMBERS),
         ("Zip Code", [2134, 94110] * 30, Kind.NUMBERS),
@@ -70,6 +70,12 @@ def test_numbers_with_units_are_refused_however_many_there_are(form, every):
     with pytest.raises(InputError, match=r"should hold numbers.*--categorical"):
         encoding_of(table)
     assert encoding_of(table, categorical=("a",))[0].width == 60
+
+
+@pytest.mark.parametrize("form", ["{}.5 ± 0.1", "{}+/-2 kg", "{}.21(3)", "{},5 (0,4)"])
+def test_numbers_with_an_uncertainty_are_refused(form):
+    with pytest.raises(InputError, match="should hold numbers"):
+        encoding_of(table_of(a=list(map(form.format, ROWS)), b=list(ROWS), y=[0, 1] * 30))
 
 
 def test_a_few_doses_with_units_are_not_categories():

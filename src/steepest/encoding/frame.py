@@ -16,10 +16,7 @@ from steepest.errors import InputError
 from steepest.validation import as_floats
 
 # What pandas infers of a column of objects. Anything else is read as numbers, or refused.
-_INFERRED = {
-    "string": Kind.TEXT,
-    **dict.fromkeys(("date", "datetime", "datetime64", "period", "timedelta", "timedelta64"), Kind.DATES),
-}
+_INFERRED = {"string": Kind.TEXT, **dict.fromkeys(("date", "datetime", "datetime64", "period"), Kind.DATES)}
 
 
 def has_names(data: Any) -> bool:
@@ -79,13 +76,13 @@ class Frame(Tabular):
         values = self.columns[name]
         if _is_arrow(values):
             return _arrow_kind(values.type)
-        if values.dtype.kind in "biufc":
+        if values.dtype.kind in "biufcm":
             return Kind.NUMBERS
         if _is_categorical(values):
             return Kind.CATEGORIES
         from pandas.api.types import infer_dtype
 
-        return Kind.DATES if values.dtype.kind in "mM" else _INFERRED.get(infer_dtype(values), Kind.NUMBERS)
+        return Kind.DATES if values.dtype.kind == "M" else _INFERRED.get(infer_dtype(values), Kind.NUMBERS)
 
     def declared_levels(self, name: str) -> tuple[str, ...]:
         """The levels of a column whose type puts them in an order."""
@@ -97,10 +94,16 @@ class Frame(Tabular):
         return self.kind(name) is Kind.DATES
 
     def days(self, name: str) -> Vector:
-        return self.numbers(name) if self.holds_times(name) else super().days(name)
+        return self._read(name)[0] if self.holds_times(name) else super().days(name)
 
     def numbers(self, name: str) -> Vector:
+        self.refuse_dates(name)
         return self._read(name)[0]
+
+    def refuse_dates(self, name: str) -> None:
+        """A model that was fitted on numbers, such as years or seconds, cannot know their origin or unit."""
+        if self.holds_times(name):
+            raise InputError(f"column {quoted(name)} holds dates, but held numbers in the fit; convert it")
 
     def is_complete(self, name: str) -> bool:
         return self._read(name)[1]
@@ -163,7 +166,7 @@ def _arrow_kind(stored: Any) -> Kind:
         return Kind.CATEGORIES
     if types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored):
         return Kind.TEXT
-    return Kind.DATES if types.is_temporal(stored) else Kind.NUMBERS
+    return Kind.DATES if types.is_timestamp(stored) or types.is_date(stored) else Kind.NUMBERS
 
 
 def _factorize(values: Any) -> tuple[list[Any], Indices]:

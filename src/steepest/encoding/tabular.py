@@ -66,14 +66,14 @@ class Tabular(ABC):
 
     @abstractmethod
     def holds_times(self, name: str) -> bool:
-        """Whether a column is stored as dates or durations."""
+        """Whether a column is stored as dates. Durations are numbers, of days."""
 
     def total(self, name: str) -> float:
         """The sum of a complete column."""
         return float(self.numbers(name).sum())
 
     def days(self, name: str) -> Vector:
-        """Dates as days since 1970, or durations as days, with NaN where one is missing. Text must be ISO 8601."""
+        """Dates as days since 1970, with NaN where one is missing. Text must be ISO 8601."""
         if self.holds_times(name):
             return as_floats(f"column {quoted(name)}", self.columns[name])
         text, codes, missing, doubtful = self.labels(name)

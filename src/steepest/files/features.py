@@ -34,6 +34,7 @@ def choose_kinds(blocks: Blocks, choices: Choices) -> Kinds:
     if choices.clusters is not None:
         excluded |= set(table.find([choices.clusters])) - asked - categorical
     names = [name for name in table.columns if name not in excluded and (not only or name in asked | categorical)]
+    categorical |= set(table.origin.categories) - numeric
     kinds: Kinds = dict.fromkeys(names, Kind.CATEGORIES)
     for profile in profile_columns(blocks, (name for name in names if name not in categorical)):
         name = profile.name

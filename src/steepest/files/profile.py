@@ -44,10 +44,11 @@ _IDENTIFIER_NAME = (
     r"|(?:user|customer|client|passenger|patient|person|order|record|row|case|subject|item|product|account"
     r"|employee|student|transaction)id)"
 )
-# A number with a unit, a prefix or a bound: 5.2 kg, USD 3.50, <5 mg/m3.
-_UNIT = r"[^0-9,;]{1,20}[23]?"
-_FRACTIONAL_QUANTITY = rf"[^0-9]{{0,10}}[0-9]+(?:[,. '][0-9]{{3}})*[.,][0-9]+(?:[deDE][+-]?[0-9]+)?(?:{_UNIT})?"
-_WHOLE_QUANTITY = rf"[<>~≈≤≥=]* ?[−+-]?[0-9]+(?:[deDE][+-]?[0-9]+)?(?:{_UNIT})?"
+# A number with a unit, a prefix, a bound or an uncertainty: 5.2 kg, USD 3.50, <5 mg/m3, 5.2 ± 0.1, 5.21(3).
+_UNCERTAINTY = r" ?(?:(?:±|\+/?-) ?[0-9.,]+|\([0-9.,]+\))"
+_SUFFIX = rf"(?:[deDE][+-]?[0-9]+)?(?:{_UNCERTAINTY})?(?:[^0-9,;]{{1,20}}[23]?)?"
+_FRACTIONAL_QUANTITY = rf"[^0-9]{{0,10}}[0-9]+(?:[,. '][0-9]{{3}})*[.,][0-9]+{_SUFFIX}"
+_WHOLE_QUANTITY = rf"[<>~≈≤≥=]* ?[−+-]?[0-9]+{_SUFFIX}"
 # The top category of a count, as in 0, 1, 2, 3+.
 _OPEN_BAND = r"(?i:[0-9]+ ?(?:\+|(?:or )?more))"
 SAFE_TO_SQUARE = 1e-140, 1e150
@@ -79,7 +80,6 @@ class Profile:
     lookalikes: int = 0
     whole_quantities: int = 0
     nested: bool = False
-    durations: bool = False
     different_words: set[str] = field(default_factory=set)
     about_first_word: str = ""
     # The hashes of the different cells, up to the limit on categories, and the rows that hold each.
@@ -91,7 +91,6 @@ class Profile:
         if pa.types.is_nested(cells.type):
             self.nested = True
         elif table.holds_times(self.name):
-            self.durations = pa.types.is_duration(cells.type)
             self.words = self.dates = self.dates + len(cells) - cells.null_count
         else:
             self.numbers = self.numbers.plus(table.digest(self.name))
@@ -162,7 +161,7 @@ class Profile:
         if self.nested or not self.present:
             return Unused.NESTED if self.nested else Unused.EMPTY
         if self.holds_dates:
-            return Kind.DATES if asked_for or self.durations else Unused.DATES
+            return Kind.DATES if asked_for else Unused.DATES
         all_differ = self.counts.max(initial=0) == 1
         if all_differ and self._may_identify and not asked_for and (not self.words or self.mostly_numbers):
             return Unused.IDENTIFIER

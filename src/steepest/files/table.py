@@ -15,6 +15,7 @@ from steepest.encoding.names import name_key, quoted
 from steepest.encoding.tabular import Labels, Tabular
 from steepest.errors import InputError
 from steepest.files import notation as cell_rules
+from steepest.files.arrow_types import plain_cells
 from steepest.files.digest import Digest
 from steepest.files.grid import Grid
 from steepest.files.notation import Cells, Notation, to_numpy
@@ -24,7 +25,8 @@ from steepest.files.notation import Cells, Notation, to_numpy
 class Origin:
     """Where rows came from and how they were read. `unit` is what the source calls a row.
 
-    `collection` is the folder or pattern that the file is part of, if any.
+    `collection` is the folder or pattern that the file is part of, if any. `categories` are the columns of numbers
+    that the file declares to be codes.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Origin:
     notes: tuple[str, ...] = ()
     collection: str = ""
     collection_notes: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
 
 
 class Numbers(NamedTuple):
@@ -219,9 +222,10 @@ def _as_cells(name: str, values: Any) -> Cells:
     if np.ndim(values) > 1:
         raise InputError(f"column {quoted(name)} must be one sequence; got shape {np.shape(values)}")
     try:
-        return pa.array(values.to_arrow() if hasattr(values, "to_arrow") else values, from_pandas=True)
+        cells = pa.array(values.to_arrow() if hasattr(values, "to_arrow") else values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return plain_cells(cells, pa.field(name, cells.type))
 
 
 def join(blocks: Sequence[Table]) -> Table:

@@ -9,9 +9,9 @@ import pyarrow.parquet
 
 from steepest.encoding.names import name_key, quoted
 from steepest.errors import InputError, check_limit
+from steepest.files.arrow_types import coded_categories, plain_cells, set_apart
 from steepest.files.limits import MOST_COLUMNS
 from steepest.files.notation import note_on_durations
-from steepest.files.readers.arrow_types import plain_cells, set_apart
 from steepest.files.readers.header import given_names, name_columns
 from steepest.files.readers.request import Request
 from steepest.files.table import Origin, Table
@@ -39,7 +39,9 @@ def read_parquet(name: str, stream: BinaryIO, request: Request) -> Iterator[Tabl
             elif pa.types.is_duration(field.type):
                 notes.append(note_on_durations(column))
         notation = request.notation.over(request.saved_notation)
-        origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes))
+        coded = coded_categories(schema)
+        categories = tuple(column for column, field in fields.items() if field.name in coded)
+        origin = Origin(name, "Parquet", "row", notation, notes=tuple(notes), categories=categories)
         unusual = {column: field for column, field in fields.items() if not pa.types.is_floating(field.type)}
         first = 1
         for batch in _batches(file, request.budget.decoding):

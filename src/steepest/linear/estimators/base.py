@@ -1,7 +1,7 @@
 """What the estimators share: scikit-learn's interface to the fit in `fitting`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,7 @@ from steepest.errors import InputError
 from steepest.linear.estimators import inputs
 from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.fitting import Fitted, conclude, fit_rows, pose
+from steepest.linear.estimators.frames import Batch
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.on_device import is_foreign, on_host
 from steepest.linear.estimators.parameters import Start
@@ -154,8 +155,9 @@ class LinearModel(ReportingEstimator):
             raise InputError("cv must be a number of folds on Dask data, since a splitter would fetch the rows")
         from sklearn.model_selection import check_cv
 
-        # A splitter needs only the number of X's rows.
-        X, y = (np.empty((X.shape[0], 0)) if is_foreign(X) else X), on_host(y)
+        # A splitter needs only the number of X's rows, and a target for each, even for those that are left out.
+        y = on_host(self._reader.screen(Batch(X, y)).y)
+        X = np.empty((problem.rows.n_rows, 0)) if is_foreign(X) or isinstance(X, Mapping) else X
         try:
             pairs = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
             splits = given_splits(problem.rows.n_rows, pairs)

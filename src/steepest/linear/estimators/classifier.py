@@ -15,9 +15,10 @@ from steepest.linear.estimators.base import LinearModel
 from steepest.linear.estimators.docstrings import documented
 from steepest.linear.estimators.offsets import Offsets
 from steepest.linear.estimators.targets import Classes, Coding, find_classes
-from steepest.linear.problem import Problem
+from steepest.linear.problem import NO_WEIGHT, Problem
 from steepest.rows import links
 from steepest.rows.families import LOGISTIC
+from steepest.validation import listed
 
 
 @documented
@@ -106,12 +107,15 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         float
             The weighted share of rows whose class is predicted.
         """
-        from sklearn.metrics import accuracy_score
-
         self._check_fitted()
         likeliest = partial(links.likeliest_class, self.classes_)
         y, predictions, sample_weight = self._beside_targets(X, y, sample_weight, Offsets(offset), likeliest)
-        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+        y, weights, _ = inputs.as_row_values(len(predictions), y, sample_weight, None)
+        if not len(y) or (weights is not None and not weights.any()):
+            raise InputError(NO_WEIGHT)
+        if isinstance(label := find_classes(y, weights).tolist()[0], str) != isinstance(self.classes_[0], str):
+            raise InputError(f"y holds {label!r}, unlike the classes {listed(self.classes_.tolist())}")
+        return float(np.average(y == predictions, weights=weights))
 
     @documented
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:

@@ -41,6 +41,10 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
 
     with _refusing():
         validate_data(estimator, columns, reset=reset, skip_check_array=True)
+    if not reset and hasattr(columns, "columns") and not is_plain_frame(columns):
+        frame = Frame(columns)
+        for name in frame.columns:
+            frame.refuse_dates(name)
     return as_numeric(X) if hasattr(X, "columns") and not is_lazy(X) else X
 
 
@@ -144,6 +148,7 @@ def as_column(name: str, values: Any, n_rows: int) -> Array:
     """One value per row, of any type."""
     if sparse.issparse(values) or np.ma.is_masked(values):
         raise InputError(f"{name} must be a plain array, not sparse or masked")
+    values = validation.from_sequence(values) if isinstance(values, list | tuple) else values
     column: Array = values if is_on_device(values) else np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1 and name == "y":
         from sklearn.exceptions import DataConversionWarning

@@ -109,6 +109,9 @@ class ReadingEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _batch(self, X: Any, y: Any, weights: Any, offsets: Offsets, clusters: Any = None) -> Batch:
         inputs.require_target(y)
+        for name, value in dict(y=y, sample_weight=weights, clusters=clusters, **vars(offsets)).items():
+            if isinstance(value, str):
+                raise InputError(f"{name} takes a column's values, not its name: pass data[{value!r}]")
         batch = Batch(X, y, weights, offsets.total(self._family, X, weights, gaps=self.missing == "drop"), clusters)
         check_row_order(batch._asdict())
         return batch

@@ -83,7 +83,9 @@ def find_classes(y: Array, weights: Vector | None = None, first_row: int = 0) ->
         classes = np.array(sorted(set(y)), object) if y.dtype == object else to_host(np.unique(y))
         missing = any(label is None or label != label for label in classes[:MOST_CLASSES])
     except TypeError as error:
-        raise InputError("Unknown label type: y has missing labels, or mixes labels of different types") from error
+        raise InputError(
+            'Unknown label type: y has missing labels, which missing="drop" leaves out, or labels of different types'
+        ) from error
     if missing:
         raise InputError('y has missing labels; missing="drop" leaves those rows out')
     if y.dtype.kind == "f" and (classes != np.round(classes)).any() and classes.size > 2:

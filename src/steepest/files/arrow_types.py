@@ -29,6 +29,15 @@ def set_apart(schema: Any) -> dict[str, str]:
     return apart
 
 
+def coded_categories(schema: Any) -> set[str]:
+    """The fields of numbers that pandas held as categories. Parquet's own types keep no trace of that."""
+    with suppress(ValueError, LookupError, TypeError):
+        columns = schema.pandas_metadata["columns"]
+        declared = {each["field_name"] for each in columns if each["pandas_type"] == "categorical"}
+        return {field.name for field in schema if field.name in declared and not pa.types.is_dictionary(field.type)}
+    return set()
+
+
 def plain_cells(cells: Cells, field: Any) -> Cells:
     """Durations become days, bytes and periods become text, and any other extension what it stores."""
     if pa.types.is_dictionary(cells.type) and cells.type.value_type != pa.string():
