@@ -115,9 +115,7 @@ def test_a_python_curve_is_smooth_and_has_error_bars_and_a_band():
         np.array([8.2, 3.9, 2.1, 0.2, 99]),
         np.array([0.3, 0.2, 0.1, 0.1, np.inf]),
     )
-    result = steepest.fit_curve(
-        lambda t, a, b: a * b**t, {"t": t, "y": y}, "y", {"a": 5, "b": 0.7}, sigma=sigma, absolute_sigma=True
-    )
+    result = steepest.fit_curve(lambda t, a, b: a * b**t, {"t": t, "y": y}, "y", {"a": 5, "b": 0.7}, sigma=sigma)
     figure = result.plot("fit")
     along, fitted = drawn(figure, "fit").get_data()
     inner = (along >= 0) & (along <= 6)

@@ -66,7 +66,7 @@ def _observe_curve(result: CurveResult, objective: CurveObjective) -> Observed:
     if len(shown) > MOST_ROWS:
         shown = np.random.default_rng(0).choice(shown, MOST_ROWS, replace=False)
     predicted, y = model.values(result.x, rows.columns, len(rows))[shown], rows.target[shown]
-    sigma = weights[shown] ** -0.5 if result.absolute_sigma and rows.root_weights is not None else None
+    sigma = None if rows.sigma is None else rows.sigma[shown]
     residuals = _weighted(y - predicted, weights[shown]) if sigma is None else ((y - predicted) / sigma, "residual / σ")
     observed = Observed(
         x=predicted,

@@ -20,13 +20,14 @@ class Observations:
     """The columns that a curve reads, and its target.
 
     Residuals are weighted by `root_weights` or, where errors are correlated, by the inverse of `cholesky`, the
-    factor of their covariance.
+    factor of their covariance. `from_sigma` says that the weights were given as standard deviations.
     """
 
     columns: list[Vector]
     target: Vector
     root_weights: Vector | None = None
     cholesky: Matrix | None = None
+    from_sigma: bool = False
 
     def __len__(self) -> int:
         return len(self.target)
@@ -34,6 +35,13 @@ class Observations:
     def __getitem__(self, chosen: slice | Indices | Mask) -> "Observations":
         weights = None if self.root_weights is None else self.root_weights[chosen]
         return Observations([column[chosen] for column in self.columns], self.target[chosen], weights)
+
+    @property
+    def sigma(self) -> Vector | None:
+        """Each row's standard deviation, if that was given."""
+        if self.cholesky is not None:
+            return np.asarray(np.linalg.norm(self.cholesky, axis=1))
+        return 1 / self.root_weights if self.from_sigma and self.root_weights is not None else None
 
     def weigh(self, line: Vector) -> Vector:
         """A value for each row, weighted. A row of no weight gives 0 whatever its value."""
@@ -148,7 +156,7 @@ def with_errors(columns: list[Vector], target: Vector, weights: Any, sigma: Any)
         raise InputError(f"sigma must be above 0; got {sigma[positive.argmin()]} at position {positive.argmin()}")
     if np.isinf(sigma).all():
         raise InputError("sigma must not be infinite in every row")
-    return Observations(columns, target, 1 / sigma)
+    return Observations(columns, target, 1 / sigma, from_sigma=True)
 
 
 def _for_each_row(name: str, values: Vector, count: int) -> Vector:
