@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy.special import kl_div
+from sklearn.exceptions import ConvergenceWarning
 
 import steepest
 
@@ -142,6 +143,18 @@ def test_an_unfinished_descent_ends_in_no_cliff(methods, lift):
     ax = run.plot("loss").axes[0]
     heights = ax.yaxis.get_transform().transform(ax.lines[0].get_ydata())
     assert heights[-2] - heights[-1] <= 1.01 * (heights[-3] - heights[-2])
+
+
+def test_runs_that_all_diverge_share_a_logarithmic_axis():
+    assert steepest.compare(BOWL, [3, 1], ["gd", "momentum"], lr=5).plot("loss").axes[0].get_yscale() == "log"
+
+
+def test_predictions_that_vanish_do_not_crowd_the_axes_with_ticks():
+    X, y = [[0, 1], [0, 2], [1, 1], [1, 2], [1, 3], [0, 3]], [0, 0, 1, 30, 200, 0]
+    with pytest.warns(ConvergenceWarning):
+        ax = steepest.PoissonRegression().fit(X, y).plot(X, y, "fit").axes[0]
+    assert ax.get_xscale() == ax.get_yscale() == "symlog"
+    assert max(len(ax.get_xticks()), len(ax.get_yticks())) < 10
 
 
 def test_an_exact_zero_lies_far_below_the_start():

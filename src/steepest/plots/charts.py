@@ -192,7 +192,7 @@ def _history(scene: Scene, series: Series) -> Chart:
             0, last + 1, np.diff(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(0, last))[0]
         )
     every = np.concatenate([line[:, 1] for line in series.lines.values()])
-    limits = np.array(series.limits or (np.nanmin(every), np.nanmax(every)))
+    limits = np.array(series.limits or (np.fmin.reduce(every), np.fmax.reduce(every)))
     # Fixed ranges hold the axes still while the run is played and lines are hidden.
     chart = Chart(
         xaxis=_axis(
@@ -207,6 +207,8 @@ def _history(scene: Scene, series: Series) -> Chart:
             range=_padded(np.log10(limits) if series.log else limits),
         ),
     )
+    chart.layout["yaxis"]["title"]["standoff"] = 8  # Otherwise long exponents run into the title.
+    chart.layout["yaxis"]["automargin"] = True
     for line, (name, colour) in enumerate(line_colours(scene, series).items()):
         iteration, values = series.lines[name].T
         points = np.column_stack([position(iteration), values])

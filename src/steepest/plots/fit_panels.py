@@ -12,6 +12,7 @@ from steepest.plots.style import BLUE, FAINT, INK, MUTED, RED, Animated, from_it
 MOST_CLASSES_NAMED = 25
 FEWEST_ROWS_TO_GROUP = 60
 MOST_ERROR_BARS = 300
+MOST_DECADES = 4
 
 
 def draw_fit(ax: Any, scene: Scene) -> list[Animated]:
@@ -40,11 +41,8 @@ def draw_fit(ax: Any, scene: Scene) -> list[Animated]:
     room = (0.3 if len(data.y) < 5 else 0.06) * (high - low) or 1.0
     ax.set_ylim(low - room, high + room)
     if _has_log_target(data):
-        # Targets may be zero, so the axis is linear below the smallest prediction.
-        linear = 10 ** np.floor(np.log10(data.predicted.min()))
-        ax.set_yscale("symlog", linthresh=linear, linscale=0.5)
+        linear = _make_logarithmic(ax.yaxis, ax.set_yscale, data)
         ax.set_ylim(low / 1.5 if low > linear else -0.3 * linear, 1.5 * high)
-        ax.yaxis.set_major_formatter("{x:,g}")
     if data.is_column:
         ax.plot(along, data.curve(history.path[0], along), "--", color=MUTED, lw=1.2, label="start")
     positive = "1" if scene.classes is None else scene.classes[-1]
@@ -112,16 +110,22 @@ def _has_log_target(data: Observed) -> bool:
     return data.is_skewed and data.probabilities is None and bool(low > 0 and middle < 0.1 * max(high, data.y.max()))
 
 
+def _make_logarithmic(axis: Any, set_scale: Any, data: Observed) -> float:
+    """Targets may be zero and predictions vanish, so the axis is linear below the value that this returns."""
+    linear = float(10 ** np.floor(np.log10(max(data.predicted.min(), data.predicted.max() / 10**MOST_DECADES))))
+    set_scale("symlog", linthresh=linear, linscale=0.5)
+    axis.set_major_formatter("{x:,g}")
+    return linear
+
+
 def _span(ax: Any, data: Observed) -> Vector:
     """Places along the horizontal axis, which is made logarithmic if most rows would crowd at one end."""
     low, middle, high = np.quantile(data.x, [0, 0.5, 1])
-    crowded = data.is_column and low > 0 and middle < 0.05 * high and low < 0.1 * middle
-    if crowded or (data.is_prediction and _has_log_target(data) and low < high):
+    if data.is_column and low > 0 and middle < 0.05 * high and low < 0.1 * middle:
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:,g}")
-        if high < 10 * low:
-            ax.xaxis.set_minor_formatter("{x:,g}")
         return np.geomspace(low, high, 400)
+    if data.is_prediction and _has_log_target(data) and 10 * low < high:
+        return np.geomspace(max(low, _make_logarithmic(ax.xaxis, ax.set_xscale, data) / 100), high, 400)
     ax.locator_params("x", nbins=5)
     room = (0.3 if len(data.x) < 5 else 0.02) * (high - low) or 1.0
     return np.linspace(max(low - room, 0) if low >= 0 else low - room, high + room, 400)

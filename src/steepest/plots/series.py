@@ -33,8 +33,8 @@ def loss_series(scene: Scene) -> Series:
         return _training_series(scene.subject)
     losses = {name: _in_range(run.history.loss) for name, run in scene.runs.items()}
     lowest = min(loss.min() for loss in losses.values())
-    highest = max(loss[0] if scene.is_comparison else loss.max() for loss in losses.values())
-    minimum = _known_minimum(scene, lowest) if scene.is_comparison and not 0 <= 1e6 * lowest < highest else None
+    start, highest = max(loss[0] for loss in losses.values()), max(loss.max() for loss in losses.values())
+    minimum = _known_minimum(scene, lowest) if scene.is_comparison and not 0 <= 1e6 * lowest < start else None
     if minimum is None:
         return _series(scene, scene.quantity, losses, log=0 <= 30 * lowest < highest)
     excess = {name: loss - minimum for name, loss in losses.items()}
@@ -107,9 +107,9 @@ def _series(scene: Scene, name: str, values: dict[str, Vector], log: bool) -> Se
 
 def _limits(values: Vector, highest: float, log: bool) -> tuple[float, float] | None:
     """A range that shows the values up to `highest` and some more, or None if that is all of them."""
-    lowest = float(np.nanmin(values))
+    lowest = float(np.fmin.reduce(values))
     top = 1e3 * highest if log else highest + (highest - lowest)
-    if not lowest < top < np.nanmax(values):
+    if not lowest < top < np.fmax.reduce(values):
         return None
     return lowest / 10 if log else lowest - 0.05 * (top - lowest), top
 
