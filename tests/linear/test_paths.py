@@ -123,3 +123,16 @@ def test_several_targets_take_one_gram_pass(monkeypatch):
     monkeypatch.setattr(Storage, "gram", lambda self, *others: read.append(self.n_rows) or gram(self, *others))
     assert Ridge().fit(X, targets, weights).coef_ == pytest.approx(linear_model.Ridge().fit(X, targets, weights).coef_)
     assert sum(read) == len(y)
+
+
+def test_a_working_set_that_would_hold_most_columns_is_given_up(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = sparse.random_array((400, 3000), density=0.02, format="csr", random_state=0), rng.normal(size=400)
+    copied, dense = [], Storage.dense
+    monkeypatch.setattr(
+        Storage,
+        "dense",
+        lambda self, columns, *out: copied.append(columns.size * len(out)) or dense(self, columns, *out),
+    )
+    assert np.count_nonzero(LinearRegression(1e-3, l1_ratio=0.05).fit(X, y).coef_) > 1500
+    assert sum(copied) < 500

@@ -14,6 +14,8 @@ from steepest.rows.sources.base import MemoryRows
 # What the general solver spends in Python on one fit, and how many times as long it takes with kinks.
 GENERAL_OVERHEAD = 1e6
 KINKS = 2.5
+# How many times slower it too becomes when a pure L1 penalty keeps far more columns than is likely.
+SPARSE_GROWTH, DENSE_GROWTH = 6, 30
 # What a working set spends in Python on each check of the other columns.
 ROUND = 3.5e5
 # With fewer columns than this, a working set saves less than it costs to check.
@@ -29,44 +31,71 @@ def choose_solver(
         return GramSolver(objective, start, accuracy, Gram.measure(objective, start))
     if kind is None:
         return None
-    assert issubclass(kind, NewtonSolver) and isinstance(rows, MemoryRows) and rows.whole is not None
-    return kind(objective, start, accuracy, rows.whole)
+    assert isinstance(rows, MemoryRows) and rows.whole is not None
+    if kind is WorkingSetSolver:
+        return WorkingSetSolver(objective, start, accuracy, rows.whole, _most_columns(objective, accuracy, count))
+    return NewtonSolver(objective, start, accuracy, rows.whole)
 
 
 def cheapest(objective: LinearObjective, accuracy: Accuracy, count: int, gram: bool = True) -> type[Solver] | None:
     problem, proximal = objective.problem, objective.proximal
-    rows, family, (width, length) = problem.rows, problem.family, problem.shape
+    family, length = problem.family, problem.shape[1]
     if not family.convex or objective.free_columns >= problem.totals.counted:
         return None
     screened = proximal is not None and length > FEWEST_TO_SCREEN and bool(proximal.l1.any())
-    # How many columns an L1 penalty keeps is not known beforehand, but it is seldom near the number of rows.
-    used = int(math.sqrt(FEWEST_TO_SCREEN * min(length, rows.n_rows) / 2)) if screened else length
-    refactoring = (count - 1) * factor_cost(used * width) if count > 1 and objective.l2.any() else 0.0
-    newton = _newton_cost(problem, used, count) + refactoring
+    used = _likely_columns(problem) if screened else length
+    newton = _newton_cost(objective, used, count)
     if newton < GENERAL_OVERHEAD / 4 and not screened:
         return NewtonSolver
     costs = Costs(problem)
-    curvature = costs.best_plan(used - 1, 4 * costs.sweep + 2e6, 1.0, used).cost
-    passes, hessians = (3, 2) if family.quadratic else (14, 4) if accuracy.thorough else (6, 2)
-    overhead = GENERAL_OVERHEAD * (2 if rows.n_rows >= FEWEST_ROWS_TO_SAMPLE else 1)  # It fits a pilot sample first.
-    general = (overhead + passes * costs.sweep + hessians * curvature) * (1 if proximal is None else KINKS)
-    options: dict[type[Solver] | None, float] = {None: (count + 1) / 2 * general}
+    options: dict[type[Solver] | None, float] = {None: _general_cost(objective, accuracy, used, count)}
     checks = 2 * costs.sweep + (3 + count / 3) * (costs.sweep + ROUND) if screened else 0.0
     options[WorkingSetSolver if screened else NewtonSolver] = newton + checks
     if gram and family.quadratic and length <= LARGEST_BLOCK:
         measuring = costs.plan(length - 1, True, math.inf).cost - length**2 * (length / 90 + 10)  # Less its factor.
+        # An L2 part may keep every column, and needs a new factor for each strength.
+        factors = count * factor_cost(length) if objective.l2.any() else factor_cost(used)
         if shared := sharing.for_rows(problem):
             measuring = costs.sweep + measuring / shared.targets
-        options[GramSolver] = measuring + factor_cost(used) + refactoring + count * length * used / 2
+        options[GramSolver] = measuring + factors + count * length * used / 2
     return min(options, key=options.__getitem__)
 
 
-def _newton_cost(problem: Problem, columns: int, count: int) -> float:
+def _likely_columns(problem: Problem) -> int:
+    """How many columns an L1 penalty keeps is not known beforehand, but it is seldom near the number of rows."""
+    return int(math.sqrt(FEWEST_TO_SCREEN * min(problem.shape[1], problem.rows.n_rows) / 2))
+
+
+def _most_columns(objective: LinearObjective, accuracy: Accuracy, count: int) -> int:
+    """A working set is given up at the size where it costs what the general solver does."""
+    columns = _likely_columns(objective.problem)
+    growth = 1 if objective.l2.any() else SPARSE_GROWTH if objective.problem.rows.sparse else DENSE_GROWTH
+    budget = growth * _general_cost(objective, accuracy, columns, count)
+    while _newton_cost(objective, 5 * columns // 4 + 1, count) < budget:
+        columns = 5 * columns // 4 + 1
+    return columns
+
+
+def _general_cost(objective: LinearObjective, accuracy: Accuracy, columns: int, count: int) -> float:
+    problem, costs = objective.problem, Costs(objective.problem)
+    curvature = costs.best_plan(columns - 1, 4 * costs.sweep + 2e6, 1.0, columns).cost
+    passes, hessians = (3, 2) if problem.family.quadratic else (14, 4) if accuracy.thorough else (6, 2)
+    # On many rows it fits a pilot sample first.
+    overhead = GENERAL_OVERHEAD * (2 if problem.rows.n_rows >= FEWEST_ROWS_TO_SAMPLE else 1)
+    one = (overhead + passes * costs.sweep + hessians * curvature) * (1 if objective.proximal is None else KINKS)
+    return (count + 1) / 2 * one
+
+
+def _newton_cost(objective: LinearObjective, columns: int, count: int) -> float:
+    problem = objective.problem
     rows, width = problem.rows, problem.family.width
     here = isinstance(rows, MemoryRows) and rows.whole is not None
     if not here or columns * width > LARGEST_BLOCK or 8 * columns * rows.n_rows > LARGEST_COPY_BYTES:
         return math.inf
     step, hessian = step_costs(rows.n_rows, columns, width)
+    refactoring = (count - 1) * factor_cost(columns * width) if count > 1 and objective.l2.any() else 0.0
     if problem.family.quadratic:
-        return rows.n_rows * columns + hessian + (count + 1) * step
-    return rows.n_rows * columns + (count + 5) * (hessian / 2.5 + 1.4 * step) + 2 * (count - 1) * step
+        steps = hessian + (count + 1) * step
+    else:
+        steps = (count + 5) * (hessian / 2.5 + 1.4 * step) + 2 * (count - 1) * step
+    return rows.n_rows * columns + steps + refactoring

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector
-from steepest.linear.costs import LARGEST_BLOCK, LARGEST_COPY_BYTES
 from steepest.linear.dense.kernels import Fits
 from steepest.linear.dense.solvers import (
     AS_IT_IS,
+    Accuracy,
     Descent,
     NewtonSolver,
     empty_fits,
@@ -17,6 +17,7 @@ from steepest.linear.dense.solvers import (
     first_fits,
     one_step,
 )
+from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.fenchel import combined, penalty_gap
 from steepest.rows.block import Block
 from steepest.rows.storage import Columns
@@ -29,6 +30,17 @@ CLOSE = 0.9
 
 class WorkingSetSolver(NewtonSolver):
     """The set only grows, so its Hessian gains rows and its factor is kept. Fits are checked a span at a time."""
+
+    def __init__(
+        self,
+        objective: LinearObjective,
+        start: Vector,
+        accuracy: Accuracy,
+        block: Block,
+        most_columns: float = math.inf,
+    ) -> None:
+        self.most_columns = most_columns
+        super().__init__(objective, start, accuracy, block)
 
     def _begin(self) -> None:
         objective, problem, n_rows = self.objective, self.objective.problem, self.block.n_rows
@@ -82,11 +94,13 @@ class WorkingSetSolver(NewtonSolver):
         # A path can learn from each span which columns are next. One fit must guess, and each guess costs a pass.
         face = int(self.factor.size[0])
         most = max(FEWEST_ENTRANTS, face // 3 if ahead.size > 1 else max(face, eagerness.size // 64))
+        # Under an L2 part, most of the columns that pull past their L1 weight will stay.
+        if wanted.size > 4 * self.most_columns and self.objective.l2.any():
+            return False
         if wanted.size > most:
             wanted = wanted[np.argpartition(-eagerness[wanted], most)[:most]]
         members = np.sort(np.array(list({*wanted.tolist(), *self.needed.tolist()}), np.intp))
-        count = self.lengths.size + members.size + 1
-        if count * self.width > LARGEST_BLOCK or 8 * count * self.block.n_rows > LARGEST_COPY_BYTES:
+        if self.lengths.size + members.size > self.most_columns:
             return False
         if members.size or not self.index.size:
             self._include(members)
