@@ -175,15 +175,7 @@ def _column(name: str, column: Any) -> Any:
         # Outside compiled code, NumPy picks rows far faster than JAX does.
         column = np.asarray(column)
     elif not is_tensor(column):
-        array = as_real(name, column)
-        # Classes must stay integers, whatever holds them.
-        column = (
-            given
-            if array.dtype.kind == "f"
-            and (given := np.asarray(column)).dtype.kind in "biu"
-            and not np.isnan(array).any()
-            else array
-        )
+        column = as_real(name, column)
     if not column.ndim:
         raise InputError(f"{name} must have a row for each example; got a single number")
     return column

@@ -16,7 +16,7 @@ from steepest.core.run import Stop
 from steepest.core.settings import resolve_seed
 from steepest.errors import InputError, check_count, check_number
 from steepest.networks import checkpoint as checkpoints
-from steepest.networks.batches import Loader, Rows, read_batches
+from steepest.networks.batches import Rows, read_batches
 from steepest.networks.network import Network
 from steepest.networks.optimizers import Options
 from steepest.networks.result import TrainingResult
@@ -111,13 +111,11 @@ def train(
     if checkpoint is not None:
         check_writable(checkpoint)
     batches = read_batches("data", data, size)
-    held_out = (
-        None
-        if validation is None
-        else read_batches("validation", validation, batches.size if isinstance(batches, Rows) else size)
-    )
-    if size is not None and isinstance(batches, Loader) and size != getattr(data, "batch_size", None):
+    if isinstance(batches, Rows):
+        size = batches.size
+    elif size not in (None, getattr(data, "batch_size", None)):
         raise InputError("batch_size is for arrays; a loader makes its own batches, so leave it out")
+    held_out = None if validation is None else read_batches("validation", validation, size)
     trainer = Trainer(_network(model, loss), batches, held_out, options, resolve_seed(random_state))
     with np.errstate(all="ignore"):
         trainer.begin()
@@ -157,9 +155,7 @@ def _run(
     with ProgressLine(progress) as line:
         # Steering follows the checkpoint, so that a resumed run comes to the same decision.
         while not (log.count and (stop := trainer.steer())):
-            if log.count >= (MOST_EPOCHS if limit is None else limit) and (
-                limit is not None or log.steps >= MOST_STEPS
-            ):
+            if (log.count >= MOST_EPOCHS and log.steps >= MOST_STEPS) if limit is None else log.count >= limit:
                 return Stop.ITERATIONS
             trainer.run_epoch(line)
             if checkpoint is not None:

@@ -1,7 +1,7 @@
 """The verdict on a training run, from its history and from a look at a few batches."""
 
 import math
-from itertools import islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ MOST_UNITS = 0.9
 FAINT_SLOPE = 0.01
 # A network overfits if its held-out loss rises by this share while its training loss falls by as much.
 OVERFITTING = 0.05
-SAMPLED_BATCHES, TRIAL_STEPS, MOST_TRIALS = 4, 30, 30
+SAMPLED_BATCHES, TRIAL_STEPS, MOST_TRIALS = 4, 32, 30
 
 
 class TrainingDiagnosis(Diagnosis):
@@ -109,17 +109,14 @@ def _diverged(trainer: Trainer, stop: Stop, layers: Layers) -> bool:
 def _explain_divergence(trainer: Trainer) -> tuple[str, str]:
     if (rate := trainer.options.lr) is None:
         return "The loss blew up at every rate tried.", "Look for a log, a square root or a division that meets 0."
-    auto = option("lr", "auto")
+    opening, auto = f"The loss blew up at {option('lr', rate)}", option("lr", "auto")
     for _ in range(MOST_TRIALS):
-        rate = float(f"{rate / 4:.1g}")
+        rate /= 4
         if _descends(trainer, rate):
-            # A longer run meets steeper ground than the trial did.
+            # A longer run meets sharper curvature than the trial did.
             advised = option("lr", float(f"{rate / 3:.1g}"))
-            return (
-                f"The loss blew up at {option('lr', trainer.options.lr)}; {advised} would work.",
-                f"Use {advised}, or {auto}.",
-            )
-    return f"The loss blew up at {option('lr', trainer.options.lr)}.", f"Use {auto}."
+            return f"{opening}; {advised} would work.", f"Use {advised}, or {auto}."
+    return f"{opening}.", f"Use {auto}."
 
 
 def _descends(trainer: Trainer, rate: float) -> bool:
@@ -127,18 +124,15 @@ def _descends(trainer: Trainer, rate: float) -> bool:
     network = trainer.network
     with trainer.sampling() as batches:
         network.restore(trainer.initial)
-        sample = [b for b in islice(batches, TRIAL_STEPS) if math.isfinite(network.loss(b))]
-        network.restore(trainer.initial)
-        optimizer, first = (
-            new_optimizer(network.library, trainer.options, network.parameters, []),
-            [float(network.gradient(batch)[0]) for batch in sample],
-        )
-        for step in range(TRIAL_STEPS):
-            loss, gradient = network.gradient(sample[step % len(sample)])
+        measured = [(batch, float(network.gradient(batch)[0])) for batch in islice(batches, TRIAL_STEPS)]
+        sample, first = zip(*(pair for pair in measured if math.isfinite(pair[1])), strict=True)
+        optimizer = new_optimizer(network.library, trainer.options, network.parameters, [])
+        for batch in islice(cycle(sample), TRIAL_STEPS):
+            loss, gradient = network.gradient(batch)
             if not float(loss) <= max(first) + abs(max(first)):
                 return False
             network.parameters = optimizer.step(network.parameters, gradient, rate)
-        return sum(float(network.gradient(batch)[0]) for batch in sample) < sum(first)
+        return bool(sum(float(network.gradient(batch)[0]) for batch in sample) < sum(first))
 
 
 def _examine_layers(trainer: Trainer) -> Layers:
