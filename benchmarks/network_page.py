@@ -53,7 +53,7 @@ def section(rows):
     behind = sum(max(_figures(row)[1:-1]) >= 1 for row in rows)
     targets = [
         (f"Against tuned AdamW, at most {WORST_RATIO} on every network", f"{worst:.2f}", worst <= WORST_RATIO),
-        (f"The same, under {MEAN_RATIO} in the geometric mean", f"{mean:.2f}", mean < MEAN_RATIO),
+        (f"The same, under {MEAN_RATIO} in the geometric mean", f"{mean:.3f}", mean < MEAN_RATIO),
         (f"A speed-up of {SPEED_UP}× in the geometric mean", f"{speed_up:.1f}×", speed_up >= SPEED_UP),
         ("Behind Schedule-Free or Prodigy on at most one network", str(behind), behind <= 1),
     ]
