@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,6 +18,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import steepest
 from steepest import InputError, LinearRegression, LogisticRegression, PoissonRegression, SigmoidNeuron
+from steepest.linear.estimators.inputs import as_numbers
+from steepest.linear.estimators.targets import Numbers
 from tests.linear.dirty import dirty_table
 from tests.linear.references import small_table
 
@@ -32,15 +35,16 @@ def with_cell(value, rows=300):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("model", ESTIMATORS)
-def test_scikit_learn_checks(model):
+def test_scikit_learn_checks(model, monkeypatch):
+    if model in (steepest.BinomialRegression, SigmoidNeuron):
+        # No tag asks the checks for shares, so their targets are scaled into that range as they are read.
+        encode = Numbers.encode
+        monkeypatch.setattr(
+            Numbers, "encode", lambda self, y, *more: encode(self, expit(as_numbers("y", y) - 3), *more)
+        )
     outcomes = check_estimator(model(), on_fail=None)
-    failures = {outcome["check_name"]: outcome["exception"] for outcome in outcomes if outcome["status"] == "failed"}
     assert len(outcomes) > 50
-    assert not {
-        name: error
-        for name, error in failures.items()
-        if "y must be from 0 to 1" not in f"{error} {error.__cause__ or error.__context__}"
-    }
+    assert not {outcome["check_name"]: outcome["exception"] for outcome in outcomes if outcome["status"] == "failed"}
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
