@@ -3,11 +3,13 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.interpolate import RegularGridInterpolator
 from scipy.special import log_softmax
 
 import steepest
 from steepest.linear import landscape as model_landscape
 from steepest.linear.estimators.offsets import Offsets
+from steepest.plots.charts import charts
 from steepest.plots.scale import ValueScale
 from steepest.plots.scene import Scene
 from steepest.plots.sweep import sweep
@@ -39,6 +41,13 @@ def test_the_line_never_passes_under_the_surface(valley):
     landscape = Scene.of(valley).landscape
     x, y, height = landscape.line_on_surface(landscape.trajectories["auto"])[1].T
     assert (height >= landscape.scale.normalise((1 - x) ** 2 + 100 * (y - x**2) ** 2) - 0.01).all()
+
+
+def test_the_reports_dot_stays_above_its_coarser_mesh():
+    chart = charts(Scene.of(steepest.minimize(ROSENBROCK, [-1.2, 1], "adam", 0.1), resolution=201))["surface"]
+    mesh, (dot,) = chart.data[0], chart.marks
+    x, y, z = dot["points"].T
+    assert (z > RegularGridInterpolator((mesh["y"], mesh["x"]), mesh["z"])((y, x))).all()
 
 
 def test_the_plane_holds_what_it_says_and_the_true_values():
