@@ -8,7 +8,7 @@ import numpy as np
 from steepest.arrays import EPSILON, Indices, Matrix, Vector
 from steepest.core.objective import Point
 from steepest.lazy import cached_property
-from steepest.linear.costs import Plan
+from steepest.linear.costs import MOST_FREE, Plan
 from steepest.linear.newton.approximations import approximate
 from steepest.linear.newton.hessian import DenseHessian
 from steepest.linear.newton.objective import NewtonObjective
@@ -42,11 +42,14 @@ class Curvature:
         self.plan = plan
         self.bend = objective.bend(point.x)
         self._members = members
+        self.covers_free_columns = True
         self.preconditioner: Preconditioner
         if plan.joint:
             self.preconditioner = self._joint()
             return
-        self._members = self._unpenalised_columns()
+        unpenalised = self._unpenalised_columns()
+        self.covers_free_columns = unpenalised is not None
+        self._members = np.arange(0) if unpenalised is None else unpenalised
         if plan.row_space and space is not None:
             self.preconditioner = in_row_space = RowSpaceHessian.at(space, self.bend, objective.per_weight)
             self.diagonal = in_row_space.diagonal
@@ -55,14 +58,15 @@ class Curvature:
             if hessian is not None:
                 self.hessian = hessian
 
-    def _unpenalised_columns(self) -> Indices:
+    def _unpenalised_columns(self) -> Indices | None:
         """Those that no penalty or bound holds, if they are few enough for a dense Hessian."""
-        objective, count = self.objective, self.objective.problem.rows.n_columns
+        objective, rows = self.objective, self.objective.problem.rows
         if objective.few_are_free:
-            return np.flatnonzero(objective.unpenalised[:count])
+            return np.flatnonzero(objective.unpenalised[: rows.n_columns])
         if not (self.plan.row_space and objective.proximal):
-            return np.arange(0)
-        return np.flatnonzero((objective.unpenalised & objective.proximal.free(self.point.x))[:count])
+            return None
+        free = np.flatnonzero((objective.unpenalised & objective.proximal.free(self.point.x))[: rows.n_columns])
+        return free if free.size <= max(MOST_FREE, rows.n_rows) else None
 
     @cached_property
     def hessian(self) -> DenseHessian:

@@ -27,9 +27,7 @@ class Bound:
     @property
     def provable(self) -> bool:
         """Whether a bound can be had: unpenalised columns must all be in a dense Hessian, or rest on bounds."""
-        objective = self.objective
-        held_by_bounds = self.tracker.curvature.plan.row_space and objective.proximal is not None
-        return objective.problem.size <= LARGEST_BLOCK or objective.few_are_free or held_by_bounds
+        return self.objective.problem.size <= LARGEST_BLOCK or self.tracker.curvature.covers_free_columns
 
     def threshold(self, point: Point) -> float:
         """The largest gap that counts as a minimum. An exact fit has only rounding left to lose."""
@@ -55,6 +53,8 @@ class Bound:
         tracker, threshold = self.tracker, self.threshold(point)
         if self.looseness * tracker.decrement / tracker.curvature.plan.share > 2.5 * threshold:
             return math.inf
+        if not self.provable and tracker.curvature.plan.row_space and tracker.curvature.point is not point:
+            tracker.measure(point)  # Bounds may hold more of the columns by now.
         if not self.provable:
             return self._estimate(point)
         outside = 0.0 if tracker.curvature.hessian.whole else gap_outside(tracker.curvature, point)
