@@ -241,3 +241,18 @@ def test_a_saved_encoding_predicts_from_raw_frames_and_records(tmp_path, model, 
     assert (loaded.family.parameters, loaded.coef_.tolist()) == (model.family_.parameters, model.coef_.tolist())
     for data in (frame, frame.to_dict("records"), frame.to_numpy()):
         np.testing.assert_allclose(loaded.predict(data), expected, rtol=1e-13)
+
+
+def test_a_frame_with_numbered_columns_predicts_after_loading(tmp_path):
+    frame = pd.DataFrame([[0.0, 1.0], [1.0, 0.0], [2.0, 5.0]])
+    steepest.save(steepest.LinearRegression().fit(frame, [1, 2, 9]), tmp_path / "m.json")
+    assert steepest.load(tmp_path / "m.json").predict(frame) == pytest.approx([1, 2, 9])
+
+
+def test_a_column_does_not_stand_in_for_its_namesake_in_another_case(tmp_path):
+    model = steepest.LinearRegression().fit(pd.DataFrame({"t": [0, 1, 2], "T": [1, 0, 5]}), [1, 2, 9])
+    steepest.save(model, tmp_path / "m.json")
+    for each in (model, steepest.load(tmp_path / "m.json")):
+        assert each.predict({"T": [5], "t": [2]}) == pytest.approx([9])
+        with pytest.raises(InputError, match="no column 't'"):
+            each.predict({"T": [5]})

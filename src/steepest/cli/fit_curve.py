@@ -90,4 +90,4 @@ def _find_columns(table: Table, variables: list[str]) -> dict[str, str]:
             f"--formula has {listing(unknown)}, which is neither a column nor a parameter in --start. "
             f"The columns are {listing(table.columns, 30)}."
         )
-    return dict(zip(variables, table.find(variables), strict=True))
+    return dict(zip(variables, table.find_distinct(variables), strict=True))

@@ -179,7 +179,7 @@ class Encoding:
 
         def entries() -> Iterator[Entry]:
             start = 0
-            for column, name in zip(self.columns, table.find(self.names), strict=True):
+            for column, name in zip(self.columns, table.find_distinct(self.names), strict=True):
                 found, guessed = column.encode(table, name, rows, start)
                 if guessed.any():
                     guesses.append(Guess(column, name, start, np.flatnonzero(guessed)))

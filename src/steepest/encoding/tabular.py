@@ -1,7 +1,8 @@
 """What the encoder asks of a table, be it a frame in memory or a block of a file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any, NamedTuple
@@ -117,6 +118,14 @@ class Tabular(ABC):
         if absent := [name for name, column in found if column is None]:
             raise InputError(no_such_column(self.title, absent, list(self.columns)))
         return [column for _, column in found if column is not None]
+
+    def find_distinct(self, names: Sequence[str]) -> list[str]:
+        """As `find`, for names that each need a column of their own, so that `T` never stands in for `t`."""
+        found = self.find(names)
+        uses = Counter(found)
+        if absent := [name for name, column in zip(names, found, strict=True) if name != column and uses[column] > 1]:
+            raise InputError(no_such_column(self.title, absent, list(self.columns)))
+        return found
 
 
 def count_selected(table: Tabular, rows: Selection) -> int:

@@ -231,6 +231,8 @@ class SavedModel:
     def _scores(self, data: Any, offset: Any, exposure: Any) -> Matrix:
         given = {role: values for role, values in (("offset", offset), ("exposure", exposure)) if values is not None}
         check_row_order({"data": data, **given})
+        if self._is_by_position(data):
+            data = data.to_numpy()
         if not has_names(data):
             require_offsets(self.offsets, given)
             data = self._check_array(data)
@@ -249,6 +251,12 @@ class SavedModel:
         for role, values in given.items():
             scores = scores + _as_offset(role, values, scores)
         return scores
+
+    def _is_by_position(self, data: Any) -> bool:
+        """Whether `data` is a pandas frame with numbered columns, which a fit took as an array."""
+        labels = list(data.columns) if hasattr(data, "iloc") and data.ndim == 2 else [""]
+        unnamed = not any(isinstance(label, str) for label in labels)
+        return unnamed and self.encoding.names == [f"x{place}" for place in range(len(labels))]
 
     def _check_array(self, data: Any) -> Any:
         if hasattr(data, "tocsr"):
@@ -319,7 +327,8 @@ class SavedCurve:
 
     def predict_table(self, table: Table) -> Vector:
         values = {
-            name: table.numbers(column) for name, column in zip(self.columns, table.find(self.columns), strict=True)
+            name: table.numbers(column)
+            for name, column in zip(self.columns, table.find_distinct(self.columns), strict=True)
         }
         complete = np.ones(len(table), bool)
         for column in values.values():

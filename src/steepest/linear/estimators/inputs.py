@@ -31,7 +31,7 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     """
     if not reset and not hasattr(X, "shape") and has_names(X) and hasattr(estimator, "feature_names_in_"):
         frame = Frame(X)  # A dict or records, which have no order of columns to check.
-        return np.column_stack([frame.numbers(name) for name in frame.find(estimator.feature_names_in_)])
+        return np.column_stack([frame.numbers(name) for name in frame.find_distinct(estimator.feature_names_in_)])
     named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
     columns = columns_of_lazy(X) if is_lazy(X) else X if hasattr(X, "columns") else (X := as_numeric(X))
     if not named and (reset or columns.shape[1] == estimator.n_features_in_):
