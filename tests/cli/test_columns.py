@@ -169,3 +169,4 @@ def test_a_category_of_integers_stays_one_in_parquet(ask):
     pd.DataFrame({"race": pd.Categorical([1, 2, 3] * 2), "y": [0, 5, 1, 2, 7, 3]}).to_parquet("t.parquet")
     assert ask("fit t.parquet --target y")["coefficients"] == pytest.approx({"race=2": 5, "race=3": 1})
     assert ask("fit t.parquet --target y --numeric race")["coefficients"] == pytest.approx({"race": 0.5})
+    assert ask("fit t.parquet --target race")["model"] == "logistic"

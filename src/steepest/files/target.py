@@ -78,7 +78,7 @@ def choose_target(blocks: Blocks, choices: Choices, family: Family | None) -> Ta
     """Unless `family` says, two values or text make a logistic model, and other numbers a linear one."""
     (name,) = blocks.head.find([choices.target])
     (profile,) = profile_columns(blocks, [name])
-    declared = name in find_listed(blocks.head, choices.categorical)
+    declared = name in (*find_listed(blocks.head, choices.categorical), *blocks.head.origin.categories)
     if not profile.present:
         raise InputError(f"the target {quoted(name)} has no values in {blocks.extent.name}")
     if family is None:
