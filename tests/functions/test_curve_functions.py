@@ -145,7 +145,7 @@ def test_bad_functions(function, cause):
         {"p0": [2, 1, 0], "sigma": 1 + T, "absolute_sigma": True},
         {"sigma": 0.5 ** np.abs(np.subtract.outer(np.arange(60), np.arange(60)))},
         {"bounds": (0, [3, 1, 0.5])},
-        {"p0": [1, 1, 1], "bounds": optimize.Bounds(0, np.inf), "method": "dogbox", "max_nfev": 500},
+        {"bounds": optimize.Bounds([0, 0, 0], np.inf), "method": "dogbox", "max_nfev": 500},
         {"jac": decay_slopes, "maxfev": 5000},
         {"jac": lambda *arguments: decay_slopes(*arguments).T, "col_deriv": True},
         {"xdata": pd.Series(T), "ydata": list(Y), "sigma": 0.1},

@@ -8,6 +8,7 @@ from scipy.optimize import curve_fit
 
 from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
+from steepest.functions.curves import small_fits
 from steepest.functions.curves.curve import Curve
 from steepest.functions.curves.models import FormulaModel
 from tests.functions.nist import NIST, read_reference
@@ -69,7 +70,7 @@ def test_agreement_with_scipy(rows, weighted):
     assert result.success
     np.testing.assert_allclose(result.x, params, rtol=1e-5)
     np.testing.assert_allclose(result.covariance, covariance, rtol=1e-4)
-    assert rows < 1000 or result.nfev + result.verdict_nfev <= 4
+    assert rows < 1000 or result.nfev + result.verdict_nfev <= 3
 
 
 def test_a_row_that_a_sample_misses_still_counts():
@@ -207,3 +208,38 @@ def test_ctrl_c_carries_a_curve_on_all_the_rows(monkeypatch, rows, calls):
     result = caught.value.result
     assert result.verdict == "unfinished"
     assert result.rss == pytest.approx(np.sum((result.predict(data) - data["y"]) ** 2))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        (DECAY, {}),
+        (DECAY, {"sigma": "t", "bounds": {"b": (0, 50)}}),
+        (DECAY, {"bounds": {"b": (0, 1.1)}}),
+        ("a*c*exp(-b*t)", {}),
+        ("where(t < 1, a*erf(b*(1 - t)), b*log(t - 1)) + c", {}),
+    ],
+    ids=["plain", "weighted", "on a bound", "aliased", "branches"],
+)
+def test_a_compiled_fit_is_the_same_fit(monkeypatch, formula, options):
+    def fit(after):
+        monkeypatch.setattr(small_fits, "FITS_WORTH_COMPILING", after)
+        return fit_curve(formula, decay_data(), "y", FIRST, **options)
+
+    plain, compiled = fit(np.inf), fit(0)
+    assert (compiled.message, compiled.nit, compiled.withheld) == (plain.message, plain.nit, plain.withheld)
+    np.testing.assert_allclose(compiled.uncertainty.stderr, plain.uncertainty.stderr, rtol=1e-9)
+    np.testing.assert_allclose(compiled.history.path, plain.history.path, rtol=1e-9)
+    np.testing.assert_allclose(compiled.history.loss, plain.history.loss, rtol=1e-9)
+
+
+def test_a_step_does_not_jump_the_pole_of_a_saturation_curve():
+    rng = np.random.default_rng(1)
+    for _ in range(60):
+        x = rng.uniform(0, 1.1, 30)
+        y = 200 * x / (0.06 + x)
+        result = fit_curve(
+            "V*x/(K + x)", {"x": x, "y": y + 0.1 * y.std() * rng.standard_normal(30)}, "y", {"K": 0.2, "V": 100}
+        )
+        assert result.params["K"] == pytest.approx(0.06, rel=0.5)
+        assert "another start" not in result.message

@@ -32,11 +32,12 @@ class Curvature(NamedTuple):
     @property
     def hessian(self) -> Matrix:
         inverse = np.linalg.inv(self.axes)
-        return inverse.T @ self.matrix @ inverse
+        hessian: Matrix = inverse.T @ self.matrix @ inverse
+        return hessian
 
     @property
     def inverse(self) -> Matrix:
-        inverse = self.axes @ np.linalg.solve(self.matrix, self.axes.T)
+        inverse: Matrix = self.axes @ np.linalg.solve(self.matrix, self.axes.T)
         return (inverse + inverse.T) / 2
 
 

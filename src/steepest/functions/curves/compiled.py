@@ -15,8 +15,9 @@ from steepest.functions.curves import gauss_newton as gn
 from steepest.functions.curves import linearization as lin
 from steepest.functions.curves.gauss_newton import advance, curves_upward, first_extent, first_radius, has_converged
 from steepest.functions.curves.linearization import Factors, Linearization, least_without_bounds, linearization
+from steepest.functions.formula import compiled  # noqa: F401  It lets kernels call `apply`.
 from steepest.functions.formula import operations as op
-from steepest.functions.formula.compiled import apply
+from steepest.functions.formula.operations import apply
 from steepest.jit import kernel, share, share_unfused
 
 for _function in (

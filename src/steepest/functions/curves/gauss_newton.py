@@ -92,7 +92,7 @@ def trust_scale(here: Linearization, sizes: Vector) -> Vector:
     pull = np.abs(here.gradient)
     gain = np.minimum(pull * sizes, (pull / units(here.factors)) ** 2).max()
     scale: Vector = np.maximum(here.factors.norms, math.sqrt(gain) / sizes)
-    return scale + (scale == 0)
+    return np.where(scale == 0, 1.0, scale)
 
 
 def first_radius(here: Linearization, extent: Vector) -> float:
@@ -110,7 +110,8 @@ def advance(
     scale = trust_scale(here, sizes)
     lower = short_of(problem.lower, here.x, problem.start, extent)
     upper = short_of(problem.upper, here.x, problem.start, extent)
-    if here.remaining < NEAR * square and 0 < previous.remaining < NEAR * previous.factors.square:
+    near = here.remaining < NEAR * square and previous.remaining < NEAR * previous.factors.square
+    if near and previous.remaining != here.remaining:
         x = extrapolated(previous, here)
         if within(x, lower, upper) and length((here.target - here.x) * scale) <= radius:
             trial = accepted(problem, here, x, square - square_at(problem, x), 0.5 * here.remaining, blur)
@@ -131,7 +132,10 @@ def advance(
         gain = square - square_at(problem, x)
         if -math.inf < gain < (0.75 if damped else 0.0) * promised - blur:
             x, gain = refitted(problem, here, x, gain, sizes)
-        trial = accepted(problem, here, x, gain, 1e-4 * promised, blur)
+        # A pole often lies near a nonlinear parameter's zero, so a step across one must keep most of its promise.
+        flipped = x * here.x < 0
+        doubtful = gain < 0.9 * promised and flipped.any() and (flipped & ~problem.linear).any()
+        trial = accepted(problem, here, x, gain, (0.9 if doubtful else 1e-4) * promised, blur)
         if not math.isnan(trial.remaining):
             return trial, radius if promised < blur else next_radius(radius, distance, gain / promised, 0)
         if promised < blur:
@@ -143,6 +147,8 @@ def advance(
 
 def short_of(bound: Vector, x: Vector, start: Vector, extent: Vector) -> Vector:
     """How near to `bound` a step from `x` may go."""
+    if not np.count_nonzero(np.isfinite(bound)):
+        return bound
     room, first_room = x - bound, np.where(start == bound, extent, np.abs(start - bound))
     far = np.abs(room) > 1.1 * KEPT_FROM_BOUND**2 * first_room
     return np.where(far, bound + KEPT_FROM_BOUND * room, bound)

@@ -75,7 +75,7 @@ def within(x: Vector, lower: Vector, upper: Vector) -> bool:
 
 def units(factors: Factors) -> Vector:
     """The norms of the columns, with 1 for a column of zeros."""
-    return factors.norms + (factors.norms == 0)
+    return np.where(factors.norms == 0, 1.0, factors.norms)
 
 
 def sensitivity(factors: Factors) -> float:
@@ -207,6 +207,6 @@ def _triangle(matrix: Matrix) -> Matrix:
     height = max(SHORT_SUM, 4 * width)
     while True:
         padded = np.vstack([matrix, np.zeros((-len(matrix) % height, width))])
-        matrix = np.linalg.qr(padded.reshape(-1, height, width), mode="r").reshape(-1, width)
+        matrix = np.reshape(np.linalg.qr(padded.reshape(-1, height, width), mode="r"), (-1, width))
         if len(matrix) == width:
             return matrix

@@ -61,6 +61,8 @@ class CurveObjective(SmoothObjective):
     has_curvature = True
     judged: Linearization | None = None
     linear: Mask
+    lower: Vector
+    upper: Vector
 
     def __init__(self, problem: CurveProblem, settings: Settings) -> None:
         super().__init__(problem.start, settings, problem.bounds)

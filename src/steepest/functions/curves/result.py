@@ -63,7 +63,7 @@ class Uncertainty:
 
     @property
     def degrees_of_freedom(self) -> int:
-        return self.rows - self.root.shape[1]
+        return self.rows - int(self.root.shape[1])
 
     @cached_property
     def variance(self) -> float:

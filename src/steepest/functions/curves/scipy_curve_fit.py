@@ -152,7 +152,8 @@ def _default_start(box: Any, size: int) -> Vector:
         return np.ones(size)
     has_lower, has_upper = np.isfinite(box.lower), np.isfinite(box.upper)
     lower, upper = np.where(has_lower, box.lower, 0.0), np.where(has_upper, box.upper, 0.0)
-    return np.select([has_lower & has_upper, has_lower, has_upper], [(lower + upper) / 2, lower + 1, upper - 1], 1.0)
+    one_sided = np.where(has_lower, lower + 1, np.where(has_upper, upper - 1, 1.0))
+    return np.where(has_lower & has_upper, (lower + upper) / 2, one_sided)
 
 
 def _read_rows(xdata: Any, ydata: Any, sigma: Any, check: bool | None, nan_policy: object) -> tuple[Any, Vector, Any]:
