@@ -230,3 +230,10 @@ def test_a_hessian_from_the_start_does_not_vouch_for_a_saddle_at_the_end():
         return x @ x + (x[0] - 2) * u**2 + u**4, slopes + np.eye(12)[0] * u**2
 
     assert minimize(fun, 2 * np.eye(12)[0], jac=True).fun < -0.25
+
+
+@in_every_form
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_a_start_at_a_rounded_zero_does_not_hide_a_slope(form, bounds):
+    result = minimize_as(form, "(x - 2)^2 + (y - 1)^2 + (z - y)^2", [1, np.sin(np.pi), np.sin(np.pi)], bounds=bounds)
+    assert result.x == pytest.approx([2, 1, 1])

@@ -109,7 +109,7 @@ def hessian_times(objective: BlackBox, point: Point, vector: Vector, lengths: Ve
     """The Hessian times `vector`, from one gradient a small fraction of `lengths` away."""
     shares = vector / lengths
     reach = float(max(shares.max(), -shares.min()))
-    if not reach:
+    if not 0 < reach < math.inf:
         return np.zeros(vector.size)
     step = objective.difference_step / reach
     wanted = np.multiply(vector, step, out=shares)

@@ -11,6 +11,8 @@ from steepest.core.objective import Point
 NEGLIGIBLE_STEP = 1e-9
 # However far away a run starts, a variable is not taken for zero on that account alone.
 LARGEST_EXTENT = 1e3
+# A variable this much smaller than another may be a rounded zero, whose size says nothing of its units.
+NEXT_TO_ZERO = 1e-6
 SIZES_TRIED = 1e-9, 1e9
 
 
@@ -81,12 +83,12 @@ class Scales:
         return next((value for growth, value in reversed(self._milestones) if growth <= half), math.inf)
 
     def size_by_value(self, point: Point, energy: float, value: Callable[[Vector], float]) -> None:
-        """Give each variable that has stayed at zero, whose size is a guess, the length that changes f by `energy`."""
+        """Give each variable that has stayed at or next to zero the length that changes f by `energy`."""
 
         def is_modest(step: Vector) -> bool:
             return all(abs(value(point.x + side * step) - point.value) < energy for side in (1, -1))
 
-        for index in np.flatnonzero(self.extent <= NEGLIGIBLE_STEP * self.measured_size):
+        for index in np.flatnonzero(self.extent <= NEXT_TO_ZERO * np.maximum(self.measured_size, self.extent.max())):
             short, long = (length * (np.arange(point.x.size) == index) for length in SIZES_TRIED)
             if short[index] < (length := _longest(short, long, is_modest)[index]) < long[index]:
                 self.measured_size[index], self.unsized[index] = length, False

@@ -43,7 +43,9 @@ class NullSpace:
             if kind in (Kind.SLOPE, Kind.SADDLE) or (kind is Kind.PLATEAU and finding.lower):
                 return
             found.setdefault(kind, direction)
-            if kind is Kind.PLATEAU or (kind is Kind.NON_ISOLATED_MINIMUM and len(found) == 1):
+            # A direction of clearly negative curvature deserves its own profile, whatever the generic one showed.
+            all_level = kind is Kind.NON_ISOLATED_MINIMUM and len(found) == 1 and self.doubtful.values[0] > -0.1
+            if kind is Kind.PLATEAU or all_level:
                 break
         finding.kind = next(kind for kind in _WORST_FIRST if kind in found)
         finding.direction = found[finding.kind]
@@ -69,7 +71,7 @@ class NullSpace:
         for sign in downhill, -downhill:
             sides.append(side := profile.side(sign, first))
             if (lowest := profile.lowest) is not base:
-                if not self.tolerance.is_met(base, lowest.x - base.x, base.value - lowest.value, self.doubtful.scale):
+                if not self._is_negligible(lowest):
                     return self._falls(finding, lowest, far=side.width > 10 * WIDE)
                 # That was only the rest of the way into this minimum.
                 profile.doubt, profile.lowest = profile.doubt + base.value - lowest.value, base
@@ -106,6 +108,13 @@ class NullSpace:
             return Kind.PLATEAU if other.value > base.value else self._falls(finding, other, far=True)
         # A function that has responded to nothing gives no evidence of a minimum.
         return Kind.NON_ISOLATED_MINIMUM if self.positive or walls or objective.proximal else Kind.PLATEAU
+
+    def _is_negligible(self, lower: Point) -> bool:
+        """A short way down a bent valley may be the start of a long one, so its decrease must be tiny too."""
+        tolerance, base, decrease = self.tolerance, self.base, self.base.value - lower.value
+        loose = tolerance.asked or tolerance.stochastic or not tolerance.is_run
+        tiny = decrease <= max(1e-10 * abs(base.value), 1e-17 * self.objective.progress(base), 10 * self.doubt)
+        return bool(loose or tiny) and tolerance.is_met(base, lower.x - base.x, decrease, self.doubtful.scale)
 
     def _first_stride(self, direction: Vector) -> float:
         """Where the measured curvature would just show, if that is near."""
