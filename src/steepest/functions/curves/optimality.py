@@ -39,10 +39,12 @@ def accuracy_of(objective: CurveObjective) -> float:
 def minimum(objective: CurveObjective, point: Point, here: Linearization, message: str = f"A {ISOLATED}") -> Evidence:
     """The evidence for an isolated minimum."""
     weight, share = 2 * objective.rows.total_weight, max(accuracy_of(objective), objective.problem.share)
+    # An error in the Jacobian hides a gain of its own.
+    unseen = sensitivity(here.factors) ** 2 * here.factors.square / objective.counted
     return Evidence(
         Verdict.MINIMUM,
         message,
-        remaining=max(here.remaining, here.noise * here.noise) / weight,
+        remaining=(max(here.remaining, here.noise * here.noise) + unseen) / weight,
         threshold=max(10 * gn.rounding(objective, here), share * here.factors.square) / weight,
         spectrum=objective.spectrum(point),
         isolated=True,
