@@ -170,3 +170,10 @@ def test_a_category_of_integers_stays_one_in_parquet(ask):
     assert ask("fit t.parquet --target y")["coefficients"] == pytest.approx({"race=2": 5, "race=3": 1})
     assert ask("fit t.parquet --target y --numeric race")["coefficients"] == pytest.approx({"race": 0.5})
     assert ask("fit t.parquet --target race")["model"] == "logistic"
+
+
+def test_a_continuous_target_is_classes_only_on_request(ask, run):
+    pd.DataFrame({"x": range(9), "stars": [1.5, 3, 4.5] * 3}).to_csv("t.csv", index=False)
+    command = "fit t.csv --target stars --model logistic"
+    assert "continuous" in run(command, status=2).stderr
+    assert len(ask(f"{command} --categorical stars")["classes"]) == 3

@@ -85,7 +85,7 @@ def choose_target(blocks: Blocks, choices: Choices, family: Family | None) -> Ta
         family = LOGISTIC if declared or _holds_classes(blocks, profile) else GAUSSIAN
     if family.classes:
         if not declared:
-            _refuse_shares(blocks, profile)
+            _refuse_fractions(blocks, profile)
         classes = _find_classes(blocks, name, choices)
         return Target(name, family_named(family.name, len(classes.levels)), classes)
     words = {word.lower() for word in profile.different_words} - {"true", "false"}
@@ -115,13 +115,15 @@ def _has_two_values(blocks: Blocks, profile: Profile) -> bool:
     return not any(((values > profile.numbers.lowest) & (values < profile.numbers.highest)).any() for values in columns)
 
 
-def _refuse_shares(blocks: Blocks, profile: Profile) -> None:
-    numbers = profile.numbers
-    if not profile.words and numbers.lowest >= 0 and numbers.highest <= 1 and not _has_two_values(blocks, profile):
-        raise InputError(
-            f"the target {quoted(profile.name)} holds shares from 0 to 1. Fit them with --model binomial, and "
-            f"--weight for the numbers of trials; or pass --categorical {quoted(profile.name)} if each is a class."
-        )
+def _refuse_fractions(blocks: Blocks, profile: Profile) -> None:
+    numbers, name = profile.numbers, quoted(profile.name)
+    if profile.words or numbers.whole or _has_two_values(blocks, profile):
+        return
+    if numbers.lowest >= 0 and numbers.highest <= 1:
+        cause = "shares from 0 to 1. Fit them with --model binomial, and --weight for the numbers of trials"
+    else:
+        cause = "continuous numbers. Fit them with a regression, such as --model linear"
+    raise InputError(f"the target {name} holds {cause}; or pass --categorical {name} if each is a class.")
 
 
 def _find_classes(blocks: Blocks, name: str, choices: Choices) -> Categorical:
