@@ -1,6 +1,6 @@
 """No `minimum` lies above its stated gap, and close columns are fitted as well as a QR solve fits them.
 
-`STEEPEST_FUZZ=50` runs the property test fifty times as long.
+`STEEPEST_FUZZ=15` runs the property test fifteen times as long.
 """
 
 import os

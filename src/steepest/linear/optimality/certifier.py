@@ -88,5 +88,5 @@ class ModelCertifier:
             return Verdict.MINIMUM, f"{describe_gap(remaining, point.value, proven)} {note}".strip(), advice
         careful = self.objective.compensated and curvature.plan.joint
         if met or (careful and (remaining <= self.objective.resolution or curvature.hessian.factor.weak.size)):
-            return degeneracy.beyond_float64(curvature, point, remaining)
+            return degeneracy.beyond_float64(curvature, point, remaining if met or proven else math.inf)
         return None

@@ -93,8 +93,12 @@ def beyond_float64(curvature: Curvature, point: Point, remaining: float) -> Find
         large = terms >= 1e-3 * terms.max()
         cause = f"the values of {listed(problem, large)} vary too little for their size"
         advice = "Subtract a constant from such a column."
-    distance = f"Rounding may leave the loss {remaining / point.value:.1e} (relative) above its minimum"
-    return Verdict.FLAT, f"{distance}, and float64 cannot settle it: {cause}.", advice
+    distance = f"{remaining / point.value:.1e} (relative)" if remaining < point.value else "far"
+    return (
+        Verdict.FLAT,
+        f"Rounding may leave the loss {distance} above its minimum, and float64 cannot settle it: {cause}.",
+        advice,
+    )
 
 
 def swamped(curvature: Curvature, point: Point) -> Finding | None:
