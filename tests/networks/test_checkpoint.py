@@ -57,6 +57,32 @@ def test_the_checkpoint_of_another_run_is_refused(changes, name, tmp_path):
         train(**{**options, **changes})
 
 
+@pytest.mark.parametrize(
+    "changes", [{"loss": lambda model, X, y: (model(X) - y).abs().mean()}, {"data": [wave(50, 7)]}]
+)
+def test_another_loss_or_loader_is_refused_and_nothing_changes(changes, tmp_path):
+    options = {"loss": squared, "data": [wave(50)], "epochs": 1, "checkpoint": tmp_path / "run"}
+    saved, model = mlp(), mlp(seed=1)
+    for each in saved, model:
+        each[0].requires_grad_(False)
+    train(saved, **options)
+    before = weights(model), (tmp_path / "run").read_bytes()
+    with pytest.raises(InputError, match="different loss, model or data"):
+        train(model, **{**options, **changes})
+    assert torch.equal(weights(model), before[0]) and (tmp_path / "run").read_bytes() == before[1]
+
+
+def test_a_loader_with_random_numbers_of_its_own_resumes(tmp_path):
+    seeds = iter(range(1000))
+
+    class Endless:
+        def __iter__(self):
+            yield wave(50, next(seeds))
+
+    for epochs in 1, 2:
+        assert train(mlp(), squared, Endless(), epochs=epochs, checkpoint=tmp_path / "run").nit == epochs
+
+
 def test_loading_runs_no_code_and_overwrites_nothing(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -54,6 +54,20 @@ def test_a_pytree_comes_back_trained_with_its_other_leaves_as_they_were(dtype, u
     assert result.x["shift"] != 0
 
 
+def test_inputs_may_be_in_large_units():
+    data, held_out = ((X * [1e3, 1, 10] + [0, 0, 2000], y) for X, y in (DATA, HELD_OUT))
+    assert train(network(), squared, data, held_out).validation_loss < 0.1
+
+
+@pytest.mark.parametrize("activation", [jax.nn.relu, jnp.tanh])
+def test_dead_or_saturated_units_are_named(activation):
+    model = network()
+    model["hidden"].activation = activation
+    assert "dead or saturated" not in train(model, squared, DATA, epochs=1).message
+    model["hidden"].bias = jnp.full(24, -50.0).at[0].set(0)
+    assert "dead or saturated at \"['hidden'].weight" in train(model, squared, DATA, epochs=1).message
+
+
 def test_a_numeric_rate_gives_the_steps_of_optax():
     optax = pytest.importorskip("optax")
 

@@ -96,6 +96,15 @@ def test_forgetting_zero_grad_warns(recwarn):
     assert "zero_grad" in str(recwarn.pop().message)
 
 
+def test_forgetting_backward_after_the_first_step_warns():
+    model = mlp()
+    optimizer = TorchOptimizer(model.parameters())
+    squared(model, *tensors(DATA)).backward()
+    optimizer.step()
+    with pytest.warns(UserWarning, match="used again"):
+        optimizer.step()
+
+
 def test_steps_that_train_nothing_warn():
     model = mlp()
     optimizer, before = TorchOptimizer(model.parameters()), weights(model)
@@ -132,4 +141,5 @@ def test_pytorch_is_optional():
         "try: TorchOptimizer([])\n"
         "except ImportError as error: print(error)"
     )
-    assert "torch" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert "pip install torch" in ended.stdout

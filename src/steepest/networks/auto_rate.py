@@ -16,6 +16,7 @@ import numpy as np
 
 from steepest.core.rules import RMSProp
 from steepest.networks import eigenbasis
+from steepest.networks.input_layer import Standardisation
 from steepest.networks.libraries import Library, State, Tensor
 from steepest.networks.optimizers import (
     Advance,
@@ -86,9 +87,15 @@ class AutoRate(Optimizer):
     """The state is one entry for each stack, then the figures of each tensor, then the remainders."""
 
     def __init__(
-        self, library: Library, options: Options, parameters: Sequence[Tensor], rates: Sequence[float]
+        self,
+        library: Library,
+        options: Options,
+        parameters: Sequence[Tensor],
+        rates: Sequence[float],
+        inputs: Standardisation | None,
     ) -> None:
         super().__init__(library, options)
+        self.inputs = inputs
         self.rule, self.counts = options.rule or AUTO_RULE, [0]
         self.stacks = _stacks(library, parameters)
         matrices = [stack.matrix for stack in self.stacks if stack.matrix for _ in stack.members]
@@ -138,6 +145,7 @@ class AutoRate(Optimizer):
         library, xp, rule = self.library, self.library.xp, self.rule
         rate, decay, correction, newest = scalars
         constants = rule.constants[0], decay, rule.constants[2]
+        gradient = self.inputs.gradient(gradient) if self.inputs else gradient
         multipliers, lengths = self._normalisers(state[-2], gradient), state[-2]["rate"] * -rate
         changes = {}
         for stack, own in zip(self.stacks, state, strict=False):
@@ -164,9 +172,10 @@ class AutoRate(Optimizer):
             each = zip(stack.members, stack.split(step), parts, strict=True)
             changes.update({i: change for i, change, part in each if part is not None})
         if shrink := self.options.weight_decay:
-            for i, change in changes.items():
-                changes[i] = change + library.beside(shrink * lengths[i], change) * library.widened(parameters[i])
-        return self._moved(parameters, changes, state[-1]), state
+            weights = {i: library.widened(parameters[i]) for i in changes}
+            for i, weight in (self.inputs.standard(weights) if self.inputs else weights).items():
+                changes[i] = changes[i] + library.beside(shrink * lengths[i], changes[i]) * weight
+        return self._moved(parameters, self.inputs.own(changes) if self.inputs else changes, state[-1]), state
 
     def _normalisers(self, figures: State, gradient: Gradient) -> Tensor:
         """For each tensor, the factor that gives its gradient entries of about 1. It is 0 for an unusable batch."""
@@ -187,9 +196,13 @@ class AutoRate(Optimizer):
 
 
 def new_optimizer(
-    library: Library, options: Options, parameters: Sequence[Tensor], rates: Sequence[float]
+    library: Library,
+    options: Options,
+    parameters: Sequence[Tensor],
+    rates: Sequence[float],
+    inputs: Standardisation | None = None,
 ) -> Optimizer:
     """`rates` are those of `scales.py`, which a numeric `lr` does not need."""
     if options.lr is not None and options.rule is not None:
         return FixedRate(library, options, parameters, options.rule)
-    return AutoRate(library, options, parameters, rates)
+    return AutoRate(library, options, parameters, rates, inputs)

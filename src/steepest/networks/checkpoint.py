@@ -1,6 +1,7 @@
 """A training run on disk: a NumPy `.npz` archive of arrays and one JSON text, so that loading it runs no code."""
 
 import json
+import math
 import os
 import zipfile
 from dataclasses import asdict
@@ -16,6 +17,8 @@ from steepest.networks.trainer import Trainer
 from steepest.output import write_atomically
 
 FORMAT = "steepest checkpoint 1"
+# Another device may round a loss differently by this share.
+SAME_LOSS = 0.01
 
 
 def _identity(trainer: Trainer) -> Any:
@@ -34,6 +37,20 @@ def _identity(trainer: Trainer) -> Any:
     return json.loads(json.dumps(identity))
 
 
+def _sample_losses(trainer: Trainer) -> list[float]:
+    """The loss on one batch of each set of rows, which changes with the loss function or with what a loader yields."""
+    network = trainer.network
+    with trainer.seeded(0):
+        sets = filter(None, (trainer.data, trainer.validation))
+        return [float(network.loss(network.placed(next(batches.for_evaluation())))) for batches in sets]
+
+
+def _repeatable_losses(trainer: Trainer) -> list[float | None]:
+    """None for a loss that tells nothing, as when a loader has random numbers of its own."""
+    pairs = zip(_sample_losses(trainer), _sample_losses(trainer), strict=True)
+    return [first if math.isclose(first, second, rel_tol=SAME_LOSS / 100) else None for first, second in pairs]
+
+
 def _groups(trainer: Trainer) -> dict[str, dict[Any, Tensor]]:
     network = trainer.network
     tensors = {"weights": network.weights, "best": trainer.best, "frozen": network.frozen}
@@ -46,6 +63,7 @@ def save(trainer: Trainer, path: str | os.PathLike[str]) -> None:
     run = {
         "format": FORMAT,
         "identity": _identity(trainer),
+        "losses": _repeatable_losses(trainer),
         "log": asdict(trainer.log),
         "counts": trainer.optimizer.counts,
     }
@@ -74,6 +92,7 @@ def resume(trainer: Trainer, path: str | os.PathLike[str]) -> None:
                 for group, each in _groups(trainer).items()
             }
             log = TrainingLog(**{**run["log"], "epochs": [Epoch(*row) for row in run["log"]["epochs"]]})
+            losses = [None if loss is None else float(loss) for loss in run["losses"]]
             if generator is not None:
                 generator.set_state(generator.get_state().new_tensor(archive["generator"]))
     except InputError:
@@ -83,6 +102,15 @@ def resume(trainer: Trainer, path: str | os.PathLike[str]) -> None:
             f"{path} is not a checkpoint of train, or is damaged; delete it, or choose another name"
         ) from error
     weights, best, frozen, *state = groups.values()
+    network = trainer.network
+    before = network.snapshot(), [library.copy(tensor) for tensor in network.frozen]
+    network.restore(list(weights.values()), list(frozen.values()))
+    for saved, now in zip(losses, _sample_losses(trainer), strict=False):
+        if saved is not None and not math.isclose(saved, now, rel_tol=SAME_LOSS):
+            network.restore(*before)
+            raise InputError(
+                f"{path} is from a run with a different loss, model or data: on one batch its weights gave a loss of "
+                f"{saved:.5g}, and now give {now:.5g}; delete it, or choose another name"
+            )
     trainer.optimizer.load(run["counts"], state)
-    trainer.network.restore(list(weights.values()), list(frozen.values()))
     trainer.best, trainer.log = list(best.values()), log

@@ -2,16 +2,18 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import jax
 import numpy as np
 
 from steepest.errors import InputError
-from steepest.networks.batches import map_leaves
+from steepest.networks.batches import arrays_in, map_leaves
 from steepest.networks.libraries import Jax, Tensor
-from steepest.networks.network import Batch, Network, check_loss, no_gradient
+from steepest.networks.network import Batch, InputLayer, Network, check_loss, no_gradient
 from steepest.networks.optimizers import Gradient
+from steepest.networks.scales import root_mean_square
 from steepest.validation import is_jax_array
 
 
@@ -93,6 +95,53 @@ class JaxNetwork(Network):
             return  # A custom gradient has no forward mode.
         if slope == 0 and self.loss(batch) != 0:
             raise no_gradient()
+
+    def input_layer(self, batch: Batch) -> InputLayer | None:
+        layers = (self._layer_reading(array, batch) for array in arrays_in(batch) if array.ndim > 1)
+        return next(filter(None, layers), None)
+
+    def _layer_reading(self, given: Tensor, batch: Batch) -> InputLayer | None:
+        """When every row is the same, the gradient of a dense layer that reads it is its bias's times the row."""
+        inputs = np.asarray(given).reshape(-1, given.shape[-1])
+        # New weights may saturate on a real row, and trained ones on any other.
+        for row in np.linspace(1, 2, inputs.shape[1]).astype(inputs.dtype), inputs[0]:
+            rows = np.broadcast_to(row, given.shape)
+            same = map_leaves(lambda leaf: rows if leaf is given else leaf, batch)  # noqa: B023
+            parts = dict(enumerate(self.gradient(same)[1].tensors))
+            matrices, vectors = (
+                {i: np.asarray(part) for i, part in parts.items() if part is not None and part.ndim == ndim}
+                for ndim in (2, 1)
+            )
+            for weight, bias, axis in product(matrices, vectors, (0, 1)):
+                matrix, vector = matrices[weight].T if axis else matrices[weight], vectors[bias]
+                if matrix.shape == (len(row), len(vector)):
+                    error = np.abs(matrix - np.outer(row, vector)).max()
+                    if error < 0.02 * np.abs(matrix).max():
+                        return InputLayer(weight, bias, axis, inputs)
+        return None
+
+    def silent_layers(self, sample: list[Batch], share: float) -> list[str]:
+        effects = [np.zeros(tensor.shape, np.float32) for tensor in self.parameters]
+        # Times the size of the weights, a gradient is in the units of the loss, so layers can be compared.
+        sizes = [root_mean_square(self.library, tensor) for tensor in self.parameters]
+        for batch in sample:
+            for effect, size, part in zip(effects, sizes, self.gradient(batch)[1].tensors, strict=True):
+                np.fmax(effect, size * np.abs(np.asarray(part)), out=effect)
+        faint = np.finfo(np.float32).eps * max((effect.max() for effect in effects if effect.ndim > 1), default=0.0)
+        biases = [effect <= faint for effect in effects if effect.ndim == 1]
+
+        def is_silent(effect: Tensor, axis: int) -> bool:
+            units = np.moveaxis(effect, axis, 0).reshape(effect.shape[axis], -1).max(axis=1) <= faint
+            # A bias tells units from inputs, such as an embedding's rows. Without one, they are on the last axis.
+            matched = [bias[units].mean() >= share for bias in biases if bias.shape == units.shape and units.any()]
+            return bool(units.mean() >= share and (any(matched) if matched else axis == -1))
+
+        silent = (
+            name
+            for name, effect in zip(self.names, effects, strict=True)
+            if effect.ndim > 1 and effect.any() and (is_silent(effect, -1) or is_silent(effect, 0))
+        )
+        return list(silent)
 
     def seed(self, seed: int) -> None:
         self.draw = np.array([seed, 0], np.uint32)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from steepest.arrays import Array
 from steepest.errors import InputError
 from steepest.networks.libraries import Library, Tensor
@@ -21,6 +23,15 @@ class Activation(NamedTuple):
     layer: str
     kind: str
     outputs: Array
+
+
+class InputLayer(NamedTuple):
+    """The first layer: its places among the parameters, the weight's axis of features, and `[rows, features]` read."""
+
+    weight: int
+    bias: int | None
+    axis: int
+    inputs: Array
 
 
 class Network(ABC):
@@ -80,6 +91,20 @@ class Network(ABC):
 
     def activations(self, batch: Batch) -> list[Activation]:
         return []
+
+    def silent_layers(self, sample: list[Batch], share: float) -> list[str]:
+        """Where activations cannot be seen: the matrices in which this share of units have next to no gradient."""
+        return []
+
+    @abstractmethod
+    def input_layer(self, batch: Batch) -> InputLayer | None:
+        """The first layer, if it can be found."""
+
+    def loss_on_wrong_rows(self, batch: Batch) -> float | None:
+        """The loss when the batch's first part, if that is an array, is matched with other rows."""
+        if not getattr(batch[0], "ndim", 0):
+            return None
+        return float(self.loss((batch[0][np.roll(np.arange(len(batch[0])), 1)], *batch[1:])))
 
 
 def check_arguments(loss: Callable[..., Any], batch: Batch, source: str) -> None:

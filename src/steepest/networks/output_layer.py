@@ -6,13 +6,12 @@ Every test compares losses on one batch, so the units of the loss itself do not 
 import math
 from collections.abc import Callable
 
+from steepest.networks.input_layer import Standardisation
 from steepest.networks.libraries import Tensor
 from steepest.networks.network import Batch, Network
 from steepest.networks.optimizers import Gradient
-from steepest.networks.scales import root_mean_square
+from steepest.networks.scales import MISMATCH, root_mean_square
 
-# Training bridges a smaller mismatch than this by itself.
-MISMATCH = 30.0
 MOST_CANDIDATES = 8
 # Scales are tried in steps of 2, out to where their squares overflow in single precision, and refined to its digits.
 MOST_DOUBLINGS, MOST_HALVINGS = 60, 24
@@ -20,14 +19,16 @@ MOST_DOUBLINGS, MOST_HALVINGS = 60, 24
 Weights = list[Tensor]
 
 
-def fit_output_layer(network: Network, batch: Batch, rates: list[float]) -> list[float] | None:
+def fit_output_layer(
+    network: Network, batch: Batch, rates: list[float], inputs: Standardisation | None
+) -> list[float] | None:
     """The rates for the targets' units, or None if the network suits them as it is.
 
     An output layer that is far too large for the targets is also shrunk, and its bias is moved to a distant origin.
     """
     weights = network.snapshot()
     try:
-        weights, fitted = _Probe(network, batch, rates).fitted(weights)
+        weights, fitted = _Probe(network, batch, rates, inputs).fitted(weights)
     finally:
         network.restore(weights)
     return fitted
@@ -38,14 +39,14 @@ def _scaled(tensors: Weights, chosen: list[int], factor: float) -> Weights:
 
 
 class _Probe:
-    def __init__(self, network: Network, batch: Batch, rates: list[float]) -> None:
-        self.network, self.batch, self.rates = network, batch, rates
+    def __init__(self, network: Network, batch: Batch, rates: list[float], inputs: Standardisation | None) -> None:
+        self.network, self.batch, self.rates, self.inputs = network, batch, rates, inputs
 
     def at(self, weights: Weights) -> tuple[float, Gradient]:
         self.network.restore(weights)
         self.network.seed(0)
         loss, gradient = self.network.gradient(self.batch)
-        return float(loss), gradient
+        return float(loss), self.inputs.gradient(gradient) if self.inputs else gradient
 
     def fitted(self, weights: Weights) -> tuple[Weights, list[float] | None]:
         (loss, gradient), every = self.at(weights), list(range(len(self.rates)))
@@ -68,6 +69,7 @@ class _Probe:
         library, tensors = self.network.library, self.at(weights)[1].tensors
         steps = {i: tensor for i in chosen if (tensor := tensors[i]) is not None}
         steps = {i: step * (-self.rates[i] / (root_mean_square(library, step) or 1.0)) for i, step in steps.items()}
+        steps = self.inputs.own(steps) if self.inputs else steps
         return lambda count: [
             library.added([library.copy(tensor)], [count * steps[i]])[0] if i in steps else tensor
             for i, tensor in enumerate(weights)

@@ -18,6 +18,8 @@ FINE_TUNING_WIDTH = 16
 TESTED_SIDES = 16, 256
 # A network is pretrained if most of its weights are in matrices with a correlation above this.
 PRETRAINED = 0.1
+# Training bridges a smaller mismatch of units than this by itself.
+MISMATCH = 30.0
 
 
 def initial_rates(library: Library, trained: Sequence[Tensor], frozen: Sequence[Tensor] = ()) -> list[float]:

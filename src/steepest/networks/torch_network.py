@@ -1,7 +1,7 @@
 """A `torch.nn.Module` as a network."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ from steepest.errors import InputError
 from steepest.lazy import cached_property
 from steepest.networks.batches import map_leaves
 from steepest.networks.libraries import Tensor, Torch, torch_library
-from steepest.networks.network import Activation, Batch, Network, check_loss, no_gradient
+from steepest.networks.network import Activation, Batch, InputLayer, Network, check_loss, no_gradient
 from steepest.networks.optimizers import Gradient
+
+# The rows, or places in images, of one batch from which the size of the inputs is taken.
+MOST_SAMPLED = 1024
 
 
 class TorchNetwork(Network):
@@ -131,6 +134,27 @@ class TorchNetwork(Network):
         self._restore_modes()
         for parameter in self.parameters:
             parameter.grad = None
+
+    def input_layer(self, batch: Batch) -> InputLayer | None:
+        places = {id(parameter): i for i, parameter in enumerate(self.parameters)}
+        found: list[InputLayer] = []
+
+        def record(part: Any, arguments: Any) -> None:
+            if found or not arguments or id(part.weight) not in places:
+                return
+            # A sparse or nested tensor cannot be sampled so, nor one inside `vmap` and its kin.
+            with suppress(RuntimeError):
+                inputs = arguments[0].detach().movedim(1 - part.weight.ndim, -1).reshape(-1, part.weight.shape[1])
+                sample = inputs[:: len(inputs) // MOST_SAMPLED + 1].float().cpu().numpy().copy()
+                found.append(InputLayer(places[id(part.weight)], places.get(id(part.bias)), 1, sample))
+
+        kinds = torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d
+        with ExitStack() as hooks:
+            for part in self.module.modules():
+                if isinstance(part, kinds) and getattr(part, "groups", 1) == 1:
+                    hooks.enter_context(part.register_forward_pre_hook(record))
+            self.loss(batch)
+        return found[0] if found else None
 
     def activations(self, batch: Batch) -> list[Activation]:
         spy = _ActivationSpy()

@@ -61,6 +61,8 @@ class TorchOptimizer(Base):  # type: ignore[misc]
         weight_decay: float = 0.0,
         clip: float | None = None,
     ) -> None:
+        if Base is object:
+            raise ImportError("TorchOptimizer needs PyTorch; install it with: pip install torch")
         self._forget()
         super().__init__(params, {"method": method, "lr": lr, "weight_decay": weight_decay, "clip": clip})
 
@@ -167,6 +169,8 @@ class TorchOptimizer(Base):  # type: ignore[misc]
         # Zeroing either replaces the tensor or writes to it, so a single write is `backward` adding to the old values.
         if self._used[0]() is gradient and gradient._version == self._used[1] + 1:
             warnings.warn("the last step's gradient was added to this one; call zero_grad() each step", stacklevel=4)
+        elif self._used[0]() is gradient and gradient._version == self._used[1]:
+            warnings.warn("the last step's gradient was used again; call backward() before each step", stacklevel=4)
         self._used = weakref.ref(gradient), gradient._version
 
     def _as_tensors(self, state: dict[str, Any]) -> dict[str, Any]:

@@ -70,6 +70,9 @@ def judge(trainer: Trainer, stop: Stop) -> Evidence:
     advice = (
         "Scale the inputs, or change the initial weights or the activation." if layers.stuck or layers.blocked else ""
     )
+    if trainer.unscaled:
+        notes.append(f"The inputs are in large units, of about {trainer.unscaled:,.0f}, which can spoil the fit.")
+        advice = advice or "Standardise the inputs, unless the model does."
     if overfit and not advice:
         advice = f"More rows, dropout or {option('weight_decay')} may lower the held-out loss."
     if diverged:
@@ -154,10 +157,8 @@ def _examine_layers(trainer: Trainer) -> Layers:
 
 def _ignores_input(network: Network, batch: Batch) -> bool:
     """Whether the loss stays the same when the batch's first array is matched with other rows."""
-    if not getattr(batch[0], "ndim", 0):
-        return False
-    mixed = batch[0][np.roll(np.arange(len(batch[0])), 1)], *batch[1:]
-    return math.isclose(network.loss(batch), network.loss(mixed), rel_tol=1e-5)
+    mixed = network.loss_on_wrong_rows(batch)
+    return mixed is not None and math.isclose(network.loss(batch), mixed, rel_tol=1e-5)
 
 
 def _stuck_units(network: Network, sample: list[Batch]) -> list[str]:
@@ -171,4 +172,7 @@ def _stuck_units(network: Network, sample: list[Batch]) -> list[str]:
                 trouble, share = "saturated", (1 - centred**2 < FAINT_SLOPE).mean()
             stuck[trouble][layer] = stuck[trouble].get(layer, True) and share >= MOST_UNITS
     named = {trouble: [layer for layer in layers if layers[layer]] for trouble, layers in stuck.items()}
-    return [f"Nearly all units are {trouble} in layer {listed(layers)}." for trouble, layers in named.items() if layers]
+    notes = [f"Nearly all units are {kind} in layer {listed(layers)}." for kind, layers in named.items() if layers]
+    if silent := network.silent_layers(sample, MOST_UNITS):
+        notes.append(f"Nearly all units are dead or saturated at {listed(silent)}.")
+    return notes
