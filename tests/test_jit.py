@@ -11,6 +11,16 @@ from steepest import jit
 from tests.forking import in_a_child
 
 SOURCE = "from steepest.jit import kernel\n\n@kernel\ndef triple(x):\n    return 3 * x\n"
+NESTED = """from steepest.jit import kernel, subroutine
+
+@subroutine
+def double(x):
+    return 2 * x
+
+@kernel
+def triple(x):
+    return double(x) + x
+"""
 
 
 @pytest.fixture
@@ -42,6 +52,17 @@ def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, fresh, suffix, d
     for hits in (0, 1):
         triple = fresh()
         assert (triple(2), len(triple.stats.cache_hits)) == (6, hits)
+
+
+def test_a_subroutine_is_linked_from_its_cache_and_runs_from_python_too(tmp_path, fresh):
+    (module,) = tmp_path.glob("*.py")
+    module.write_text(NESTED)
+    assert fresh()(2) == 6
+    (index,) = tmp_path.rglob("*triple*.nbi")
+    index.unlink()
+    triple = fresh()
+    assert (triple(2), len(triple.stats.cache_hits)) == (6, 0)
+    assert sys.modules[module.stem].double(2) == 4
 
 
 def test_code_for_another_signature_is_not_run(tmp_path, fresh):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, registry, serialize, sigutils
+from numba.core import caching, codegen, compiler, registry, serialize, sigutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
@@ -36,11 +36,20 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def subroutine(function: Function) -> Function:
+    """A lean kernel for other kernels only, which is much quicker to compile. Python runs it as written."""
+    compiled = _compile(function, _nrt=False, no_cpython_wrapper=True, pipeline_class=_ForLinking)
+    vars(function)["_numba_type_"] = numba.typeof(compiled)  # What kernels see. A call from Python would crash it.
+    _COMPILED.add(function)
+    return function
+
+
+def _compile(function: Function, **options: Any) -> Function:
     # Numba's cache misses edits to a callee in another file, so those files become part of the name.
     digest = hashlib.sha256(b"".join(_source(name) for name in sorted(_modules_behind(function.__module__))))
     function.__qualname__ += "_" + digest.hexdigest()[:8]
-    compiled = numba.njit(nogil=True, fastmath=_REORDERED, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "fastmath": _REORDERED, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         compiled._cache = _Cache(function)
     _COMPILED.add(compiled)
@@ -96,6 +105,28 @@ def _modules_behind(name: str) -> set[str]:
 @cache
 def _source(module: str) -> bytes:
     return Path(str(sys.modules[module].__file__)).read_bytes()
+
+
+class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Numba optimises a function again within each caller, and emits machine code for it that only Python would call.
+
+    This hands callers the code as it is, and leaves the optimiser nothing to keep.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # The copy for callers, which it remembers.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _ForLinking(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _Checksummed(caching.CompileResultCacheImpl):  # type: ignore[misc]

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from steepest.arrays import Indices, Vector
-from steepest.jit import lean_kernel
+from steepest.jit import subroutine
 from steepest.rows.kernels.products import add_multiple, dot
 
 # A pivot this small, for the combination of columns that it measures, is nothing but rounding.
@@ -24,7 +24,7 @@ class Cholesky(NamedTuple):
     work: Vector
 
 
-@lean_kernel
+@subroutine
 def solve_lower(triangle: Vector, vector: Vector) -> None:
     """In place, with as many rows as `vector` has entries."""
     for i in range(vector.size):
@@ -32,7 +32,7 @@ def solve_lower(triangle: Vector, vector: Vector) -> None:
         vector[i] = (vector[i] - dot(triangle[start : start + i], vector)) / triangle[start + i]
 
 
-@lean_kernel
+@subroutine
 def solve_upper(triangle: Vector, vector: Vector) -> None:
     """As `solve_lower`, with the transpose."""
     for i in range(vector.size - 1, -1, -1):
@@ -41,7 +41,7 @@ def solve_upper(triangle: Vector, vector: Vector) -> None:
         add_multiple(-vector[i], triangle[start : start + i], vector)
 
 
-@lean_kernel
+@subroutine
 def append(factor: Cholesky, variable: int, couplings: Vector, diagonal: Vector, most: float) -> bool:
     """Add `variable`, whose row of the matrix is `couplings`, unless the trace would grow by more than `most`.
 
@@ -69,7 +69,7 @@ def append(factor: Cholesky, variable: int, couplings: Vector, diagonal: Vector,
     return True
 
 
-@lean_kernel
+@subroutine
 def remove(factor: Cholesky, place: int) -> None:
     """Drop the variable at `place`. Later rows move up, and Givens rotations make them triangular again."""
     triangle, order, size = factor.triangle, factor.order, factor.size[0]

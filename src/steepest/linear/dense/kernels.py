@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.jit import lean_kernel, share
+from steepest.jit import lean_kernel, share, subroutine
 from steepest.linear.dense.cholesky import Cholesky
 from steepest.linear.dense.quadratic import (
     ROUNDING,
@@ -27,7 +27,7 @@ from steepest.linear.optimality.fenchel import combined
 from steepest.rows.families import Code
 from steepest.rows.hessians import shift_cost
 from steepest.rows.kernels.products import add_gram, add_multiple, combine, dot, dots
-from steepest.rows.losses import apply_softmax, apply_terms
+from steepest.rows.losses import apply_softmax, fill_terms
 
 # On the tail of separable rows the steps never end.
 MOST_STEPS = 40
@@ -197,7 +197,7 @@ def newton_path(
     return alphas.size
 
 
-@lean_kernel
+@subroutine
 def _record(model: Quadratic, terms: Terms, loss: float, rate: float, record: Vector) -> tuple[float, float]:
     """Note the point, put the way to the target in `step`, and give the value and the Newton decrement."""
     value, decrement, size = loss, 0.0, model.x.size
@@ -216,17 +216,18 @@ def _rise(terms: Terms, j: int, here: float, there: float, gradient: float) -> f
     return float((gradient + terms.l2[j] * here) * (there - here) + terms.l1[j] * (abs(there) - abs(here)))
 
 
-@lean_kernel
+@subroutine
 def _multiply(design: Design, x: Vector, out: Matrix) -> None:
     for k in range(len(out)):
         combine(design.columns, x[k:], len(out), out[k])
 
 
-@lean_kernel
+@subroutine
 def _evaluate(design: Design, rows: RowTerms, shares: Matrix | None, scores: Matrix, per_weight: float) -> float:
     """The loss at `scores`, which also sets the residuals and the curvatures."""
     if shares is None:
-        apply_terms(design.code, design.y, design.weights, scores[0], rows.losses, rows.residuals[0], rows.curvatures)
+        y, residuals = design.y, rows.residuals[0]
+        fill_terms(design.code, y, design.weights, 0, y.size, scores[0], rows.losses, residuals, rows.curvatures)
     else:
         apply_softmax(design.y, design.weights, scores.T, rows.losses, rows.residuals.T, shares)
     total = 0.0
@@ -235,7 +236,7 @@ def _evaluate(design: Design, rows: RowTerms, shares: Matrix | None, scores: Mat
     return per_weight * total
 
 
-@lean_kernel
+@subroutine
 def _differentiate(design: Design, rows: RowTerms, model: Quadratic, per_weight: float) -> float:
     """Set the gradient and its error, and give that error for a column of length 1."""
     width, squares = len(rows.residuals), 0.0
@@ -249,14 +250,14 @@ def _differentiate(design: Design, rows: RowTerms, model: Quadratic, per_weight:
     return noise
 
 
-@lean_kernel
+@subroutine
 def _curvature(rows: RowTerms, per_weight: float) -> tuple[float, float]:
     """Bounds on the Hessian's diagonal for a column of length 1, and for a column of ones."""
     squares = dot(rows.measured, rows.measured)
     return per_weight * math.sqrt(squares), per_weight * math.sqrt(squares * rows.measured.size)
 
 
-@lean_kernel
+@subroutine
 def _measure(design: Design, rows: RowTerms, model: Quadratic, terms: Terms, per_weight: float, first: Any) -> None:
     """The Hessian at the present curvatures; or its rows from the column `first` on, at those measured before."""
     width, count, hessian, gram = len(rows.scores), len(design.columns), model.hessian, rows.gram
@@ -284,7 +285,7 @@ def _measure(design: Design, rows: RowTerms, model: Quadratic, terms: Terms, per
                     hessian[a, b] += gauge
 
 
-@lean_kernel
+@subroutine
 def _softmax_weights(design: Design, rows: RowTerms, k: int, other: int) -> None:
     """Put each row's curvature between two classes in `losses`. `p − p²` would cancel where `p` is near 1."""
     width, measured = len(rows.scores), rows.measured
@@ -298,7 +299,7 @@ def _softmax_weights(design: Design, rows: RowTerms, k: int, other: int) -> None
         rows.losses[i] = measured[i * width + k] * partner / weight if weight else 0.0
 
 
-@lean_kernel
+@subroutine
 def _shift(design: Design, rows: RowTerms, per_weight: float) -> float:
     """Put in `trial` the residuals as the Hessian predicts them after the moves, and give the cost of that shift."""
     width, measured, chi_square, quartic = len(rows.moves), rows.measured, 0.0, 0.0
@@ -320,7 +321,7 @@ def _shift(design: Design, rows: RowTerms, per_weight: float) -> float:
     return shift_cost(per_weight * chi_square, 0.0 if design.quadratic else quartic**0.25)
 
 
-@lean_kernel
+@subroutine
 def _search_line(
     design: Design,
     rows: RowTerms,

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from steepest.arrays import EPSILON, Matrix, Vector
-from steepest.jit import lean_kernel, share
+from steepest.jit import share, subroutine
 from steepest.linear.dense.cholesky import Cholesky, append, remove, solve_lower, solve_upper
 from steepest.linear.optimality.fenchel import combined, penalty_gap
 from steepest.rows.kernels.products import add_multiple
@@ -53,7 +53,7 @@ class Quadratic(NamedTuple):
     room: Vector
 
 
-@lean_kernel
+@subroutine
 def set_strength(terms: Terms, alpha: float) -> bool:
     """Say whether the L2 penalty changed, which outdates the factor."""
     changed = False
@@ -68,7 +68,7 @@ def penalty_of(terms: Terms, j: int, value: float) -> float:
     return float(terms.l1[j] * abs(value) + 0.5 * terms.l2[j] * value * value)
 
 
-@lean_kernel
+@subroutine
 def minimise(model: Quadratic, terms: Terms, factor: Cholesky, outdated: bool) -> bool:
     """Move `target` to the minimum, from wherever it is. False if the Hessian cannot resolve the face."""
     size, entrants = model.x.size, 2
@@ -89,7 +89,7 @@ def minimise(model: Quadratic, terms: Terms, factor: Cholesky, outdated: bool) -
     return False
 
 
-@lean_kernel
+@subroutine
 def _factorise(model: Quadratic, terms: Terms, factor: Cholesky) -> bool:
     factor.size[0], factor.trace[0] = 0, 0.0
     for j in range(model.x.size):
@@ -101,7 +101,7 @@ def _factorise(model: Quadratic, terms: Terms, factor: Cholesky) -> bool:
     return True
 
 
-@lean_kernel
+@subroutine
 def _update_slope(model: Quadratic) -> bool:
     """Catch up with the move from `before` to `target`, and say whether there was one."""
     size, reach, moved = model.x.size, 0.0, False
@@ -130,7 +130,7 @@ def _edge(model: Quadratic, terms: Terms, j: int, direction: float) -> float:
     return float(max(terms.lower[j], 0.0) if kinked else terms.lower[j])
 
 
-@lean_kernel
+@subroutine
 def _descend_on_face(model: Quadratic, terms: Terms, factor: Cholesky) -> int:
     """Newton steps on the face, dropping the variables that meet an edge, until one is whole. Count those dropped."""
     order, target, pull, room, first_size = factor.order, model.target, model.pull, model.room, factor.size[0]
@@ -157,7 +157,7 @@ def _descend_on_face(model: Quadratic, terms: Terms, factor: Cholesky) -> int:
     return int(first_size - factor.size[0])
 
 
-@lean_kernel
+@subroutine
 def _enter(model: Quadratic, terms: Terms, factor: Cholesky, most: int) -> bool:
     """Add up to `most` of the variables that gain most by moving. False if none does."""
     target, gains, sides, entered = model.target, model.room, model.step, False
@@ -183,7 +183,7 @@ def _enter(model: Quadratic, terms: Terms, factor: Cholesky, most: int) -> bool:
     return entered
 
 
-@lean_kernel
+@subroutine
 def left_over(model: Quadratic, terms: Terms, factor: Cholesky) -> float:
     """A bound on the squared length, under the inverse Hessian, of the gradient that rounding leaves on the face."""
     total = 0.0
@@ -193,7 +193,7 @@ def left_over(model: Quadratic, terms: Terms, factor: Cholesky) -> float:
     return float(total * factor.trace[0])
 
 
-@lean_kernel
+@subroutine
 def score_rounding(model: Quadratic, terms: Terms, x: Vector, curvature: float, targets: float) -> float:
     """The loss that rounding may add to the scores of `x`, also in the user's coordinates.
 
@@ -205,7 +205,7 @@ def score_rounding(model: Quadratic, terms: Terms, x: Vector, curvature: float, 
     return (ROUNDING * reach) ** 2
 
 
-@lean_kernel
+@subroutine
 def duality_gap(model: Quadratic, terms: Terms, x: Vector, value: float, cost: float, left: float) -> float:
     """The gap at `x` to the dual point whose slope is `slope`, which took `cost` to reach.
 

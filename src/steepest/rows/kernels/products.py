@@ -3,13 +3,13 @@
 import numpy as np
 
 from steepest.arrays import Matrix, Vector
-from steepest.jit import lean_kernel
+from steepest.jit import subroutine
 
 # Four weighted columns of this many rows stay in the fastest cache, beside the two that they multiply.
 TILE = 384
 
 
-@lean_kernel
+@subroutine
 def dot(left: Vector, right: Vector) -> float:
     """Over the length of `left`."""
     total = 0.0
@@ -18,14 +18,14 @@ def dot(left: Vector, right: Vector) -> float:
     return total
 
 
-@lean_kernel
+@subroutine
 def add_multiple(factor: float, vector: Vector, out: Vector) -> None:
     """`out += factor·vector`, over the length of `vector`."""
     for i in range(vector.size):
         out[i] += factor * vector[i]
 
 
-@lean_kernel
+@subroutine
 def combine(columns: Matrix, factors: Vector, stride: int, out: Vector) -> None:
     """`out = Σ factors[stride·a]·columns[a]`, four columns at a time."""
     last = len(columns) - 1
@@ -39,7 +39,7 @@ def combine(columns: Matrix, factors: Vector, stride: int, out: Vector) -> None:
             out[i] += p * columns[a, i] + q * columns[b, i] + r * columns[c, i] + s * columns[d, i]
 
 
-@lean_kernel
+@subroutine
 def dots(columns: Matrix, vector: Vector, stride: int, out: Vector) -> None:
     """`out[stride·a] = columns[a]·vector`, four columns at a time."""
     last = len(columns) - 1
@@ -52,7 +52,7 @@ def dots(columns: Matrix, vector: Vector, stride: int, out: Vector) -> None:
         out[stride * a], out[stride * b], out[stride * c], out[stride * d] = p, q, r, s
 
 
-@lean_kernel
+@subroutine
 def add_gram(columns: Matrix, weights: Vector, first: int, out: Matrix, work: Matrix) -> None:
     """`out[a, b] += Σ weights·columns[a]·columns[b]` for `b ≤ a` and `a ≥ first`.
 
