@@ -36,7 +36,10 @@ def result_fields(result: "Result") -> dict[str, Any]:
 def say_verdict(result: "Result") -> None:
     say(f"Verdict: {result.verdict}", style="bold green" if result.success else "bold yellow")
     say(result.message)
-    say(f"Loss {result.fun:.10g} after {result.nit:,} iteration{'s' * (result.nit != 1)} of {result.method}.")
+    steps = f"{result.nit:,} iteration{'s' * (result.nit != 1)} of {result.method}"
+    # A run that diverged gives its best point, not its last.
+    diverged = result.verdict == "diverged"
+    say(f"Best loss {result.fun:.10g} in {steps}." if diverged else f"Loss {result.fun:.10g} after {steps}.")
 
 
 def say_diagnosis(result: "Result") -> None:
