@@ -9,8 +9,8 @@ def in_units(scale, origin=0):
     return [(X * scale + origin, y) for X, y in (DATA, HELD_OUT)]
 
 
-@pytest.mark.parametrize(("scale", "origin"), [(1000, 0), ([10, 1e-3, 1e5], [2000, 0, 0])])
-def test_inputs_may_be_in_large_units(scale, origin, each_library):
+@pytest.mark.parametrize(("scale", "origin"), [(1000, 0), (20, 0), (1e-4, 0), (1, 20), ([10, 1e-3, 1e5], [2000, 0, 0])])
+def test_inputs_may_be_in_any_units(scale, origin, each_library):
     data = in_units(scale, origin)
     result = train(mlp(each_library), squared, *data)
     assert result.verdict == "trained" and result.validation_loss < 2 * NOISE**2
@@ -34,7 +34,7 @@ def test_a_model_that_scales_its_own_inputs_is_left_alone():
 
 
 def test_at_a_numeric_rate_large_inputs_are_named():
-    assert "large units" in train(mlp(), squared, *in_units(1000), epochs=1, lr=1e-3).message
+    assert "far from a mean of 0" in train(mlp(), squared, *in_units(1000), epochs=1, lr=1e-3).message
 
 
 def test_a_run_on_large_inputs_resumes_to_the_same_result(tmp_path):

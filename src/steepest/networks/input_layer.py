@@ -1,17 +1,20 @@
-"""Inputs in large units: the layer that reads them starts and steps as it would if they were standardised.
+"""Unscaled inputs: the layer that reads them starts and steps as it would if they were standardised.
 
 The inputs themselves are left alone, since the loss may use them elsewhere, and the model must take them afterwards.
 """
 
 import numpy as np
 
-from steepest.arrays import Array
 from steepest.networks.libraries import Library, Tensor
 from steepest.networks.network import Batch, InputLayer, Network
 from steepest.networks.optimizers import Gradient
 from steepest.networks.scales import MISMATCH
 from steepest.validation import is_tensor
 
+# A feature is unscaled if its size is over `LARGE`, its spread under `NARROW`, or its mean `FAR` spreads from 0.
+LARGE, NARROW, FAR = 5.0, 0.02, 10.0
+# Fewer rows than this do not show a spread.
+FEWEST_ROWS = 16
 # A feature's scale is at least this share of its range, or one that is seldom set would be blown up.
 LEAST_SPREAD = 0.1
 # Weights have learned something if their loss is lower by this share than on inputs from the wrong rows.
@@ -20,18 +23,22 @@ LEARNED = 0.1
 Tensors = dict[int, Tensor]
 
 
-def size_of(inputs: Array) -> float:
-    """The root mean square of the largest feature, in `[rows, features]`."""
-    return float(np.sqrt(np.square(np.nan_to_num(inputs, posinf=0.0, neginf=0.0), dtype=float).mean(axis=0)).max())
-
-
-def size_of_array(array: Tensor) -> float:
-    """The same for an array of a batch, or 0 if it is not a dense one of real numbers."""
+def is_unscaled(array: Tensor) -> bool:
+    """Whether any feature is large, or varies little by itself or for its distance from 0. Rows are the first axis."""
     try:
         values = np.asarray(array.detach().cpu().double() if is_tensor(array) else array)
     except (TypeError, RuntimeError):
-        return 0.0
-    return size_of(values.reshape(len(values), -1)) if values.dtype.kind in "iuf" and values.size else 0.0
+        return False  # A sparse tensor.
+    if values.dtype.kind not in "iuf" or not values.size:
+        return False
+    rows = values.reshape(len(values), -1).astype(float)
+    if not len(rows := rows[np.isfinite(rows).all(axis=1)]):
+        return False
+    mean, spread = rows.mean(axis=0), rows.std(axis=0)
+    narrow = rows[:, (spread > 0) & (spread < np.maximum(NARROW, np.abs(mean) / FAR))]
+    # A feature that is seldom set, such as a pixel in a corner, has a small spread in any units.
+    varies = np.median(np.abs(narrow - np.median(narrow, axis=0)), axis=0).any() if narrow.size else False
+    return bool(np.hypot(mean, spread).max() > LARGE or (varies and len(rows) >= FEWEST_ROWS))
 
 
 class Standardisation:
@@ -44,7 +51,7 @@ class Standardisation:
         mean = inputs.mean(axis=0) * (self.bias is not None)
         spread = np.maximum(np.sqrt(np.square(inputs - mean).mean(axis=0)), LEAST_SPREAD * np.ptp(inputs, axis=0))
         # A feature that is constant in the sample may be as large as any other elsewhere.
-        spread[np.ptp(inputs, axis=0) == 0] = size_of(inputs)
+        spread[np.ptp(inputs, axis=0) == 0] = np.abs(inputs).max()
         like = self.library.widened(network.parameters[self.weight])
         shape = [-1 if axis == layer.axis else 1 for axis in range(like.ndim)]
         self.mean, self.spread = (self.library.from_numpy(values.reshape(shape), like) for values in (mean, spread))
@@ -85,9 +92,11 @@ class Standardisation:
     def fit_start(self, network: Network, batch: Batch) -> None:
         """Take new weights to be meant for standardised inputs. Those trained on these inputs stay as they are."""
         weights = network.snapshot()
-        standard = self.library.to_numpy(self.converted(weights, to_standard=True)[self.weight])
+        standard = self.converted(weights, to_standard=True)
+        layer = [self.library.to_numpy(standard[i]) for i in (self.weight, self.bias) if i is not None]
+        squares = [np.square(tensor, dtype=float) for tensor in layer]
         # Each unit's input is of about this size, and an initialisation makes it about 1.
-        if np.square(standard, dtype=float).sum(axis=self.summed).mean() < MISMATCH:
+        if sum(map(np.sum, squares)) / len(squares[0].sum(axis=self.summed)) < MISMATCH:
             return
         loss, mixed = float(network.loss(batch)), network.loss_on_wrong_rows(batch)
         network.restore(self.converted(weights, to_standard=False))

@@ -142,6 +142,8 @@ class TorchNetwork(Network):
         def record(part: Any, arguments: Any) -> None:
             if found or not arguments or id(part.weight) not in places:
                 return
+            if arguments[0].requires_grad:
+                return  # They come from an earlier layer, so their size changes in training.
             # A sparse or nested tensor cannot be sampled so, nor one inside `vmap` and its kin.
             with suppress(RuntimeError):
                 inputs = arguments[0].detach().movedim(1 - part.weight.ndim, -1).reshape(-1, part.weight.shape[1])
@@ -153,7 +155,9 @@ class TorchNetwork(Network):
             for part in self.module.modules():
                 if isinstance(part, kinds) and getattr(part, "groups", 1) == 1:
                     hooks.enter_context(part.register_forward_pre_hook(record))
-            self.loss(batch)
+            self._set_mode(False)
+            with torch.enable_grad():
+                self._value(batch)
         return found[0] if found else None
 
     def activations(self, batch: Batch) -> list[Activation]:

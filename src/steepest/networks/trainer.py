@@ -14,12 +14,12 @@ from steepest.core.training_log import RATE_CUT, Epoch, TrainingLog
 from steepest.errors import InputError
 from steepest.networks.auto_rate import new_optimizer
 from steepest.networks.batches import Batches, arrays_in, count_rows
-from steepest.networks.input_layer import Standardisation, size_of, size_of_array
+from steepest.networks.input_layer import Standardisation, is_unscaled
 from steepest.networks.libraries import Tensor
 from steepest.networks.network import Batch, Network, check_arguments
 from steepest.networks.optimizers import Optimizer, Options
 from steepest.networks.output_layer import fit_output_layer
-from steepest.networks.scales import MISMATCH, initial_rates
+from steepest.networks.scales import initial_rates
 
 # Losses stay on the device until this many have gathered, since reading one waits for all the work before it.
 READ_EVERY = 128
@@ -72,8 +72,8 @@ class Trainer:
         self.best: list[Tensor] = []
         self.initial: list[Tensor] = []
         self.bad_batches = 0
-        # The size of large inputs that the steps could not be fitted to.
-        self.unscaled = 0.0
+        # Whether the inputs are in units that the steps could not be fitted to.
+        self.unscaled = False
 
     @contextmanager
     def seeded(self, *stream: int) -> Iterator[int]:
@@ -121,7 +121,7 @@ class Trainer:
             raise InputError(f"the loss on {name} is not finite before any training; look for NaN or inf in its rows")
         self.best = self.initial = network.snapshot()
         with self.seeded(0):
-            inputs = self._large_inputs(batch)
+            inputs = self._standardisation(batch)
             rates, refitted = self._fit_to_units(batch, inputs) if self.options.lr is None else ([], False)
             if refitted:
                 self.best = network.snapshot()
@@ -129,23 +129,24 @@ class Trainer:
             self.optimizer = new_optimizer(network.library, self.options, network.parameters, rates, inputs)
         self.log.epochs.append(Epoch(monitored if self.validation is None else loss, monitored, norm))
 
-    def _large_inputs(self, batch: Batch) -> Standardisation | None:
-        """How to step on inputs in large units. None if they are not, or if nothing can be done about it."""
-        network = self.network
-        arrays = arrays_in(batch)
-        if max(sizes := [size_of_array(array) for array in arrays], default=0.0) <= MISMATCH:
+    def _standardisation(self, batch: Batch) -> Standardisation | None:
+        """How to step on unscaled inputs. None if they are scaled, or if nothing can be done about it."""
+        network, arrays = self.network, arrays_in(batch)
+        if not any(map(is_unscaled, arrays)):
             return None
         with self.sampling() as batches:
             if (layer := network.input_layer(batch)) is None:
                 # Whole numbers may be the indices of an embedding.
-                self.unscaled = sizes[0] if sizes[0] > MISMATCH and "float" in str(arrays[0].dtype) else 0.0
-            elif (size := size_of(layer.inputs)) > MISMATCH and self.options.lr is not None:
-                self.unscaled = size
-            elif size > MISMATCH:
-                others = filter(None, map(network.input_layer, islice(batches, SAMPLE_BATCHES)))
-                inputs = [layer.inputs, *(other.inputs for other in others if other.weight == layer.weight)]
-                return Standardisation(network, layer._replace(inputs=np.concatenate(inputs)))
-        return None
+                self.unscaled = "float" in str(arrays[0].dtype) and is_unscaled(arrays[0])
+                return None
+            if not is_unscaled(layer.inputs):
+                return None
+            others = filter(None, map(network.input_layer, islice(batches, SAMPLE_BATCHES)))
+            inputs = np.concatenate([layer.inputs, *(other.inputs for other in others if other.weight == layer.weight)])
+        if not is_unscaled(inputs):
+            return None
+        self.unscaled = self.options.lr is not None
+        return None if self.unscaled else Standardisation(network, layer._replace(inputs=inputs))
 
     def _fit_to_units(self, batch: Batch, inputs: Standardisation | None) -> tuple[list[float], bool]:
         """The rates, and whether the weights may have been changed to suit the inputs or the targets."""

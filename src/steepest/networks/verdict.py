@@ -71,7 +71,7 @@ def judge(trainer: Trainer, stop: Stop) -> Evidence:
         "Scale the inputs, or change the initial weights or the activation." if layers.stuck or layers.blocked else ""
     )
     if trainer.unscaled:
-        notes.append(f"The inputs are in large units, of about {trainer.unscaled:,.0f}, which can spoil the fit.")
+        notes.append("Some inputs are far from a mean of 0 and a spread of 1, which can spoil the fit.")
         advice = advice or "Standardise the inputs, unless the model does."
     if overfit and not advice:
         advice = f"More rows, dropout or {option('weight_decay')} may lower the held-out loss."
