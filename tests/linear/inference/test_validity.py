@@ -82,7 +82,7 @@ def p_value_of_noise(design, kind, rng):
 def test_noise_is_significant_one_time_in_twenty(design, kind, record_property):
     rng = np.random.default_rng(0)
     p = np.array([p_value_of_noise(design, kind, rng) for _ in range(RUNS)])
-    record_property("share significant", np.mean(p < 0.05))
+    record_property("share significant", float(np.mean(p < 0.05)))
     # A sandwich from a few hundred rows is a little small, so up to 7.5% is allowed, besides chance.
     assert np.sum(p < 0.05) <= stats.binom.ppf(0.995, RUNS, 0.075)
     assert np.std(special.ndtri(p / 2) * rng.choice([-1, 1], RUNS)) == pytest.approx(1, abs=0.08 + 2 / RUNS**0.5)
