@@ -24,9 +24,11 @@ class ByScore:
         self.balanced = balanced
         self._last_step: tuple[Vector, Vector] | None = None
         self.shape = len(parts), parts[0].diagonal.size
-        self._users: dict[BlockDiagonal, list[int]] = {}
+        users: dict[BlockDiagonal, list[int]] = {}
         for score, part in enumerate(parts):
-            self._users.setdefault(part, []).append(score)
+            users.setdefault(part, []).append(score)
+        # One score alone is solved as a vector, which is quicker than a table of one row.
+        self._users = {part: np.array(scores) if scores[1:] else scores[0] for part, scores in users.items()}
 
     def multiply(self, vector: Vector) -> Vector:
         table = vector.reshape(self.shape).copy()
