@@ -149,7 +149,7 @@ def newton_path(
     noise = _differentiate(design, rows, model, goal.per_weight)
     counts[1] += 1
     fresh = outdated = counts[2] == 0
-    _measure(design, rows, model, terms, goal.per_weight, int(counts[2]))
+    _measure(design, rows, shares, model, terms, goal.per_weight, int(counts[2]))
     counts[2] = len(design.columns)
     for place, alpha in enumerate(alphas):
         outdated |= set_strength(terms, alpha)
@@ -167,7 +167,7 @@ def newton_path(
             if to_go <= 1 and not outdated:
                 if not floor <= PLAIN_SUMS * value:
                     return place
-                cost = combined(_shift(design, rows, goal.per_weight), floor)
+                cost = combined(_shift(design, rows, shares, goal.per_weight), floor)
                 gap = duality_gap(model, terms, x, value, cost, left)
                 if gap <= goal.tol * value:
                     break
@@ -176,7 +176,7 @@ def newton_path(
                     return place
                 _record(model, terms, loss, rate, trail.steps[taken])
             if outdated:
-                _measure(design, rows, model, terms, goal.per_weight, np.intp(0))
+                _measure(design, rows, shares, model, terms, goal.per_weight, np.intp(0))
                 fresh = True
                 continue
             slack = ROUNDING * value + math.sqrt(2 * value * floor)
@@ -258,7 +258,9 @@ def _curvature(rows: RowTerms, per_weight: float) -> tuple[float, float]:
 
 
 @subroutine
-def _measure(design: Design, rows: RowTerms, model: Quadratic, terms: Terms, per_weight: float, first: Any) -> None:
+def _measure(
+    design: Design, rows: RowTerms, shares: Matrix | None, model: Quadratic, terms: Terms, per_weight: float, first: Any
+) -> None:
     """The Hessian at the present curvatures; or its rows from the column `first` on, at those measured before."""
     width, count, hessian, gram = len(rows.scores), len(design.columns), model.hessian, rows.gram
     for i in range(0 if first else rows.measured.size):
@@ -268,7 +270,7 @@ def _measure(design: Design, rows: RowTerms, model: Quadratic, terms: Terms, per
             for a in range(first, count):
                 for b in range(a + 1):
                     gram[a, b] = 0.0
-            if width > 1:
+            if shares is not None:
                 _softmax_weights(design, rows, k, other)
             add_gram(design.columns, rows.losses if width > 1 else rows.measured, first, gram, rows.tile)
             for a in range(first, count):
@@ -276,7 +278,9 @@ def _measure(design: Design, rows: RowTerms, model: Quadratic, terms: Terms, per
                     entry = per_weight * gram[a, b]
                     hessian[a * width + k, b * width + other] = hessian[b * width + other, a * width + k] = entry
                     hessian[a * width + other, b * width + k] = hessian[b * width + k, a * width + other] = entry
-    for j in range(first * width, count * width if width > 1 else 0, width):
+    if shares is None:
+        return
+    for j in range(first * width, count * width, width):
         # The data cannot see all classes move alike. Without a kink the optimum has no such part, so give it curvature.
         if terms.unit_l1[j] == 0 and terms.upper[j] == -terms.lower[j] == math.inf:
             gauge = hessian[j, j] / width
@@ -300,23 +304,25 @@ def _softmax_weights(design: Design, rows: RowTerms, k: int, other: int) -> None
 
 
 @subroutine
-def _shift(design: Design, rows: RowTerms, per_weight: float) -> float:
+def _shift(design: Design, rows: RowTerms, shares: Matrix | None, per_weight: float) -> float:
     """Put in `trial` the residuals as the Hessian predicts them after the moves, and give the cost of that shift."""
     width, measured, chi_square, quartic = len(rows.moves), rows.measured, 0.0, 0.0
-    for i in range(design.y.size if width == 1 else 0):
-        shift = measured[i] * rows.moves[0, i]
-        relative = shift / rows.curvatures[i] if shift else 0.0
-        chi_square, quartic = chi_square + relative * shift, quartic + relative**4
-        rows.trial[0, i] = rows.residuals[0, i] + shift
-    for i in range(design.y.size if width > 1 else 0):
-        mean = weight = 0.0
-        for k in range(width):
-            mean, weight = mean + measured[i * width + k] * rows.moves[k, i], weight + measured[i * width + k]
-        for k in range(width):
-            shift = measured[i * width + k] * (rows.moves[k, i] - mean / weight) if weight else 0.0
-            relative = shift / rows.curvatures[i * width + k] if shift else 0.0
+    if shares is None:
+        for i in range(design.y.size):
+            shift = measured[i] * rows.moves[0, i]
+            relative = shift / rows.curvatures[i] if shift else 0.0
             chi_square, quartic = chi_square + relative * shift, quartic + relative**4
-            rows.trial[k, i] = rows.residuals[k, i] + shift
+            rows.trial[0, i] = rows.residuals[0, i] + shift
+    else:
+        for i in range(design.y.size):
+            mean = weight = 0.0
+            for k in range(width):
+                mean, weight = mean + measured[i * width + k] * rows.moves[k, i], weight + measured[i * width + k]
+            for k in range(width):
+                shift = measured[i * width + k] * (rows.moves[k, i] - mean / weight) if weight else 0.0
+                relative = shift / rows.curvatures[i * width + k] if shift else 0.0
+                chi_square, quartic = chi_square + relative * shift, quartic + relative**4
+                rows.trial[k, i] = rows.residuals[k, i] + shift
     # The 4-norm bounds the largest relative shift, and unlike a maximum it is vectorised.
     return shift_cost(per_weight * chi_square, 0.0 if design.quadratic else quartic**0.25)
 
