@@ -68,17 +68,17 @@ def newton_optimum(kind, X, y, alpha=0.0, weights=None):
     for _ in range(200):
         scores = design @ x
         if kind in ("logistic", "binomial"):
-            mean, bend = special.expit(scores), special.expit(scores) * special.expit(-scores)
+            mean, curvature = special.expit(scores), special.expit(scores) * special.expit(-scores)
         else:
-            mean, bend = (scores, 1.0) if kind == "linear" else (np.exp(scores),) * 2
+            mean, curvature = (scores, 1.0) if kind == "linear" else (np.exp(scores),) * 2
         residuals = mean - y
         if power := {"gamma": 2.0, "tweedie": 1.5}.get(kind):
-            residuals, bend = (
+            residuals, curvature = (
                 residuals * mean ** (1 - power),
                 ((2 - power) * mean + (power - 1) * y) * mean ** (1 - power),
             )
         gradient = design.T @ (share * residuals) + ridge * x
-        root = np.vstack([design * np.sqrt(share * bend)[:, None], np.diag(np.sqrt(ridge))])
+        root = np.vstack([design * np.sqrt(share * curvature)[:, None], np.diag(np.sqrt(ridge))])
         scale = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->j", root, root)), 1e-150)
         root *= scale
         if np.linalg.cond(gram := root.T @ root) < 1e10:

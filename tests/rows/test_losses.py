@@ -10,7 +10,7 @@ from scipy import sparse
 
 from steepest.rows.block import Block, Predictor
 from steepest.rows.families import FAMILIES, softmax
-from steepest.rows.hessians import Bend, curvature_along, diagonal_sums, joint_gram, neuron_hessian, product_sums
+from steepest.rows.hessians import Expansion, curvature_along, diagonal_sums, joint_gram, neuron_hessian, product_sums
 from steepest.rows.storage import Columns
 from steepest.rows.sums import gradient_sums
 from tests.linear.references import row_losses, small_table
@@ -43,15 +43,17 @@ def test_sums_and_their_derivatives(kind, store):
     assert gradient_sums(block, loss, predictor(x))[0] == pytest.approx(value(x), rel=1e-13)
     assert gradient(x) == pytest.approx(differences(value, x), abs=1e-5)
 
-    bend, columns = Bend(loss, predictor(x)), Columns.choose(np.arange(32), centre, True)
-    (gram,) = joint_gram(block, bend, columns)
-    extra = neuron_hessian(block, bend, columns)[0] if kind == "neuron" else 0
+    expansion, columns = Expansion(loss, predictor(x)), Columns.choose(np.arange(32), centre, True)
+    (gram,) = joint_gram(block, expansion, columns)
+    extra = neuron_hessian(block, expansion, columns)[0] if kind == "neuron" else 0
     assert gram + extra == pytest.approx(differences(gradient, x), abs=1e-4)
-    assert np.column_stack(product_sums(block, bend, predictor(x))[:2]).ravel() == pytest.approx(gram @ x, abs=1e-9)
-    assert np.vstack(curvature_along(block, bend, columns, x[:, None], True)).ravel() == pytest.approx(
+    assert np.column_stack(product_sums(block, expansion, predictor(x))[:2]).ravel() == pytest.approx(
+        gram @ x, abs=1e-9
+    )
+    assert np.vstack(curvature_along(block, expansion, columns, x[:, None], True)).ravel() == pytest.approx(
         [*gram @ x, x @ gram @ x]
     )
-    total, _, squares = diagonal_sums(block, bend)
+    total, _, squares = diagonal_sums(block, expansion)
     assert np.column_stack([squares, total]).ravel() == pytest.approx(gram.diagonal(), abs=1e-9)
 
 

@@ -38,12 +38,12 @@ class AutoFit:
         self,
         problem: Problem,
         penalty: Penalty,
-        gain: float,
+        loss_scale: float,
         tol: float = TOLERANCE,
         thorough: bool = False,
         restarts: bool = True,
     ) -> None:
-        self.objective = NewtonObjective(problem, penalty, gain)
+        self.objective = NewtonObjective(problem, penalty, loss_scale)
         self.tracker = Tracker(self.objective, NEGLIGIBLE_DECREMENT if thorough else tol)
         self._tol, self._thorough, self._restarts = tol, thorough, restarts
         self._shortcut: Point | None = None
@@ -55,7 +55,7 @@ class AutoFit:
         self.bound = Bound(self.tracker, tol)
         separation, self.local = SeparationSearch(self.bound), None
         if not objective.problem.family.convex:
-            restart = partial(_restart, objective.problem, objective.penalty, objective.gain, tol, thorough)
+            restart = partial(_restart, objective.problem, objective.penalty, objective.loss_scale, tol, thorough)
             self.local = neuron.LocalSearch(self.bound, restart if self._restarts else None)
         self.convergence = Convergence(self.bound, separation, thorough)
         self.certifier = ModelCertifier(self.bound, separation, self.local, thorough)
@@ -128,6 +128,6 @@ class _AfterShortcut:
         return lower
 
 
-def _restart(problem: Problem, penalty: Penalty, gain: float, tol: float, thorough: bool, x: Vector) -> Run:
-    fit = AutoFit(problem, penalty, gain, tol, thorough, restarts=False)
+def _restart(problem: Problem, penalty: Penalty, loss_scale: float, tol: float, thorough: bool, x: Vector) -> Run:
+    fit = AutoFit(problem, penalty, loss_scale, tol, thorough, restarts=False)
     return fit.run(fit.evaluate_at(x, problem.origin), make_settings(max_iter=RESTART_STEPS))

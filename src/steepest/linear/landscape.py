@@ -130,9 +130,9 @@ def _score_some(
 def another_run(old: LinearObjective, settings: Settings, x: Vector) -> Run:
     """A descent on the same rows from `x`, in the user's coordinates, with no verdict."""
     if settings.rule is None:
-        fit = AutoFit(old.problem, old.penalty, old.gain)
+        fit = AutoFit(old.problem, old.penalty, old.loss_scale)
         return fit.run(fit.objective.evaluate(fit.objective.adopt(x)), settings)
-    new = RuleObjective(old.problem, old.penalty, old.gain, settings)
+    new = RuleObjective(old.problem, old.penalty, old.loss_scale, settings)
     run = Run.begin(new, settings, new.evaluate(new.adopt(x)))
     iterate(run, new.stepper, new.has_converged)
     return run

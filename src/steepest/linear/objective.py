@@ -11,29 +11,29 @@ from steepest.linear.costs import MOST_FREE
 from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.rows.block import Block, Predictor
-from steepest.rows.hessians import NEGLIGIBLE, Bend
+from steepest.rows.hessians import NEGLIGIBLE, Expansion
 from steepest.rows.sampling import Draw
 from steepest.rows.sums import gradient_sums, loss_sum
 
 
 class LinearObjective(Objective):
-    """`gain` times the weighted mean loss and the penalty. The intercept in `x` is the score at `centre`.
+    """`loss_scale` times the weighted mean loss and the penalty. The intercept in `x` is the score at `centre`.
 
     `score_rounding` is how far rounding may move a score, in units where a change `d` costs about `d²/2`.
     """
 
-    def __init__(self, problem: Problem, penalty: Penalty, gain: float, centre: Vector) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, loss_scale: float, centre: Vector) -> None:
         self.problem = problem
-        self.gain = gain
+        self.loss_scale = loss_scale
         self.centre = centre
-        self.per_weight = gain / problem.totals.weight
+        self.per_weight = loss_scale / problem.totals.weight
         self.score_rounding = 0.0
         self.set_penalty(penalty)
 
     def set_penalty(self, penalty: Penalty) -> None:
         self.penalty = penalty
-        self.l2 = penalty.l2(self.problem, self.gain)
-        self.proximal = penalty.proximal(self.problem, self.gain)
+        self.l2 = penalty.l2(self.problem, self.loss_scale)
+        self.proximal = penalty.proximal(self.problem, self.loss_scale)
         self.unpenalised = self.l2 == 0 if self.proximal is None else (self.l2 == 0) & (self.proximal.l1 == 0)
         self.free_columns = int(np.count_nonzero(self.unpenalised[: self.problem.rows.n_columns]))
         family = self.problem.family
@@ -46,7 +46,7 @@ class LinearObjective(Objective):
     def predictor(self, x: Vector) -> Predictor:
         return self.problem.predictor(x, self.centre)
 
-    def bend(self, x: Vector) -> Bend:
+    def expansion(self, x: Vector) -> Expansion:
         """The curvature at `x`, given about the origin.
 
         Where rows may be separable, one is saturated once rounding in the sum over all of them hides its slope.
@@ -54,7 +54,7 @@ class LinearObjective(Objective):
         problem, family, totals = self.problem, self.problem.family, self.problem.totals
         size = min(family.information(totals.mean)[0], 1.0) or 1.0 if family.link.multiplicative else 1.0
         cutoff = NEGLIGIBLE * size * totals.weight * self.may_separate
-        return Bend(problem.family, problem.predictor(x, problem.origin), cutoff)
+        return Expansion(problem.family, problem.predictor(x, problem.origin), cutoff)
 
     def evaluate(self, x: Vector) -> Point:
         return self.sweep(x, None)[0]

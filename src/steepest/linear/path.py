@@ -44,12 +44,12 @@ class PenaltyPath:
 
 
 def fit_path(
-    problem: Problem, penalty: Penalty, alphas: Vector, settings: Settings, gain: float
+    problem: Problem, penalty: Penalty, alphas: Vector, settings: Settings, loss_scale: float
 ) -> tuple[Matrix, tuple[str, ...]]:
     """A row of coefficients in the user's coordinates for each of `alphas`, which fall, and the verdicts."""
     fits, done, carried = np.empty((alphas.size, problem.size)), 0, None
     if runs_to_the_end(settings):
-        objective = LinearObjective(problem, penalty.at(1.0), gain, problem.origin)
+        objective = LinearObjective(problem, penalty.at(1.0), loss_scale, problem.origin)
         accuracy = accuracy_of(problem, settings)
         done = _fit_densely(objective, alphas, accuracy, fits)
         if problem.family.convex and done < alphas.size:
@@ -60,7 +60,7 @@ def fit_path(
         if not (result and result.success):
             # Any other verdict is left to a fit of its own, whose curvature owes nothing to other penalties.
             start, carried = fits[place - 1] if place else None, None
-            result = train(problem, penalty.at(alphas[place]), settings, gain, start)
+            result = train(problem, penalty.at(alphas[place]), settings, loss_scale, start)
         fits[place] = result.x
         verdicts.append(result.verdict)
     return fits, tuple(verdicts)
@@ -87,7 +87,7 @@ class GeneralPath:
 
     def __init__(self, objective: LinearObjective, accuracy: Accuracy, start: Vector | None) -> None:
         problem, self.penalty = objective.problem, objective.penalty
-        self.fit = AutoFit(problem, self.penalty, objective.gain, accuracy.tol, accuracy.thorough)
+        self.fit = AutoFit(problem, self.penalty, objective.loss_scale, accuracy.tol, accuracy.thorough)
         self.point = self.fit.evaluate_at(problem.null_model() if start is None else start, problem.origin)
         if not self.point.finite:
             problem.refuse_values()

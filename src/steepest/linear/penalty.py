@@ -30,12 +30,12 @@ class Penalty:
         strengths = self.alpha if self.weights is None else self.alpha * self.weights
         return strengths if self.scales is None else strengths * self.scales**power
 
-    def l2(self, problem: Problem, gain: float) -> Vector:
-        return problem.flatten(gain * (1 - self.l1_ratio) * self._strengths(2), 0.0)
+    def l2(self, problem: Problem, loss_scale: float) -> Vector:
+        return problem.flatten(loss_scale * (1 - self.l1_ratio) * self._strengths(2), 0.0)
 
-    def proximal(self, problem: Problem, gain: float) -> Proximal | None:
+    def proximal(self, problem: Problem, loss_scale: float) -> Proximal | None:
         if self.bounds is None and not self.alpha * self.l1_ratio:
             return None
         lower, upper = self.bounds or (-np.inf, np.inf)
-        l1 = problem.flatten(gain * self.l1_ratio * self._strengths(1), 0.0)
+        l1 = problem.flatten(loss_scale * self.l1_ratio * self._strengths(1), 0.0)
         return Proximal(l1, problem.flatten(lower, -np.inf), problem.flatten(upper, np.inf))

@@ -26,19 +26,24 @@ _PILOT_SETTINGS = make_settings(max_iter=PILOT_STEPS)
 
 
 def train(
-    problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None, thorough: bool = False
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings,
+    loss_scale: float,
+    start: Vector | None,
+    thorough: bool = False,
 ) -> Result:
     """`start` is in the user's coordinates. Without one, a textbook run starts at zero and others where they like."""
     if settings.rule is not None:
-        return _train_by_rule(RuleObjective(problem, penalty, gain, settings), settings, start)
+        return _train_by_rule(RuleObjective(problem, penalty, loss_scale, settings), settings, start)
     if (rows := problem.rows.compressed()) is not problem.rows:
         problem = replace(problem, rows=rows)
     accuracy = accuracy_of(problem, settings, thorough)
     if runs_to_the_end(settings):
-        objective = LinearObjective(problem, penalty, gain, problem.origin)
+        objective = LinearObjective(problem, penalty, loss_scale, problem.origin)
         if result := fit_densely(objective, start, settings, accuracy):
             return result
-    fit = AutoFit(problem, penalty, gain, accuracy.tol, accuracy.thorough)
+    fit = AutoFit(problem, penalty, loss_scale, accuracy.tol, accuracy.thorough)
     point = _first_point(fit) if start is None else fit.start_from_given(fit.objective.adopt(start))
     return fit.descend(_finite(problem, point), settings)
 
@@ -86,11 +91,11 @@ def _pilot_fit(fit: AutoFit) -> AutoFit:
     """It need only come closer to the pilot's optimum than that is to the whole data's."""
     whole = fit.objective
     problem, rows = whole.problem.on(whole.problem.pilot), whole.problem.pilot.n_rows
-    pilot = AutoFit(problem, whole.penalty, whole.gain, 0.3 * problem.size / rows)
+    pilot = AutoFit(problem, whole.penalty, whole.loss_scale, 0.3 * problem.size / rows)
     pilot.tracker.budget = max(pilot.tracker.budget, fit.tracker.costs.sweep)
     if not problem.family.quadratic:
         # A rare column has too few rows in the pilot to be believed, so hold each as a few more rows would.
         (extents,) = problem.rows.total(lambda block: ([block.X.extent(problem.origin)] if block.n_rows else [],))
-        curvature = whole.gain * problem.family.information(whole.problem.totals.mean).mean()
+        curvature = whole.loss_scale * problem.family.information(whole.problem.totals.mean).mean()
         pilot.objective.l2 += problem.flatten(PRIOR_ROWS * curvature / rows * np.max(extents, axis=0) ** 2, 0.0)
     return pilot

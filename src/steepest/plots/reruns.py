@@ -40,7 +40,7 @@ def solve_again(old: Any, settings: Settings, x: Vector) -> Result:
     if not isinstance(old, SmoothObjective):
         from steepest.linear.training import train
 
-        return train(old.problem, old.penalty, settings, old.gain, x)
+        return train(old.problem, old.penalty, settings, old.loss_scale, x)
     objective, start = _new_objective(old, settings, x)
     return solve(objective, start, settings)
 

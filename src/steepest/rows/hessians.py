@@ -16,8 +16,11 @@ NEGLIGIBLE = 1e-15
 MOST_MOVES = 2**20
 
 
-class Bend(NamedTuple):
-    """Where curvature is taken. A row is saturated if its weighted residual and curvature are under `cutoff`."""
+class Expansion(NamedTuple):
+    """The model at which the loss is expanded to second order.
+
+    A row is saturated if its weighted residual and curvature are under `cutoff`.
+    """
 
     family: Family
     at: Predictor
@@ -25,58 +28,60 @@ class Bend(NamedTuple):
     compensated: bool = False
 
 
-def row_curvatures(block: Block, bend: Bend) -> Matrix:
+def row_curvatures(block: Block, expansion: Expansion) -> Matrix:
     """Each row's weighted curvature. A row that is surely wrong keeps a trace, or its slope would look null."""
-    if bend.family.quadratic:
+    if expansion.family.quadratic:
         return block.row_weights()[:, None].copy()
-    _, residuals, curvatures = (compensated.terms if bend.compensated else Block.terms)(block, bend.family, bend.at)
+    _, residuals, curvatures = (compensated.terms if expansion.compensated else Block.terms)(
+        block, expansion.family, expansion.at
+    )
     misses = np.abs(residuals, out=residuals)
     np.maximum(curvatures, NEGLIGIBLE * misses, out=curvatures)
-    if bend.cutoff:
+    if expansion.cutoff:
         curvatures *= np.maximum(curvatures, misses) >= (
-            bend.cutoff * block.boost[:, None] if block.boost.size else bend.cutoff
+            expansion.cutoff * block.boost[:, None] if block.boost.size else expansion.cutoff
         )
     return curvatures
 
 
-def count_saturated(block: Block, bend: Bend) -> tuple[int]:
-    return (int(np.count_nonzero((row_curvatures(block, bend) == 0).any(axis=1) & (block.row_weights() > 0))),)
+def count_saturated(block: Block, expansion: Expansion) -> tuple[int]:
+    return (int(np.count_nonzero((row_curvatures(block, expansion) == 0).any(axis=1) & (block.row_weights() > 0))),)
 
 
-def _own_curvatures(block: Block, bend: Bend) -> Matrix:
+def _own_curvatures(block: Block, expansion: Expansion) -> Matrix:
     """Each score's curvature with the others held still."""
-    curvatures = row_curvatures(block, bend)
-    return curvatures if bend.family.width == 1 else class_variances(block, curvatures)
+    curvatures = row_curvatures(block, expansion)
+    return curvatures if expansion.family.width == 1 else class_variances(block, curvatures)
 
 
-def diagonal_sums(block: Block, bend: Bend) -> tuple[Vector, Matrix, Matrix]:
+def diagonal_sums(block: Block, expansion: Expansion) -> tuple[Vector, Matrix, Matrix]:
     """Per score: `Σh`, `Σh·x` and `Σh·x²`, about the centre."""
-    h, centre = _own_curvatures(block, bend), bend.at.centre
+    h, centre = _own_curvatures(block, expansion), expansion.at.centre
     return block.X.sum_rows(h), block.X.accumulate(h, centre), block.X.squares(h, centre)
 
 
-def separate_grams(block: Block, bend: Bend, columns: Columns) -> tuple[Array]:
+def separate_grams(block: Block, expansion: Expansion, columns: Columns) -> tuple[Array]:
     """Each score's own Hessian over `columns`."""
-    return (np.stack([block.X.gram(columns, h) for h in _own_curvatures(block, bend).T]),)
+    return (np.stack([block.X.gram(columns, h) for h in _own_curvatures(block, expansion).T]),)
 
 
-def shared_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix, Vector]:
+def shared_gram(block: Block, expansion: Expansion, columns: Columns) -> tuple[Matrix, Vector]:
     """The sum of `separate_grams`, for the price of one; and each score's summed curvature."""
-    h = _own_curvatures(block, bend)
+    h = _own_curvatures(block, expansion)
     return block.X.gram(columns, h.sum(axis=1)), block.X.sum_rows(h)
 
 
-def sketch_sums(block: Block, bend: Bend, probes: Predictor) -> tuple[Matrix]:
+def sketch_sums(block: Block, expansion: Expansion, probes: Predictor) -> tuple[Matrix]:
     """The matrix of `shared_gram` times each of `probes`, by the weights."""
     moves = block.X.multiply(probes.weights, probes.centre, probes.intercept)
-    moves *= _own_curvatures(block, bend).sum(axis=1, keepdims=True)
+    moves *= _own_curvatures(block, expansion).sum(axis=1, keepdims=True)
     return (block.X.accumulate(moves, probes.centre),)
 
 
-def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
+def joint_gram(block: Block, expansion: Expansion, columns: Columns) -> tuple[Matrix]:
     """The Hessian over `columns` for all scores together, score by score."""
-    width, size = bend.family.width, columns.size
-    curvatures = row_curvatures(block, bend)
+    width, size = expansion.family.width, columns.size
+    curvatures = row_curvatures(block, expansion)
     if width == 1:
         return (block.X.gram(columns, curvatures.ravel()),)
     shares, total = probabilities(block, curvatures), np.zeros((width * size, width * size))
@@ -91,16 +96,18 @@ def joint_gram(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
 
 
 def curvature_along(
-    block: Block, bend: Bend, columns: Columns, basis: Matrix, with_image: bool = False
+    block: Block, expansion: Expansion, columns: Columns, basis: Matrix, with_image: bool = False
 ) -> tuple[Matrix, Matrix]:
     """`H basis`, if asked for, and `basisᵀ H basis`, for `joint_gram`'s `H`: precise even where it is all but null."""
-    width, count = bend.family.width, basis.shape[1]
+    width, count = expansion.family.width, basis.shape[1]
     by_column = basis.reshape(width, columns.size, count).transpose(1, 0, 2).reshape(columns.size, -1)
-    curvatures, image, gram = row_curvatures(block, bend), np.zeros(by_column.shape), np.zeros((count, count))
+    curvatures, image, gram = row_curvatures(block, expansion), np.zeros(by_column.shape), np.zeros((count, count))
     step = max(MOST_MOVES // (width * count), 1)
     for low in range(0, block.n_rows, step):
         X, h = block.X.part(low, min(low + step, block.n_rows)), curvatures[low : low + step, :, None]
-        moves = compensated.times(X, columns, by_column, width) if bend.compensated else X.times(columns, by_column)
+        moves = (
+            compensated.times(X, columns, by_column, width) if expansion.compensated else X.times(columns, by_column)
+        )
         moves = moves.reshape(X.n_rows, width, count)
         if width > 1:
             moves = _less_mean(h, moves)
@@ -119,33 +126,33 @@ def _less_mean(shares: Array, moves: Array) -> Array:
 
 
 def product_sums(
-    block: Block, bend: Bend, step: Predictor, now: Predictor | None = None
+    block: Block, expansion: Expansion, step: Predictor, now: Predictor | None = None
 ) -> tuple[Matrix, Vector, float]:
     """The Hessian times `step`, by the weights and by the intercept; and what that costs in duality gap.
 
     The product shifts each row's residual. With `now`, the cost bounds the summed divergence between the
     shifted residuals and those at `now`. It is infinite if one moves over halfway to the edge of its range.
     """
-    curvatures = row_curvatures(block, bend)
-    if bend.compensated:
+    curvatures = row_curvatures(block, expansion)
+    if expansion.compensated:
         shifts = compensated.rounded(*compensated.multiply(block.X, step.weights, step.centre, step.intercept))
     elif step.weights.any():
         shifts = block.X.multiply(step.weights, step.centre, step.intercept)
     else:
         shifts = step.intercept + np.zeros((block.n_rows, 1), like=block.y)
-    if bend.family.width > 1:
+    if expansion.family.width > 1:
         shifts = _less_mean(curvatures, shifts)
     shifts *= curvatures
     cost = 0.0
     if now is not None and block.n_rows:
-        room = curvatures if now is bend.at else row_curvatures(block, bend._replace(at=now))
+        room = curvatures if now is expansion.at else row_curvatures(block, expansion._replace(at=now))
         if block.boost.size:
             room = room / block.boost[:, None]
         # A row that has saturated since gives NaN or inf here, and no bound: its curvature must be measured again.
         relative = np.where(curvatures != 0, shifts / room, 0.0)
-        largest = 0.0 if bend.family.quadratic else float(np.abs(relative).max())
+        largest = 0.0 if expansion.family.quadratic else float(np.abs(relative).max())
         cost = shift_cost(float(relative.ravel() @ shifts.ravel()), largest)
-    if bend.compensated:
+    if expansion.compensated:
         return *compensated.accumulate(block.X, shifts, step.centre), cost
     return block.X.accumulate(shifts, step.centre), block.X.sum_rows(shifts), cost
 
@@ -160,7 +167,7 @@ def shift_cost(chi_square: float, largest: float) -> float:
     return chi_square / (2 * (1 - largest)) if largest <= 0.5 else np.inf
 
 
-def neuron_hessian(block: Block, bend: Bend, columns: Columns) -> tuple[Matrix]:
+def neuron_hessian(block: Block, expansion: Expansion, columns: Columns) -> tuple[Matrix]:
     """What Gauss-Newton leaves out of the neuron's Hessian: `Σ residual·(1 − 2p)·xxᵀ`."""
-    extra = -block.terms(bend.family, bend.at)[1].ravel() * np.tanh(block.scores(bend.at).ravel() / 2)
+    extra = -block.terms(expansion.family, expansion.at)[1].ravel() * np.tanh(block.scores(expansion.at).ravel() / 2)
     return (block.X.gram(columns, np.maximum(extra, 0.0)) - block.X.gram(columns, np.maximum(-extra, 0.0)),)

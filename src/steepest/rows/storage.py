@@ -195,11 +195,13 @@ class Storage(ABC):
         return total
 
     def sweep(
-        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
+        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, row_stats: Matrix
     ) -> tuple[float, float, Vector]:
         """The summed loss, the summed residual and the gradient, as `kernels.sweep` describes."""
         gradient, tile = np.zeros(self.n_columns), self._tile_rows()
-        sums = kernels.sweep(self.data, self.start, tile, labels, code, centre, w, shift, gradient, precision, survey)
+        sums = kernels.sweep(
+            self.data, self.start, tile, labels, code, centre, w, shift, gradient, precision, row_stats
+        )
         return *sums, gradient
 
     def terms(self, code: Code, y: Vector, weights: Vector, scores: Matrix) -> tuple[Vector, Matrix, Matrix]:

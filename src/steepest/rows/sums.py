@@ -10,7 +10,7 @@ from steepest.rows.sampling import Draw, draw_by_curvature
 from steepest.rows.storage import Columns, Dense
 
 MOST_SCORES = 2**22
-NO_SURVEY = np.empty((0, 0))
+NO_ROW_STATS = np.empty((0, 0))
 
 
 def target_sums(block: Block, family: Family) -> tuple[float, int, Vector, float, float]:
@@ -71,37 +71,39 @@ def gradient_sums(
 ) -> tuple[float, Matrix, Vector, list[Block]]:
     """The loss, its gradients by the weights and by the intercept, and any rows drawn, from one read."""
     precision = None if draw is None else draw.precision
-    survey = NO_SURVEY if precision is None else np.empty((2, block.n_rows), like=block.y)
+    row_stats = NO_ROW_STATS if precision is None else np.empty((2, block.n_rows), like=block.y)
     sweep = _sweep_one if family.width == 1 else _sweep_many
-    total, by_weights, by_intercept = sweep(block, family, predictor, precision, survey)
-    drawn = [] if draw is None else draw_by_curvature(block, draw, survey[0], survey[1])
+    total, by_weights, by_intercept = sweep(block, family, predictor, precision, row_stats)
+    drawn = [] if draw is None else draw_by_curvature(block, draw, row_stats[0], row_stats[1])
     return total, by_weights, by_intercept, drawn
 
 
 def _sweep_one(
-    block: Block, family: Family, predictor: Predictor, precision: Vector | None, survey: Matrix
+    block: Block, family: Family, predictor: Predictor, precision: Vector | None, row_stats: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X, (weights, intercept, centre) = block.X, predictor
     unread, labels = X.unread(centre), (block.y, block.weights, block.offset)
     shift = intercept[0] if unread is None else intercept[0] - weights[0] @ unread
     stretch = centre if precision is None else precision
-    total, residual, gradient = X.sweep(labels, family.code, centre, weights[0], shift, stretch, survey)
+    total, residual, gradient = X.sweep(labels, family.code, centre, weights[0], shift, stretch, row_stats)
     if unread is not None:
         gradient -= residual * unread
         if precision is not None:
-            survey[1] = np.maximum(survey[1] + unread**2 @ precision, 0.0)
+            row_stats[1] = np.maximum(row_stats[1] + unread**2 @ precision, 0.0)
     return total, gradient[None], np.array([residual])
 
 
 def _sweep_many(
-    block: Block, family: Family, predictor: Predictor, precision: Vector | None, survey: Matrix
+    block: Block, family: Family, predictor: Predictor, precision: Vector | None, row_stats: Matrix
 ) -> tuple[float, Matrix, Vector]:
     X = block.X
     if isinstance(X, Dense):
         # Python between the steps below would hold the other threads up.
         table, centre = np.vstack([predictor.weights.T, predictor.intercept]).copy("C"), predictor.centre
         stretch = centre if precision is None else precision
-        total, gradient = kernels.sweep_softmax(X.data, X.start, block.y, block.weights, centre, table, stretch, survey)
+        total, gradient = kernels.sweep_softmax(
+            X.data, X.start, block.y, block.weights, centre, table, stretch, row_stats
+        )
         return total, gradient[:, :-1], gradient[:, -1]
     step = max(MOST_SCORES // family.width, 1)
     total, by_weights, by_intercept = 0.0, np.zeros(predictor.weights.shape), np.zeros(family.width)
@@ -113,8 +115,8 @@ def _sweep_many(
         by_weights += part.X.accumulate(residuals, predictor.centre)
         by_intercept += X.sum_rows(residuals)
         if precision is not None:
-            survey[0, low:high] = class_variances(part, shares) @ np.ones(family.width)
-            survey[1, low:high] = np.maximum(part.X.lengths(predictor.centre, precision), 0.0)
+            row_stats[0, low:high] = class_variances(part, shares) @ np.ones(family.width)
+            row_stats[1, low:high] = np.maximum(part.X.lengths(predictor.centre, precision), 0.0)
     return total, by_weights, by_intercept
 
 

@@ -70,7 +70,7 @@ def has_converged(problem: Any, here: Linearization, accuracy: float, share: flo
         return True
     if math.sqrt(remaining) <= resolution(problem, here):
         return True
-    # Beside a large origin any step looks small, so the gain must be small too.
+    # Beside a large origin any step looks small, so the decrease must be small too.
     return remaining <= accuracy * square and not np.count_nonzero(
         np.abs(here.target - here.x) > accuracy * np.abs(here.x)
     )
@@ -90,8 +90,8 @@ def sizes_at(x: Vector, extent: Vector) -> Vector:
 def trust_scale(here: Linearization, sizes: Vector) -> Vector:
     """Units in which each parameter moves the curve equally, unless that would let it run far beyond its size."""
     pull = np.abs(here.gradient)
-    gain = np.minimum(pull * sizes, (pull / units(here.factors)) ** 2).max()
-    scale: Vector = np.maximum(here.factors.norms, math.sqrt(gain) / sizes)
+    decrease = np.minimum(pull * sizes, (pull / units(here.factors)) ** 2).max()
+    scale: Vector = np.maximum(here.factors.norms, math.sqrt(decrease) / sizes)
     return np.where(scale == 0, 1.0, scale)
 
 
@@ -105,7 +105,7 @@ def advance(
     problem: Any, previous: Linearization, here: Linearization, extent: Vector, radius: float
 ) -> tuple[Linearization, float]:
     """The next point, which is `here` if no step helps, and the next radius. `previous` may be `here`."""
-    square, blur = here.factors.square, rounding(problem, here)
+    square, unresolved = here.factors.square, rounding(problem, here)
     sizes = sizes_at(here.x, extent)
     scale = trust_scale(here, sizes)
     lower = short_of(problem.lower, here.x, problem.start, extent)
@@ -114,7 +114,7 @@ def advance(
     if near and previous.remaining != here.remaining:
         x = extrapolated(previous, here)
         if within(x, lower, upper) and length((here.target - here.x) * scale) <= radius:
-            trial = accepted(problem, here, x, square - square_at(problem, x), 0.5 * here.remaining, blur)
+            trial = accepted(problem, here, x, square - square_at(problem, x), 0.5 * here.remaining, unresolved)
             if trial.remaining < here.remaining:
                 return trial, radius
     failures = 0
@@ -123,25 +123,27 @@ def advance(
         damped = length((x - here.x) * scale) > radius
         if damped or not within(x, lower, upper):
             x, promised = bounded_step(here.factors, here.x, lower, upper, scale, radius)
-        if damped and not failures and promised < 10 * blur:
+        if damped and not failures and promised < 10 * unresolved:
             radius *= 10  # So short a step could not be judged.
             continue
         distance = length((x - here.x) * scale)
         if not (promised > 0 and 0 < distance < math.inf):
             break
-        gain = square - square_at(problem, x)
-        if -math.inf < gain < (0.75 if damped else 0.0) * promised - blur:
-            x, gain = refitted(problem, here, x, gain, sizes)
+        decrease = square - square_at(problem, x)
+        if -math.inf < decrease < (0.75 if damped else 0.0) * promised - unresolved:
+            x, decrease = refitted(problem, here, x, decrease, sizes)
         # A pole often lies near a nonlinear parameter's zero, so a step across one must keep most of its promise.
         flipped = x * here.x < 0
-        doubtful = gain < 0.9 * promised and flipped.any() and (flipped & ~problem.linear).any()
-        trial = accepted(problem, here, x, gain, (0.9 if doubtful else 1e-4) * promised, blur)
+        doubtful = decrease < 0.9 * promised and flipped.any() and (flipped & ~problem.linear).any()
+        trial = accepted(problem, here, x, decrease, (0.9 if doubtful else 1e-4) * promised, unresolved)
         if not math.isnan(trial.remaining):
-            return trial, radius if promised < blur else next_radius(radius, distance, gain / promised, 0)
-        if promised < blur:
+            return trial, radius if promised < unresolved else next_radius(radius, distance, decrease / promised, 0)
+        if promised < unresolved:
             break
         failures += 1
-        radius = next_radius(radius, distance, min(gain / promised, 0.0) if gain == gain else -math.inf, failures)
+        radius = next_radius(
+            radius, distance, min(decrease / promised, 0.0) if decrease == decrease else -math.inf, failures
+        )
     return here, radius
 
 
@@ -163,23 +165,25 @@ def extrapolated(previous: Linearization, here: Linearization) -> Vector:
     return mixed
 
 
-def refitted(problem: Any, here: Linearization, x: Vector, gain: float, sizes: Vector) -> tuple[Vector, float]:
-    """A trial and its gain after solving for the linear parameters, which brings it back into a curved valley."""
+def refitted(problem: Any, here: Linearization, x: Vector, decrease: float, sizes: Vector) -> tuple[Vector, float]:
+    """A trial and its decrease after solving for the linear parameters, which brings it back into a curved valley."""
     linear = problem.linear
     if linear.any() and not np.count_nonzero(~linear & (np.abs(x - here.x) > SHORT_STEP * sizes)):
         better = solve_linear(problem, x)
-        better_gain = here.factors.square - square_at(problem, better)
-        if better_gain > gain:
-            return better, better_gain
-    return x, gain
+        better_decrease = here.factors.square - square_at(problem, better)
+        if better_decrease > decrease:
+            return better, better_decrease
+    return x, decrease
 
 
-def accepted(problem: Any, here: Linearization, x: Vector, gain: float, needed: float, blur: float) -> Linearization:
+def accepted(
+    problem: Any, here: Linearization, x: Vector, decrease: float, needed: float, unresolved: float
+) -> Linearization:
     """The model at `x` if the step to it has helped; otherwise one whose `remaining` is NaN."""
-    if gain > max(needed, blur):
+    if decrease > max(needed, unresolved):
         return linearize(problem, x)
-    if abs(gain) <= blur:
-        # Rounding hides the gain, but the slopes still show progress.
+    if abs(decrease) <= unresolved:
+        # Rounding hides the decrease, but the slopes still show progress.
         trial = linearize(problem, x)
         if trial.remaining < here.remaining:
             return trial

@@ -167,8 +167,8 @@ class CurveObjective(SmoothObjective):
 
     def rounding(self, point: Point) -> float:
         # Each residual is a difference of two numbers of the target's size.
-        blur = 4 * self.precision * self.target_norm / math.sqrt(self.rows.total_weight)
-        return max(super().rounding(point), blur * (blur + math.sqrt(2 * point.value / self.counted)))
+        resolution = 4 * self.precision * self.target_norm / math.sqrt(self.rows.total_weight)
+        return max(super().rounding(point), resolution * (resolution + math.sqrt(2 * point.value / self.counted)))
 
     def batches_per_epoch(self, batch_size: int) -> int:
         return -(-len(self.rows) // batch_size)
@@ -274,9 +274,9 @@ class FunctionCurveObjective(CurveObjective):
         if "linear" not in vars(self):
             return []
         value = self.fitted(x, self.rows)
-        blur = self.precision**0.5 * dnrm2(value)
+        resolution = self.precision**0.5 * dnrm2(value)
         return swapped_twins(
-            x, self.start, self.linear, lambda other: dnrm2(self._far_off(self.inside(other)) - value) <= blur
+            x, self.start, self.linear, lambda other: dnrm2(self._far_off(self.inside(other)) - value) <= resolution
         )
 
     def begin(self) -> Point:

@@ -159,12 +159,12 @@ class CurveCertifier:
         """The Jacobian resolves directions that a Hessian loses, and a way down may lie along one."""
         objective, weight = self.objective, 2 * self.objective.rows.total_weight
         with objective.probe():
-            gain = here.factors.square - objective.square_at(here.target)
+            decrease = here.factors.square - objective.square_at(here.target)
         allowed = max(10 * gn.rounding(objective, here), 1e-7 * here.factors.square)
         if objective.settings.rule is not None or objective.settings.tol:
             allowed = max(allowed, weight * evidence.threshold, 4 * weight * evidence.remaining)
-        if gain > allowed:
-            return replace(evidence, verdict=None, remaining=gain / weight, isolated=False)
+        if decrease > allowed:
+            return replace(evidence, verdict=None, remaining=decrease / weight, isolated=False)
         return evidence if self._is_settled(here, find_rank(here.factors, self.movable)) else UNSETTLED
 
     def _names(self, chosen: Mask) -> str:

@@ -59,9 +59,16 @@ class Fits(NamedTuple):
 
 @lean_kernel
 def gram_path(
-    model: Quadratic, terms: Terms, factor: Cholesky, loss: float, gain: float, alphas: Vector, goal: Goal, fits: Fits
+    model: Quadratic,
+    terms: Terms,
+    factor: Cholesky,
+    loss: float,
+    loss_scale: float,
+    alphas: Vector,
+    goal: Goal,
+    fits: Fits,
 ) -> int:
-    """`loss` is the value at `model.x` without the penalty, and `gain` the curvature of a constant column."""
+    """`loss` is the value at `model.x` without the penalty, and `loss_scale` the curvature of a constant column."""
     x, target = model.x, model.target
     for j in range(x.size):
         model.error[j] = ROUNDING * math.sqrt(2 * loss * model.hessian[j, j])
@@ -74,7 +81,7 @@ def gram_path(
             value += 0.5 * (model.gradient[j] + model.slope[j]) * move + penalty_of(terms, j, target[j])
             error += model.blur[j] * abs(move)
             fits.x[place, j] = target[j]
-        cost = score_rounding(model, terms, target, gain, goal.targets)
+        cost = score_rounding(model, terms, target, loss_scale, goal.targets)
         gap = duality_gap(model, terms, target, value + error, cost, left_over(model, terms, factor)) + error
         if not (gap <= goal.tol * value and cost <= PLAIN_SUMS * value):
             return place

@@ -143,13 +143,15 @@ class GramSolver(Solver):
 
     def __init__(self, objective: LinearObjective, start: Vector, accuracy: Accuracy, gram: Gram) -> None:
         super().__init__(objective, start, accuracy)
-        scale = objective.gain / gram.weight
+        scale = objective.loss_scale / gram.weight
         self._hold(np.arange(start.size), 0, scale * gram.hessian, empty_triangle(start.size))
         self.loss, self.model.gradient[:] = scale * gram.loss, scale * gram.gradient
 
     def solve(self, strengths: Vector) -> Fits:
-        fits, gain = empty_fits(strengths.size, self.start.size), float(self.objective.gain)
-        count = kernels.gram_path(self.model, self.terms, self.factor, self.loss, gain, strengths, self.goal, fits)
+        fits, loss_scale = empty_fits(strengths.size, self.start.size), float(self.objective.loss_scale)
+        count = kernels.gram_path(
+            self.model, self.terms, self.factor, self.loss, loss_scale, strengths, self.goal, fits
+        )
         return first_fits(fits, count)
 
     def descend(self) -> Descent | None:

@@ -115,7 +115,7 @@ class LinearModel(ReportingEstimator):
             alphas = np.sort(inputs.as_numbers("alphas", alphas, low=0).ravel())[::-1]
             if not alphas.size:
                 raise InputError("alphas is empty")
-            x, verdicts = fit_path(problem, penalty, alphas / unit, self._settings(), self._gain(problem))
+            x, verdicts = fit_path(problem, penalty, alphas / unit, self._settings(), self._loss_scale(problem))
         weights, intercept, _ = problem.predictor(x, problem.origin)
         shape = alphas.size, problem.family.width
         return PenaltyPath(alphas, *self._shaped(weights.reshape(*shape, -1), intercept.reshape(shape)), verdicts)
@@ -209,7 +209,7 @@ class LinearModel(ReportingEstimator):
                 raise InputError('partial_fit needs a number for the penalty, not "cv"')
             penalty, start = self._penalty(problem).at(alpha), self._start(Start(None, None), warm=True)
             x = None if start is None else start.flattened(problem)
-            run = partial(self._stream.advance, problem, penalty, settings, self._gain(problem), x)
+            run = partial(self._stream.advance, problem, penalty, settings, self._loss_scale(problem), x)
             self._become(conclude(run, data, self._errors(clustered=False)))
         self.n_iter_, self.alpha_ = self._stream.epochs, alpha * self._alpha_unit(weight)
         return self

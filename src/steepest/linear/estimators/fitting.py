@@ -80,7 +80,7 @@ def fit_rows(
     # Where there will be standard errors, the coefficients are worth all their digits.
     thorough = errors is not None and not alpha
     x = None if start is None else start.flattened(problem)
-    run = partial(train, problem, penalty.at(alpha), settings, parameters._gain(problem), x, thorough)
+    run = partial(train, problem, penalty.at(alpha), settings, parameters._loss_scale(problem), x, thorough)
     fitted, doubts = conclude(run, data, errors, factors), _doubts(problem)
     summary = replace(fitted.summary, notes=fitted.summary.notes + doubts) if doubts else fitted.summary
     return replace(fitted, summary=summary, cv=cv, doubts=doubts)

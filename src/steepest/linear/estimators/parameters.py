@@ -90,7 +90,7 @@ class Parameters:
         scales = problem.spread if self.standardize else None
         return Penalty(0.0, ratio, weights, None if box is None else (box.lower, box.upper), scales)
 
-    def _gain(self, problem: Problem) -> float:
+    def _loss_scale(self, problem: Problem) -> float:
         if self.reduction not in ("mean", "sum"):
             raise InputError(f'reduction must be "mean" or "sum"; got {self.reduction!r}')
         return problem.totals.weight if self.reduction == "sum" else 1.0

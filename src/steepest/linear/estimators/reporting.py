@@ -115,7 +115,7 @@ class ReportingEstimator(ReadingEstimator):
             data = model._training(X, y, weights, offsets, self._names, getattr(self, "classes_", None), reset=False)
             problem = pose(data, self)[0]
             penalty = replace(self._penalty(problem), alpha=self.alpha_ / self._alpha_unit(problem.totals.weight))
-            objective = RuleObjective(problem, penalty, self._gain(problem), self._settings(method="gd", lr=1.0))
+            objective = RuleObjective(problem, penalty, self._loss_scale(problem), self._settings(method="gd", lr=1.0))
             if not objective.evaluate(self.result_.x).finite:
                 problem.refuse_values()
         return replace(self.result_, objective=objective)

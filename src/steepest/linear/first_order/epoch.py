@@ -40,7 +40,7 @@ class Epochs:
         self.problem, self.l2, self.centre = objective.problem, objective.l2, objective.centre
         self.optimizer, self.settings = optimizer, settings
         rows = self.problem.rows
-        self.gain = objective.per_weight * rows.n_rows
+        self.row_scale = objective.per_weight * rows.n_rows
         self.size = min(settings.batch_size or 1, rows.n_rows)
         self.row_bytes = max(rows.nbytes // rows.n_rows, 1)
         self.tile = min(TILE_BYTES // self.row_bytes // 8 * 8 or 4, MOST_TILE_ROWS, self.size)
@@ -133,9 +133,9 @@ class Epochs:
     def _gains(self, block: Block, visits: int) -> tuple[float, float]:
         """What turns the sum over a full batch, and over a short one, into the objective's gradient."""
         if self.settings.textbook:
-            return self.gain / self.size, self.gain / (visits % self.size or 1)
+            return self.row_scale / self.size, self.row_scale / (visits % self.size or 1)
         # Each row counts the same, or those of a short batch would add noise that no epoch cancels.
-        even = self.gain * -(-visits // self.size) / block.n_rows
+        even = self.row_scale * -(-visits // self.size) / block.n_rows
         return even, even
 
     def _slices(self, block: Block, span: int, order: Indices, shares: Vector) -> Iterator[Slice]:

@@ -57,7 +57,7 @@ class Stream:
         return self.census.weight
 
     def advance(
-        self, problem: Problem, penalty: Penalty, settings: Settings, gain: float, start: Vector | None
+        self, problem: Problem, penalty: Penalty, settings: Settings, loss_scale: float, start: Vector | None
     ) -> Result:
         rule = settings.rule
         if not isinstance(rule, Rule):
@@ -65,7 +65,9 @@ class Stream:
         if schedule := settings.schedule:
             settings = replace(settings, schedule=lambda _: schedule(self.epochs))
         settings = replace(settings, max_iter=1, tol=0.0)
-        objective = PieceObjective(problem, penalty, gain, settings, None if settings.textbook else self._seen(problem))
+        objective = PieceObjective(
+            problem, penalty, loss_scale, settings, None if settings.textbook else self._seen(problem)
+        )
         if start is None:
             unsure = settings.textbook or not problem.family.information(problem.totals.mean).all()
             start = np.zeros(problem.size) if unsure else problem.null_model()

@@ -48,7 +48,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         self,
         problem: Problem,
         penalty: Penalty,
-        gain: float,
+        loss_scale: float,
         settings: Settings,
         seen: tuple[Totals, Moments] | None = None,
     ) -> None:
@@ -57,7 +57,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         centre = np.zeros(problem.rows.n_columns)
         if self.seen and problem.fit_intercept and not settings.textbook:
             centre = choose_centre(self.seen[1])
-        super().__init__(problem, penalty, gain, centre)
+        super().__init__(problem, penalty, loss_scale, centre)
         self.stochastic = settings.batch_size is not None and settings.batch_size < problem.rows.n_rows
         self.tol = settings.tol or (STOCHASTIC_TOLERANCE if settings.batch_size else TOLERANCE)
         self.small = problem.rows.entries <= 50 * SMALL_TABLE_ROWS and problem.rows.n_rows <= SMALL_TABLE_ROWS
@@ -106,7 +106,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         best, evidence = self.reference
         excess = self.change(best, point)
         if evidence.verdict is Verdict.UNBOUNDED:
-            return excess <= self.tol * self.gain
+            return excess <= self.tol * self.loss_scale
         thorough = self.small and not self.stochastic and self.settings.tol is None
         if thorough:
             return excess <= NEGLIGIBLE_EXCESS * max(point.value, 1e-4 * self._baseline) + self.floor
@@ -151,7 +151,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         if found.verdict is Verdict.MINIMUM and remaining <= threshold:
             closeness = describe_gap(remaining, point.value, found.remaining_is_bound)
             return replace(evidence, message=f"{closeness} {found.message.partition('. ')[2]}".strip())
-        level_with_best = point.value <= best.value + self.tol * self.gain
+        level_with_best = point.value <= best.value + self.tol * self.loss_scale
         if (found.verdict is Verdict.UNBOUNDED and not finding) or (found.verdict in NO_MINIMUM and level_with_best):
             return evidence
         verdict, message, advice = finding or (None, "", "")
@@ -177,7 +177,7 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
 
     def _new_auto(self, problem: Problem) -> AutoFit:
         """Without restarts, since a rule is measured against the minimum of its own basin."""
-        return AutoFit(problem, self.penalty, self.gain, max(self.tol / 20, 1e-14), self.small, restarts=False)
+        return AutoFit(problem, self.penalty, self.loss_scale, max(self.tol / 20, 1e-14), self.small, restarts=False)
 
     def _descend_from(self, auto: AutoFit, start: Point) -> Reference:
         if self.problem.family.convex and not start.value <= self.null_value:
@@ -200,5 +200,5 @@ class RuleObjective(LinearObjective, FirstOrderObjective):
         family, totals = self.problem.family, self.problem.totals
         if family.link.multiplicative and totals.targets[0]:
             per_unit = float(family.information(totals.mean)[0] / totals.mean[0])
-            return min(self.null_value, self.gain * per_unit * totals.squares / float(totals.targets[0]))
+            return min(self.null_value, self.loss_scale * per_unit * totals.squares / float(totals.targets[0]))
         return self.null_value

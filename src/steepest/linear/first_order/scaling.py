@@ -12,7 +12,7 @@ from steepest.linear.objective import LinearObjective
 from steepest.linear.optimality.spectrum import largest_eigenvalue
 from steepest.linear.problem import Moments, Totals
 from steepest.rows.families import GAUSSIAN
-from steepest.rows.hessians import Bend, diagonal_sums, product_sums
+from steepest.rows.hessians import Expansion, diagonal_sums, product_sums
 from steepest.solvers.rule_steps import Scaling
 
 # Thresholds that round data cannot hit exactly, where rounding, and so the storage, would decide the outcome.
@@ -34,7 +34,7 @@ def first_scaling(
 ) -> Scaling:
     """From the columns' moments, as if every row had the same curvature, for a run that should end within `tol`."""
     problem, (mean, variance) = objective.problem, moments
-    curvatures = objective.gain * np.maximum(problem.family.information(totals.mean), 1e-12)
+    curvatures = objective.loss_scale * np.maximum(problem.family.information(totals.mean), 1e-12)
     diagonal = problem.flatten(curvatures[:, None] * (variance + (mean - objective.centre) ** 2), curvatures)
     penalised = diagonal + objective.l2
     if not penalised.all():
@@ -56,8 +56,8 @@ def scale_at(objective: LinearObjective, x: Vector, scale: Vector, first_scale: 
     Rows that saturate lose their curvature, and the columns may spread quite differently over the others.
     """
     problem = objective.problem
-    bend = Bend(problem.family, objective.predictor(x))
-    total, _, squares = problem.rows.total(partial(diagonal_sums, bend=bend))
+    expansion = Expansion(problem.family, objective.predictor(x))
+    total, _, squares = problem.rows.total(partial(diagonal_sums, expansion=expansion))
     diagonal = problem.flatten(squares, total) * objective.per_weight + objective.l2
     diagonal = np.maximum(diagonal, LEAST_CURVATURE_LEFT / first_scale**2)
     fresh = _quantised(objective, np.sqrt(np.mean(diagonal * scale**2) / diagonal))
@@ -81,10 +81,10 @@ def _largest_curvature(objective: LinearObjective, scale: Vector, curvature: flo
     problem, centre = objective.problem, objective.centre
     single = replace(problem, family=GAUSSIAN)
     own = scale[: problem.shape[1]]
-    even = Bend(single.family, single.predictor(np.zeros(own.size), centre))
+    even = Expansion(single.family, single.predictor(np.zeros(own.size), centre))
 
     def multiply(vector: Vector) -> Vector:
-        task = partial(product_sums, bend=even, step=single.predictor(own * vector, centre))
+        task = partial(product_sums, expansion=even, step=single.predictor(own * vector, centre))
         by_weights, by_intercept, _ = problem.pilot.total(task)
         return own * single.flatten(by_weights, by_intercept) / problem.totals.weight
 

@@ -31,8 +31,10 @@ class InverseInformation(NamedTuple):
     def of(cls, problem: Problem, x: Vector, members: Indices, separated: bool = False) -> "InverseInformation":
         """At `x`, which is about the origin. The columns that are not `members` are held, and have rows of zeros."""
         summed = LinearObjective(problem, Penalty(0.0), problem.totals.weight, problem.origin)
-        bend = summed.bend(x)
-        hessian = DenseHessian(summed, bend._replace(cutoff=EARLY * bend.cutoff * separated), problem.rows, members)
+        expansion = summed.expansion(x)
+        hessian = DenseHessian(
+            summed, expansion._replace(cutoff=EARLY * expansion.cutoff * separated), problem.rows, members
+        )
         factor = hessian.factor
         root, null = np.zeros((problem.size, factor.root.shape[1])), np.zeros((problem.size, factor.null.shape[1]))
         root[hessian.index], null[hessian.index] = factor.root, factor.null / (8 * max(factor.null_rounding, EPSILON))

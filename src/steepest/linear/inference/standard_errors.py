@@ -82,7 +82,7 @@ def _reason_to_withhold(objective: LinearObjective, result: Result) -> str | Non
         return f"a penalty biases the coefficients; {off} turns it off."
     if result.verdict is Verdict.UNBOUNDED:
         # Only "auto" goes on to the best values of the other coefficients. Complete separation leaves none.
-        if result.method != "auto" or (objective.problem.family.classes and result.fun < 1e-5 * objective.gain):
+        if result.method != "auto" or (objective.problem.family.classes and result.fun < 1e-5 * objective.loss_scale):
             return _SEPARABLE
     elif not result.success:
         return f"the fit ended as {result.verdict}, not at a minimum."

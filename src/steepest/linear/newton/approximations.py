@@ -12,7 +12,7 @@ from steepest.linear.newton.preconditioners import ByScore, LowRank
 from steepest.linear.objective import LinearObjective
 from steepest.linear.problem import VARIANCE_ROUNDING, Problem
 from steepest.rows.block import Predictor
-from steepest.rows.hessians import Bend, diagonal_sums, separate_grams, shared_gram, sketch_sums
+from steepest.rows.hessians import Expansion, diagonal_sums, separate_grams, shared_gram, sketch_sums
 from steepest.rows.sources.base import Rows
 from steepest.solvers.preconditioners import BlockDiagonal
 
@@ -41,19 +41,19 @@ class _Spreads(NamedTuple):
         return problem.flatten(self.means, 0.0).reshape(problem.shape) if problem.fit_intercept else None
 
 
-def approximate(objective: LinearObjective, bend: Bend, sample: Rows, plan: Plan) -> Approximation:
+def approximate(objective: LinearObjective, expansion: Expansion, sample: Rows, plan: Plan) -> Approximation:
     if plan.shared:
-        return _shared(objective, bend, sample)
+        return _shared(objective, expansion, sample)
     if plan.rank:
-        return _low_rank(objective, bend, plan.rank)
-    return _stiffest_block(objective, bend, sample, plan.columns)
+        return _low_rank(objective, expansion, plan.rank)
+    return _stiffest_block(objective, expansion, sample, plan.columns)
 
 
-def _shared(objective: LinearObjective, bend: Bend, sample: Rows) -> Approximation:
+def _shared(objective: LinearObjective, expansion: Expansion, sample: Rows) -> Approximation:
     """One Hessian for all the classes, scaled to each one's curvature. Classes of about one size share its factor."""
     problem = objective.problem
     columns, l2 = problem.columns(np.arange(problem.rows.n_columns)), objective.l2[: problem.shape[1]]
-    gram, totals = sample.total(partial(shared_gram, bend=bend, columns=columns))
+    gram, totals = sample.total(partial(shared_gram, expansion=expansion, columns=columns))
     gram *= objective.per_weight / len(totals)
     sizes = np.maximum(totals / (totals.mean() or 1.0), 1e-9)
     diagonal = problem.finite(np.outer(sizes, gram.diagonal()).ravel())
@@ -62,22 +62,22 @@ def _shared(objective: LinearObjective, bend: Bend, sample: Rows) -> Approximati
     return Approximation(ByScore([parts[size] for size in rounded], None, objective.proximal is None), diagonal)
 
 
-def _stiffest_block(objective: LinearObjective, bend: Bend, sample: Rows, count: int) -> Approximation:
+def _stiffest_block(objective: LinearObjective, expansion: Expansion, sample: Rows, count: int) -> Approximation:
     """For each score, a dense block over up to `count` columns, and a centred diagonal for the rest."""
     problem = objective.problem
     l2, members, spreads = objective.l2[: problem.shape[1]], np.arange(problem.rows.n_columns), None
     ridge, diagonals = l2[: members.size], np.ones(problem.shape)
     if count < members.size:
-        spreads = _measure_spreads(objective, bend)
+        spreads = _measure_spreads(objective, expansion)
         members = _stiffest(spreads.variances.sum(axis=0) / np.maximum(ridge, 1e-200), count)
         spreads.means[:, members] = 0.0
         diagonals = spreads.diagonals(problem, _levelled(spreads.variances, ridge, problem.totals.counted))
-    task = partial(separate_grams, bend=bend, columns=problem.columns(members))
+    task = partial(separate_grams, expansion=expansion, columns=problem.columns(members))
     grams, index = sample.total(task)[0] * objective.per_weight, problem.with_intercept(members)
     diagonal = np.einsum("kjj->kj", grams) if spreads is None else spreads.diagonals(problem, spreads.variances)
     shifts, hessian = spreads.shifts(problem) if spreads else None, None
     if len(grams) == 1:
-        hessian = DenseHessian(objective, bend, sample, members, grams[0])
+        hessian = DenseHessian(objective, expansion, sample, members, grams[0])
         parts = [BlockDiagonal(diagonals[0] + l2, index, hessian.matrix, hessian.square_root)]
     else:
         blocks = zip(diagonals, grams, strict=True)
@@ -86,15 +86,15 @@ def _stiffest_block(objective: LinearObjective, bend: Bend, sample: Rows, count:
     return Approximation(whole, problem.finite(diagonal.flatten()), hessian)
 
 
-def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximation:
+def _low_rank(objective: LinearObjective, expansion: Expansion, rank: int) -> Approximation:
     """A Nyström sketch of the scores' summed Hessian, and for each score the centred diagonal that this leaves."""
-    problem, spreads = objective.problem, _measure_spreads(objective, bend)
+    problem, spreads = objective.problem, _measure_spreads(objective, expansion)
     l2, summed = objective.l2[: problem.shape[1]], spreads.variances.sum(axis=0)
     ridge, sizes = l2[: summed.size], spreads.total / (spreads.total.sum() or 1.0)
     signs = np.random.default_rng(problem.seed).choice([-1.0, 1.0], (rank, summed.size))
     probes = signs * np.where(summed > 0, summed + ridge, np.inf) ** -0.5
     centred = Predictor(probes, -probes @ (sizes @ spreads.means), problem.origin)
-    images = problem.rows.total(partial(sketch_sums, bend=bend, probes=centred))[0]
+    images = problem.rows.total(partial(sketch_sums, expansion=expansion, probes=centred))[0]
     images *= objective.per_weight * (summed > 0)
     values, vectors = np.linalg.eigh(images @ probes.T)
     roots = (vectors * np.where(values > 1e-10 * abs(values[-1]), values, np.inf) ** -0.5).T @ images
@@ -106,9 +106,9 @@ def _low_rank(objective: LinearObjective, bend: Bend, rank: int) -> Approximatio
     return Approximation(whole, problem.flatten(spreads.variances, spreads.total))
 
 
-def _measure_spreads(objective: LinearObjective, bend: Bend) -> _Spreads:
+def _measure_spreads(objective: LinearObjective, expansion: Expansion) -> _Spreads:
     problem = objective.problem
-    sums = problem.rows.total(partial(diagonal_sums, bend=bend))
+    sums = problem.rows.total(partial(diagonal_sums, expansion=expansion))
     total, first, second = (problem.finite(part * objective.per_weight) for part in sums)
     means = first / np.where(total > 0, total, 1.0)[:, None] * problem.fit_intercept
     variances = second - means * first

@@ -40,7 +40,7 @@ class Curvature:
         self.point = point
         self.sample = sample
         self.plan = plan
-        self.bend = objective.bend(point.x)
+        self.expansion = objective.expansion(point.x)
         self._members = members
         self.covers_free_columns = True
         self.preconditioner: Preconditioner
@@ -51,10 +51,10 @@ class Curvature:
         self.covers_free_columns = unpenalised is not None
         self._members = np.arange(0) if unpenalised is None else unpenalised
         if plan.row_space and space is not None:
-            self.preconditioner = in_row_space = RowSpaceHessian.at(space, self.bend, objective.per_weight)
+            self.preconditioner = in_row_space = RowSpaceHessian.at(space, self.expansion, objective.per_weight)
             self.diagonal = in_row_space.diagonal
         else:
-            self.preconditioner, self.diagonal, hessian = approximate(objective, self.bend, sample, plan)
+            self.preconditioner, self.diagonal, hessian = approximate(objective, self.expansion, sample, plan)
             if hessian is not None:
                 self.hessian = hessian
 
@@ -70,7 +70,7 @@ class Curvature:
 
     @cached_property
     def hessian(self) -> DenseHessian:
-        return DenseHessian(self.objective, self.bend, self.sample, self._members)
+        return DenseHessian(self.objective, self.expansion, self.sample, self._members)
 
     @cached_property
     def diagonal(self) -> Vector:
@@ -86,12 +86,12 @@ class Curvature:
 
     @cached_property
     def _beyond_gauss_newton(self) -> Matrix:
-        task = partial(neuron_hessian, bend=self.bend, columns=self.hessian.columns)
+        task = partial(neuron_hessian, expansion=self.expansion, columns=self.hessian.columns)
         return self.sample.total(task)[0] * self.objective.per_weight
 
     def repenalise(self) -> None:
         """Rebuild a joint preconditioner for the objective's new penalty."""
-        self.hessian = DenseHessian(self.objective, self.bend, self.sample, self._members, self.hessian.gram)
+        self.hessian = DenseHessian(self.objective, self.expansion, self.sample, self._members, self.hessian.gram)
         self.preconditioner = self._joint()
 
     def newton_step(self, point: Point, preconditioner: Preconditioner | None = None) -> Vector:
@@ -107,8 +107,8 @@ class Curvature:
     def multiply(self, step: Vector, now: Vector) -> tuple[Vector, float]:
         """The sample's Hessian times `step`, and the duality gap that this shift costs at `now`."""
         objective = self.objective
-        there = self.bend.at if now is self.point.x else objective.predictor(now)
-        task = partial(product_sums, bend=self.bend, step=objective.predictor(step), now=there)
+        there = self.expansion.at if now is self.point.x else objective.predictor(now)
+        task = partial(product_sums, expansion=self.expansion, step=objective.predictor(step), now=there)
         by_weights, by_intercept, cost = self.sample.total(task)
         return objective.problem.flatten(by_weights, by_intercept) * objective.per_weight, cost * objective.per_weight
 
@@ -150,7 +150,7 @@ class Curvature:
         if not problem.fit_intercept:
             return 0.0
         # Far from the optimum the curvature can be any size, and says nothing of the rounding there.
-        expected = math.sqrt(objective.gain * problem.family.information(problem.totals.mean).sum())
+        expected = math.sqrt(objective.loss_scale * problem.family.information(problem.totals.mean).sum())
         return min(float(self.norms.reshape(problem.shape)[:, -1].sum()), problem.shape[0] * expected or math.inf)
 
     def _joint(self) -> BlockDiagonal:

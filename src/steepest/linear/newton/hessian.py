@@ -8,7 +8,7 @@ from steepest.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from steepest.lazy import cached_property
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import Block
-from steepest.rows.hessians import Bend, curvature_along, joint_gram
+from steepest.rows.hessians import Expansion, curvature_along, joint_gram
 from steepest.rows.sampling import glimpse
 from steepest.rows.sources.base import Rows
 from steepest.rows.storage import Columns
@@ -32,7 +32,12 @@ class DenseHessian:
     """
 
     def __init__(
-        self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, gram: Matrix | None = None
+        self,
+        objective: LinearObjective,
+        expansion: Expansion,
+        sample: Rows,
+        members: Indices,
+        gram: Matrix | None = None,
     ) -> None:
         problem = objective.problem
         self.columns = problem.columns(members)
@@ -41,13 +46,15 @@ class DenseHessian:
         if not self.whole:
             self.index = (length * np.arange(width)[:, None] + problem.with_intercept(members)).ravel()
         if gram is None:
-            gram = sample.total(partial(joint_gram, bend=bend, columns=self.columns))[0] * objective.per_weight
+            gram = (
+                sample.total(partial(joint_gram, expansion=expansion, columns=self.columns))[0] * objective.per_weight
+            )
         self.gram = gram
         self.l2 = objective.l2[self.index]
         self.matrix = gram.copy()
         self.matrix.flat[:: len(gram) + 1] += self.l2
         problem.finite(self.matrix.diagonal())
-        rows = self.rows = _WeightedRows(objective, bend, sample, members, gram.diagonal(), self.l2)
+        rows = self.rows = _WeightedRows(objective, expansion, sample, members, gram.diagonal(), self.l2)
         if width > 1:
             slots = np.arange(self.columns.size)
             self.matrix.reshape(width, slots.size, width, slots.size)[:, slots, :, slots] += rows.gauge[:, None, None]
@@ -92,15 +99,21 @@ class _WeightedRows:
     """
 
     def __init__(
-        self, objective: LinearObjective, bend: Bend, sample: Rows, members: Indices, diagonal: Vector, l2: Vector
+        self,
+        objective: LinearObjective,
+        expansion: Expansion,
+        sample: Rows,
+        members: Indices,
+        diagonal: Vector,
+        l2: Vector,
     ) -> None:
         self.problem, self.per_weight = objective.problem, objective.per_weight
-        self.bend, self.sample, self.members, self.l2 = bend, sample, members, l2
-        self.diagonal = diagonal.reshape(bend.family.width, -1)
+        self.expansion, self.sample, self.members, self.l2 = expansion, sample, members, l2
+        self.diagonal = diagonal.reshape(expansion.family.width, -1)
         self.gauge = np.zeros(self.diagonal.shape[1])
-        if bend.family.width > 1:
+        if expansion.family.width > 1:
             first = 0 if objective.proximal is None else members.size
-            self.gauge[first:] = self.diagonal[:, first:].mean(axis=0) / bend.family.width
+            self.gauge[first:] = self.diagonal[:, first:].mean(axis=0) / expansion.family.width
 
     def along(self, basis: Matrix) -> tuple[Matrix, Matrix]:
         return self._measure(self.sample, basis, True)
@@ -111,7 +124,7 @@ class _WeightedRows:
     def _measure(self, rows: Rows, basis: Matrix, with_image: bool) -> tuple[Matrix, Matrix]:
         columns, width = self.problem.columns(self.members), len(self.diagonal)
         image, gram = rows.total(
-            partial(curvature_along, bend=self.bend, columns=columns, basis=basis, with_image=with_image)
+            partial(curvature_along, expansion=self.expansion, columns=columns, basis=basis, with_image=with_image)
         )
         shared = basis.reshape(width, columns.size, -1).sum(axis=0)
         ridged, gauged = self.l2[:, None] * basis, self.gauge[:, None] * shared
@@ -125,7 +138,7 @@ class _WeightedRows:
         centred = np.sqrt(np.abs(self.diagonal))
         stored = centred[:, :count] + centred[:, -1:] * np.abs(problem.origin[self.members])
         rounding: Matrix = np.sqrt(centred**2 + self.gauge + self.l2.reshape(centred.shape))
-        rounding *= COMPENSATED_ROUNDING if self.bend.compensated else PRODUCT_ROUNDING
+        rounding *= COMPENSATED_ROUNDING if self.expansion.compensated else PRODUCT_ROUNDING
         rounding[:, :count] += stored * _precision_shown(self._inspected[0])
         return rounding.ravel()
 
@@ -137,7 +150,7 @@ class _WeightedRows:
         typical = np.array([np.median(row[row > 0]) if row.any() else np.inf for row in squares])
         curvature = self.per_weight * problem.family.information(problem.totals.mean).mean()
         limits = SWAMPED * typical * problem.pilot.n_rows * curvature
-        if not self.bend.compensated:
+        if not self.expansion.compensated:
             # Whole numbers are exact, so a difference of 1 in a few rows must show.
             by_units = problem.totals.weight * curvature * (1e-3 / PRODUCT_ROUNDING) ** 2
             limits = np.where(_precision_shown(values) == 0, np.minimum(limits, by_units), limits)

@@ -14,7 +14,7 @@ from steepest.linear.penalty import Penalty
 from steepest.linear.problem import Problem
 from steepest.rows import compensated
 from steepest.rows.block import Block
-from steepest.rows.hessians import Bend
+from steepest.rows.hessians import Expansion
 from steepest.rows.sampling import Draw
 
 # Plain sums will do while they keep this many digits of the scores.
@@ -30,8 +30,8 @@ class NewtonObjective(LinearObjective):
     most that the rounding of the coefficients may cost.
     """
 
-    def __init__(self, problem: Problem, penalty: Penalty, gain: float) -> None:
-        super().__init__(problem, penalty, gain, problem.origin)
+    def __init__(self, problem: Problem, penalty: Penalty, loss_scale: float) -> None:
+        super().__init__(problem, penalty, loss_scale, problem.origin)
         self.share = 1.0
         self.drawn: tuple[Point, float, list[Block]] | None = None
         self.coarse = self.compensated = False
@@ -61,8 +61,8 @@ class NewtonObjective(LinearObjective):
             return super().loss_at(x)
         return self.evaluate(x).value - self.penalty_at(x)
 
-    def bend(self, x: Vector) -> Bend:
-        return super().bend(x)._replace(compensated=self.compensated)
+    def expansion(self, x: Vector) -> Expansion:
+        return super().expansion(x)._replace(compensated=self.compensated)
 
     def adopt(self, x: Vector, centre: Vector | None = None) -> Vector:
         """Also makes the classes' coefficients sum to zero, where the optimum is and the steps stay."""
@@ -117,5 +117,5 @@ class NewtonObjective(LinearObjective):
     def _baseline(self) -> float:
         """The loss of the best constant, even where the model has no intercept. Equal targets leave their rounding."""
         problem = replace(self.problem, fit_intercept=True)
-        constant = LinearObjective(problem, Penalty(0.0), self.gain, self.centre).null_value
+        constant = LinearObjective(problem, Penalty(0.0), self.loss_scale, self.centre).null_value
         return max(constant, EPSILON**2 * (problem.totals.squares * self.per_weight if problem.family.quadratic else 0))

@@ -14,7 +14,7 @@ from steepest.core.proximal import Proximal
 from steepest.lazy import cached_property
 from steepest.linear.objective import LinearObjective
 from steepest.rows.block import Block
-from steepest.rows.hessians import Bend, row_curvatures
+from steepest.rows.hessians import Expansion, row_curvatures
 from steepest.rows.sampling import glimpse
 from steepest.solvers.cholesky import PivotedCholesky, solve_by
 
@@ -68,8 +68,8 @@ class RowSpaceHessian:
         self._last_step: tuple[Vector, Vector] | None = None
 
     @classmethod
-    def at(cls, space: RowSpace, bend: Bend, per_weight: float) -> "RowSpaceHessian":
-        return cls(space, per_weight * row_curvatures(space.block, bend))
+    def at(cls, space: RowSpace, expansion: Expansion, per_weight: float) -> "RowSpaceHessian":
+        return cls(space, per_weight * row_curvatures(space.block, expansion))
 
     @property
     def diagonal(self) -> Vector:

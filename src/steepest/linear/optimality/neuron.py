@@ -35,7 +35,7 @@ class LocalSearch:
     def way_down(self, point: Point, stuck: bool) -> Point | None:
         """A lower point than a saddle, or than a plateau of saturated rows. `stuck` says that it is no minimum."""
         objective = self.objective
-        if point.value <= 1e-12 * objective.gain:
+        if point.value <= 1e-12 * objective.loss_scale:
             return None
         lower = self._down_the_saddle(point)
         if lower is not None or self.restart is None:
@@ -60,8 +60,10 @@ class LocalSearch:
 
     def _count_saturated(self, point: Point) -> int:
         problem = self.objective.problem
-        bend = self.objective.bend(point.x)._replace(cutoff=SATURATED * problem.totals.weight / problem.totals.counted)
-        return problem.rows.total(partial(count_saturated, bend=bend))[0]
+        expansion = self.objective.expansion(point.x)._replace(
+            cutoff=SATURATED * problem.totals.weight / problem.totals.counted
+        )
+        return problem.rows.total(partial(count_saturated, expansion=expansion))[0]
 
     def _down_the_saddle(self, point: Point) -> Point | None:
         objective, direction = self.objective, self._negative_curvature(point)

@@ -17,7 +17,7 @@ from steepest.linear.optimality.bound import Bound
 from steepest.linear.optimality.degeneracy import Finding, by_column, listed, null_directions, part_along
 from steepest.options import is_offered, option
 from steepest.rows.families import GAUSSIAN
-from steepest.rows.hessians import Bend, count_saturated
+from steepest.rows.hessians import Expansion, count_saturated
 
 # Rows are taken as saturated well before rounding hides their slope, while the steps are still sound.
 EARLY = 1e6
@@ -39,7 +39,7 @@ class SeparationSearch:
         left = self.tracker.decrement / (point.value or 1.0)
         if self._before_the_tail is None and left < 1e-4:
             self._before_the_tail = point.x
-        if point.value < 1e-5 * self.objective.gain:
+        if point.value < 1e-5 * self.objective.loss_scale:
             self.finding = _complete(self.objective, point)
         if not self.finding and left < self._next_look and not self.bound.is_met(point):
             self._next_look /= 1000
@@ -73,17 +73,17 @@ def _partial(curvature: Curvature, point: Point, earlier: Vector, settled: bool)
     If the run has `settled` and there are such directions, but none is confirmed, the verdict is `flat`.
     """
     objective, problem = curvature.objective, curvature.objective.problem
-    bend = objective.bend(point.x)
-    bend = bend._replace(cutoff=EARLY * bend.cutoff)
-    if not problem.rows.total(partial(count_saturated, bend=bend))[0]:
+    expansion = objective.expansion(point.x)
+    expansion = expansion._replace(cutoff=EARLY * expansion.cutoff)
+    if not problem.rows.total(partial(count_saturated, expansion=expansion))[0]:
         return None
     # A column that is non-zero on saturated rows alone is the commonest case, and needs no dense Hessian.
     spread = problem.flatten(problem.spread, 1.0)
-    lone = curvature.diagonal < bend.cutoff * objective.per_weight * problem.totals.counted * spread**2
+    lone = curvature.diagonal < expansion.cutoff * objective.per_weight * problem.totals.counted * spread**2
     lone &= problem.flatten(problem.moments.variance, 1.0) > 0
     candidates = [point.x * lone * objective.unpenalised]
     if curvature.plan.joint:
-        loose = _moving_only_saturated(objective, bend, curvature.hessian.columns.members, point)
+        loose = _moving_only_saturated(objective, expansion, curvature.hessian.columns.members, point)
         if not loose.size:
             return None
         candidates[:0] = [part_along(problem, loose, x, intercept=1.0) for x in (point.x, point.x - earlier)]
@@ -98,13 +98,13 @@ def _partial(curvature: Curvature, point: Point, earlier: Vector, settled: bool)
     return Verdict.FLAT, message, _advice(objective)
 
 
-def _moving_only_saturated(objective: LinearObjective, bend: Bend, members: Indices, point: Point) -> Matrix:
+def _moving_only_saturated(objective: LinearObjective, expansion: Expansion, members: Indices, point: Point) -> Matrix:
     """The directions that are null without the saturated rows, and not when every row is weighed alike."""
     problem = objective.problem
-    null = null_directions(objective, DenseHessian(objective, bend, problem.rows, members), point)
+    null = null_directions(objective, DenseHessian(objective, expansion, problem.rows, members), point)
     if not null.size:
         return null
-    alike = objective.bend(np.zeros(problem.size))._replace(cutoff=0.0)
+    alike = objective.expansion(np.zeros(problem.size))._replace(cutoff=0.0)
     alike = alike if problem.family.width > 1 else alike._replace(family=GAUSSIAN)
     collinear = null_directions(objective, DenseHessian(objective, alike, problem.rows, members), point)
     scale = problem.flatten(problem.spread, 1.0)[:, None]

@@ -28,7 +28,9 @@ def spectrum_of(curvature: Curvature, hessian: Matrix | None, probe: bool) -> Ca
 
     def multiply(vector: Vector) -> Vector:
         step = problem.predictor(vector, np.zeros(problem.rows.n_columns))
-        by_weights, by_intercept, _ = problem.pilot.total(partial(product_sums, bend=curvature.bend, step=step))
+        by_weights, by_intercept, _ = problem.pilot.total(
+            partial(product_sums, expansion=curvature.expansion, step=step)
+        )
         return problem.flatten(by_weights, by_intercept) * objective.per_weight + objective.l2 * vector
 
     start = np.sqrt(curvature.diagonal + objective.l2) * np.repeat(

@@ -99,15 +99,15 @@ class DeviceStorage(Storage):
         return terms[0].ravel(), terms[1], terms[2]
 
     def sweep(
-        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, survey: Matrix
+        self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, row_stats: Matrix
     ) -> tuple[float, float, Vector]:
         y, weights, offset = labels
         scores = self.multiply(w[None], centre, np.array([shift]))
         losses, residuals, curvatures = self.terms(
             code, y, weights, scores + offset[:, None] if offset.size else scores
         )
-        if survey.size:
-            survey[0], survey[1] = curvatures.ravel(), self.lengths(centre, precision)
+        if row_stats.size:
+            row_stats[0], row_stats[1] = curvatures.ravel(), self.lengths(centre, precision)
         return losses.sum(), residuals.sum(), self.accumulate(residuals, centre)[0]
 
     def _centred(self, centre: Vector, members: Any = None, copies: int = 1) -> Iterator[tuple[slice, Any]]:

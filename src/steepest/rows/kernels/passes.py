@@ -50,11 +50,11 @@ def sweep(
     intercept: float,
     gradient: Vector,
     precision: Vector,
-    survey: Matrix,
+    row_stats: Matrix,
 ) -> tuple[float, float]:
     """The summed loss and residual, and `gradient`, from one read of `X`, a cache-sized tile at a time.
 
-    `labels` holds the targets, weights and offsets; the last two may be empty. Unless `survey` is empty its
+    `labels` holds the targets, weights and offsets; the last two may be empty. Unless `row_stats` is empty its
     two rows receive each row's curvature and its squared length, with columns weighed by `precision`.
     """
     y, weights, offset = labels
@@ -76,18 +76,25 @@ def sweep(
             tile_loss += losses[i]
             tile_residual += r[i]
         loss, residual = loss + tile_loss, residual + tile_residual
-        if survey.size:
+        if row_stats.size:
             for i in range(count):
                 z[i] = 0.0
             multiply(X, Walk(start + low, count, 0, 0), centre, True, precision, z)
             for i in range(count):
-                survey[0, first + np.uint64(i)], survey[1, first + np.uint64(i)] = h[i], z[i]
+                row_stats[0, first + np.uint64(i)], row_stats[1, first + np.uint64(i)] = h[i], z[i]
     return loss, residual
 
 
 @kernel
 def sweep_softmax(
-    X: Array, start: int, y: Vector, weights: Vector, centre: Vector, table: Matrix, precision: Vector, survey: Matrix
+    X: Array,
+    start: int,
+    y: Vector,
+    weights: Vector,
+    centre: Vector,
+    table: Matrix,
+    precision: Vector,
+    row_stats: Matrix,
 ) -> tuple[float, Matrix]:
     """As `sweep`, for dense rows and many classes. `table` has a column for each class, and the intercepts last.
 
@@ -109,13 +116,13 @@ def sweep_softmax(
                 gradient[k, j] += part[k, j]
         for i in range(count):
             loss += losses[i]
-        for i in range(count if survey.size else 0):
+        for i in range(count if row_stats.size else 0):
             weight, curvature, length = weights[low + i] if weights.size else 1.0, 0.0, 0.0
             for k in range(width if weight else 0):
                 curvature += shares[i, k] * max(1.0 - shares[i, k] / weight, 1e-16)
             for j in range(size - 1):
                 length += tile[i, j] * tile[i, j] * precision[j]
-            survey[0, low + i], survey[1, low + i] = curvature, length
+            row_stats[0, low + i], row_stats[1, low + i] = curvature, length
     return loss, gradient
 
 
