@@ -103,18 +103,18 @@ def test_shifted_and_turned(form, turned, formula, start, least):
         assert least is None or result.fun - offset == pytest.approx(least, abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", [2, 3, 7])
-def test_a_valley_that_bends_is_not_left_for_a_lower_one(seed):
+@pytest.mark.parametrize(("atoms", "seed"), [(40, 2), (40, 3), (40, 7), (7, 1), (7, 2), (13, 3)])
+def test_a_valley_that_bends_is_not_left_for_a_lower_one(atoms, seed):
     """Every turn of a cluster of atoms is as low, and other clusters are lower."""
 
     def energy(x):
         gaps = x.reshape(-1, 1, 3) - x.reshape(-1, 3)
-        squares = np.sum(gaps**2, axis=2) + 1e9 * np.eye(40)
+        squares = np.sum(gaps**2, axis=2) + 1e9 * np.eye(atoms)
         pulls = 12 * (squares**-4 - squares**-7)
         return np.sum(squares**-6 / 2 - squares**-3), np.sum(pulls[..., None] * gaps, axis=1).ravel()
 
-    lattice = 1.05 * np.indices((4, 4, 4)).reshape(3, -1).T[:40].ravel()
-    start = lattice + 0.05 * np.random.default_rng(seed).standard_normal(120)
+    lattice = 1.05 * np.indices((4, 4, 4)).reshape(3, -1).T[:atoms].ravel()
+    start = lattice + 0.05 * np.random.default_rng(seed).standard_normal(3 * atoms)
     cluster = optimize.minimize(energy, start, jac=True, method="BFGS", tol=1e-9).x
     assert diagnose(energy, cluster, jac=True).success
 
@@ -214,6 +214,23 @@ def test_a_sharp_bend_is_not_taken_for_the_end_of_a_floor(form, seed, formula, s
 def test_a_bent_floor_that_ends_one_way_is_a_tail(form, seed):
     formula, start = at_an_angle("(u*v - 1)^2 + exp(-v) + 1000", [1 / 35, 35], seed)
     assert not minimize_as(form, formula, start, max_iter=300).success
+
+
+@pytest.mark.parametrize("form", ["jac", "differences"])
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("step", ["sigmoid(70 - u)", "sigmoid(u - 70)", "sigmoid(150 - u)"])
+@pytest.mark.parametrize(("floor", "start"), [("v - u^2/60", [10, 2]), ("v - 5*log(u)", [10, 12])])
+def test_a_bent_plateau_that_ends_far_off_is_no_success(form, seed, step, floor, start):
+    assert not minimize_as(form, *at_an_angle(f"({floor})^2 + {step} + 7", start, seed), max_iter=300).success
+
+
+@in_every_form
+@pytest.mark.parametrize("seed", range(1, 3))
+@pytest.mark.parametrize(
+    "formula", ["(u*exp(v) - 3)^2 + (u*exp(v) - 4)^2", "(v - u^2)^2 + (abs(u) - 3 + abs(abs(u) - 3))^2"]
+)
+def test_a_bent_floor_with_shoulders_or_with_ends_is_a_minimum(form, seed, formula):
+    assert minimize_as(form, *at_an_angle(formula, [1, 0.5], seed)).success
 
 
 @in_every_form

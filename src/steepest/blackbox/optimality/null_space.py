@@ -9,7 +9,7 @@ from steepest.blackbox.curvature import even_sizes
 from steepest.blackbox.eigenpairs import Eigenpairs
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
 from steepest.blackbox.optimality.profile import WIDE, End, Profile
-from steepest.blackbox.optimality.saturation import Line, is_scale_free, response_elsewhere
+from steepest.blackbox.optimality.saturation import Arc, Line, is_scale_free, response_elsewhere
 from steepest.blackbox.tolerance import Tolerance
 from steepest.core.objective import Point
 
@@ -84,8 +84,10 @@ class NullSpace:
             return self._kind_of_rise(profile.direction * reach) if reach <= FIRST_STRIDE else Kind.DEGENERATE_MINIMUM
         ends = {side.end for side in sides}
         if any(side.bends for side in sides):
-            # A bent floor that rises gently on one side only is the tail of a slope.
-            kind = Kind.PLATEAU if ends == {End.LEVEL, End.RISES} else Kind.NON_ISOLATED_MINIMUM
+            # A bent floor that rises gently on one side only, or that ends in steps, is the tail of a slope.
+            arcs = [Arc(profile, side, side.wall) for side in sides if side.wall and side.width >= WIDE]
+            tail = ends == {End.LEVEL, End.RISES} or (arcs and all(arc.is_saturated() for arc in arcs))
+            kind = Kind.PLATEAU if tail else Kind.NON_ISOLATED_MINIMUM
         else:
             kind = self._along_line(finding, Line(profile, widest))
         if kind in MINIMA and ends <= {End.RISES, End.FOLD} and not (End.FOLD in ends and widest.bends):

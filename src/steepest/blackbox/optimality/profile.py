@@ -20,13 +20,13 @@ from steepest.solvers.line_search import Trial
 
 # Distances are multiples of the variables' sizes. A profile that stays level for this one is wide.
 WIDE = 1e-2
-# A level profile is followed until it is seen to be straight, or if it bends, until it has led well away.
-HORIZON_IF_STRAIGHT, HORIZON_IF_BENT = 0.1, 1.5
+# A profile is followed until it is seen to be straight, until it has led well away downhill, or else to the horizon.
+SEEN_STRAIGHT, WELL_AWAY, HORIZON = 0.1, 1.5, 1e3
 # A profile bends where the predicted point is this many times as high as what counts as level.
 BENT = 1e4
 CLEAR_RISE = 30
-SHORTER_TRIES = 4
-# With many variables the corrector is slow, and stops at this share of the rise along a stiff direction.
+SHORTER_TRIES = 8
+# With many variables, or well away from its Hessian, the corrector is slow and stops at this share of a stiff rise.
 LEVEL_SHARE = 1e-13
 
 
@@ -42,13 +42,17 @@ class End(Enum):
 
 @dataclass
 class Side:
-    """The `last` point that was no higher, at `distance`. The value neither rose nor fell for a `width`."""
+    """The `last` point that was no higher, at `distance`. The value neither rose nor fell for a `width`.
+
+    `end` is what stopped the profile near the base. `wall` is the point at which it rose, however far off.
+    """
 
     last: Point
     end: End = End.LEVEL
     distance: float = 0.0
     width: float = 0.0
     bends: bool = False
+    wall: Point | None = None
 
 
 def further(distance: float) -> float:
@@ -106,13 +110,13 @@ class Profile:
         """Follow the profile one way, from a stride of `first`."""
         side, heading, distance = Side(self.base), sign * self.direction, first
         tries = iter(range(SHORTER_TRIES, 0, -1))
-        while side.distance < (HORIZON_IF_BENT if side.bends or self.lowest is not self.base else HORIZON_IF_STRAIGHT):
+        while side.distance < self._horizon(side):
             stride, slack = distance - side.distance, self.slack(distance)
             self.corrector.turn(heading)
             wanted = side.last.x + stride * heading
             landing = self.inside(wanted)
             predicted = self.view.evaluate(landing)
-            point, settled = self._corrected(predicted, slack)
+            point, settled = self.corrected(predicted, slack)
             height = point.value - self.lowest.value
             correction = np.linalg.norm((point.x - landing) * self.scale) / np.linalg.norm(
                 stride * heading * self.scale
@@ -123,14 +127,16 @@ class Profile:
                 side.end = End.FOLD  # The corrector has left this valley, perhaps for another.
             elif height > CLEAR_RISE * slack:
                 turns = not settled or (side.distance >= WIDE and self._is_stiff(point, heading, height))
-                side.end = End.FOLD if turns else End.RISES
-            elif height < -slack:
-                self.lowest = point
-            if side.end is End.FOLD and side.distance >= WIDE and next(tries, 0):
-                side.end, distance = End.LEVEL, side.distance + stride / 2
+                side.end, side.wall = (End.FOLD, None) if turns else (End.RISES, point)
+            falls = side.end is End.LEVEL and height < -slack
+            # A long stride can overshoot a level floor, and land on its shoulder or in another valley.
+            overshot = (falls or side.end is End.RISES) and min(side.distance, 2 * stride) >= WELL_AWAY
+            if overshot or (side.end is End.FOLD and side.distance >= WIDE and next(tries, 0)):
+                side.end, side.wall, distance = End.LEVEL, None, side.distance + stride / 2
                 continue
             if side.end is not End.LEVEL:
                 break
+            self.lowest = point if falls else self.lowest
             if self.length(wanted - landing) > 0.5 * stride:
                 side.end = End.BOUND
                 break
@@ -138,16 +144,24 @@ class Profile:
                 heading = (point.x - side.last.x) / self.length(point.x - side.last.x)
             side.bends |= predicted.value - point.value > BENT * slack and side.distance > 0
             side.last, side.distance = point, distance
-            distance = further(distance) if stride > 0.4 * distance else distance + 2 * stride
+            distance = further(distance) if stride > 0.4 * distance and distance < WELL_AWAY else distance + 2 * stride
             if side.bends and side.distance >= WIDE and self.base.value - self.lowest.value > BENT**2 * slack:
                 break  # The ordinary solver follows a bent way down at less cost.
             side.width = side.distance if self.lowest is self.base and height <= slack else side.width
+        if side.distance >= WELL_AWAY:
+            side.end = End.LEVEL
         return side
+
+    def _horizon(self, side: Side) -> float:
+        """With many variables the corrector is too rough to keep to one valley for long."""
+        if self.lowest is not self.base:
+            return WELL_AWAY
+        return (HORIZON if self.objective.dense else WELL_AWAY) if side.bends else SEEN_STRAIGHT
 
     def slack(self, distance: float) -> float:
         """The height that counts as level. Rounding `x` alone lifts the value, the more the steeper the sides."""
         share = (8 * self.objective.precision * (1 + distance)) ** 2
-        share += 0.0 if self.objective.dense else LEVEL_SHARE * distance**2
+        share += 0.0 if self.objective.dense and distance < 2 * WELL_AWAY else LEVEL_SHARE * distance**2
         return self.doubt * (1 + distance) + share * self.stiff_rise
 
     def _is_stiff(self, point: Point, heading: Vector, height: float) -> bool:
@@ -155,7 +169,7 @@ class Profile:
         curvature = (point.gradient @ heading) ** 2 / (2 * height)
         return bool(self.positive and curvature > 1e-3 * self.positive.values[0] * self.stiff_rise)
 
-    def _corrected(self, point: Point, slack: float) -> tuple[Point, bool]:
+    def corrected(self, point: Point, slack: float) -> tuple[Point, bool]:
         """The end of a descent from `point` across the direction, and whether it has settled there."""
         objective, level = self.objective, self.lowest.value
         values = [point.value]

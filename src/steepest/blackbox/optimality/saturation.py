@@ -1,4 +1,4 @@
-"""Whether straight level ground is a redundancy, or saturation: a function that responds elsewhere but not here."""
+"""Whether level ground is a redundancy, or saturation: a function that responds elsewhere but not here."""
 
 import math
 from collections.abc import Iterator
@@ -6,11 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from steepest.arrays import Mask, Vector
-from steepest.blackbox.optimality.profile import WIDE, Profile, Side, further
+from steepest.blackbox.optimality.profile import HORIZON, WIDE, Profile, Side, further
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
 
-HORIZON = 1e3
 BISECTIONS = 12
 RESCALINGS = 12
 # Shares of the way to the origin, around which a saturating function most often has its transition.
@@ -33,12 +32,16 @@ class Line:
     def at(self, distance: float) -> Vector:
         return self.base.x + distance * self.heading
 
+    def value(self, x: Vector, slack: float) -> float:
+        return self.objective.value(x)
+
     def height(self, distance: float) -> float:
         """The rise above the base, as a multiple of what counts as level there; NaN beyond a bound."""
         x = self.at(distance)
         if not np.array_equal(self.profile.inside(x), x):
             return math.nan
-        rise, slack = self.objective.value(x) - self.base.value, self._slack(distance)
+        slack = self._slack(distance)
+        rise = self.value(x, slack) - self.base.value
         if -math.inf < rise < min(self.lowest[1], -slack):
             self.lowest = distance, rise
         return rise / slack
@@ -94,6 +97,25 @@ class Line:
             if first > 0.9 and abs(second / first - 1) < 0.2 and abs(third / second - 1) < 0.1:
                 return True
         return False
+
+
+class Arc(Line):
+    """The corrected values along the last stride of a bent `side`, which ended at `wall`."""
+
+    def __init__(self, profile: Profile, side: Side, wall: Point) -> None:
+        super().__init__(profile, side)
+        self.side, self.stride, self.tilt = side, profile.length(wall.x - side.last.x), 0.0
+        self.heading = (wall.x - side.last.x) / self.stride
+
+    def at(self, distance: float) -> Vector:
+        return self.side.last.x + (distance - self.side.distance) * self.heading
+
+    def value(self, x: Vector, slack: float) -> float:
+        self.profile.corrector.turn(self.heading)
+        return self.profile.corrected(self.profile.view.evaluate(x), slack)[0].value
+
+    def is_saturated(self) -> bool:
+        return not self.rises_as_power(self.side.distance, self.side.distance + self.stride)
 
 
 def is_scale_free(objective: SmoothObjective, base: Point, moving: Mask, doubt: float) -> bool:
