@@ -12,18 +12,22 @@ import pytest
 import steepest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 WITH_EXAMPLES = [path for path in sorted((ROOT / "src").rglob("*.py")) if ">>>" in path.read_text("utf-8")]
 
 
+def skip_without_its_libraries(text):
+    for library in {"dask", "jax", "torch"} & set(re.findall(r"(?:^|>>> )(?:import|from) (\w+)", text, re.MULTILINE)):
+        pytest.importorskip(library)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_page(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
     for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    for library in {"dask", "jax", "torch"} & set(re.findall(r"^(?:import|from) (\w+)", text, re.MULTILINE)):
-        pytest.importorskip(library)
+    skip_without_its_libraries(text)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
@@ -32,6 +36,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.name)
 def test_docstrings(path):
+    skip_without_its_libraries(path.read_text("utf-8"))
     module = importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
     outcome = doctest.testmod(module)
     assert outcome.attempted

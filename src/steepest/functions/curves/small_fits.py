@@ -18,8 +18,8 @@ from steepest.functions.curves.optimality import accuracy_of, is_blurred, minimu
 from steepest.functions.curves.solve import STAGNANT_STEPS
 from steepest.functions.curves.symmetry import in_order_of_start
 
-# Python makes about this many fits in the time that Numba takes to start.
-FITS_WORTH_COMPILING = 400
+# Python makes about this many fits in the time that compiling takes, so waiting for it at most doubles a job's time.
+FITS_WORTH_COMPILING = 25_000
 # With more rows than this, NumPy's loops are as quick.
 FEW_ROWS = 1000
 
