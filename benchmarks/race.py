@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steepest import __version__
+
 ACCURACY = 1e-6
 LOOSEST = 0.5
 TOLERANCES = [10.0**-power for power in range(2, 15)]
@@ -21,7 +23,7 @@ HOPELESS = 1.5
 
 @dataclass
 class Row:
-    """One line of the table. `target` is the least ratio aimed for."""
+    """One line of the table. `target` is the least ratio aimed for, and `version` the steepest that ran."""
 
     workload: str
     seconds: float
@@ -29,6 +31,7 @@ class Row:
     peer_seconds: float
     target: float | None
     note: str = ""
+    version: str = __version__
 
     @property
     def ratio(self) -> float:
@@ -43,6 +46,7 @@ class Limit:
     measured: float
     most: float
     unit: str
+    version: str = __version__
 
 
 def once(call: Callable):
