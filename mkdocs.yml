@@ -48,6 +48,7 @@ nav:
       - benchmarks.md
       - architecture.md
       - internals/functions.md
+      - internals/curves.md
       - internals/models.md
       - internals/paths.md
       - internals/networks.md
