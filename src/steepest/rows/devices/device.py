@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -140,11 +139,6 @@ class Device:
                 f"the device {self.place} has no float64, in which the sums must be added for the verdict to be "
                 "true; move the arrays to the CPU"
             ) from error
-
-
-def has_fused_pass(array: Any) -> bool:
-    """Whether `array` is on an NVIDIA GPU, with CuPy there to compile for it."""
-    return bool(array.__dlpack_device__()[0] == DLPACK_CUDA and find_spec("cupy"))
 
 
 def _as_writeable(values: Array) -> Array:

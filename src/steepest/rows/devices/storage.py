@@ -7,7 +7,6 @@ import numpy as np
 
 from steepest.arrays import Array, Indices, Matrix, Vector, to_host
 from steepest.rows.devices.array import DeviceArray
-from steepest.rows.devices.device import has_fused_pass
 from steepest.rows.families import SOFTMAX_TAG, Code
 from steepest.rows.formulas import FORMULAS
 from steepest.rows.storage import Columns, Labels, Storage
@@ -102,13 +101,6 @@ class DeviceStorage(Storage):
     def sweep(
         self, labels: Labels, code: Code, centre: Vector, w: Vector, shift: float, precision: Vector, row_stats: Matrix
     ) -> tuple[float, float, Vector]:
-        if has_fused_pass(self.data.data):
-            from steepest.rows.devices import cuda_pass
-
-            if cuda_pass.suits(self.data.data, self.n_rows):
-                rows, vectors = range(self.start, self.start + self.n_rows), (centre, w, precision)
-                by_row = [part.data if part.size else None for part in (*labels, survey)]
-                return cuda_pass.sweep(self.data.data, rows, by_row, code, vectors, shift)
         y, weights, offset = labels
         scores = self.multiply(w[None], centre, np.array([shift]))
         losses, residuals, curvatures = self.terms(
