@@ -39,8 +39,14 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Any:
         return X
     from sklearn.utils.validation import validate_data
 
+    header = columns
+    if type(columns).__module__.startswith("polars"):
+        import pandas as pd
+
+        # Older scikit-learn finds no names in a recent Polars frame.
+        header = pd.DataFrame(columns=columns.columns)
     with _refusing():
-        validate_data(estimator, columns, reset=reset, skip_check_array=True)
+        validate_data(estimator, header, reset=reset, skip_check_array=True)
     if not reset and hasattr(columns, "columns") and not is_plain_frame(columns):
         frame = Frame(columns)
         for name in frame.columns:
