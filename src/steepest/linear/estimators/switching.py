@@ -19,6 +19,7 @@ _INSTEAD = {
     "multi_class": "leave it out: several classes use softmax, and OneVsRestClassifier fits each against the rest",
     "verbose": "write progress=True",
     "link": "leave it out: GammaRegression and TweedieRegression have the log link, LinearRegression the identity",
+    "alpha": "write C=1 / (alpha * total sample weight), or C=np.inf for no penalty",
     "alphas": 'write alpha="cv", which finds its own range, or call path(X, y, alphas)',
     "Cs": 'write C="cv", which finds its own range',
 }
