@@ -221,3 +221,58 @@ def test_an_unfinished_stochastic_run_is_judged_in_a_few_passes():
     result = minimize(loss, start, "adam", 0.01, jac=True, data=(X, y), batch_size=32, max_iter=30)
     assert result.verdict == "unfinished"
     assert result.verdict_nfev <= 10
+
+
+@pytest.mark.parametrize("size", [2, 6, 40])
+def test_bounds_that_are_never_near_change_no_step(size):
+    free, boxed = (minimize(rosen, np.full(size, 0.5), jac=rosen_der, bounds=b) for b in (None, (-1e3, 1e3)))
+    assert free.history.path == pytest.approx(boxed.history.path, abs=1e-7)
+
+
+def test_a_bent_valley_is_followed_to_its_bound():
+    bounds = [(None, None), (1.5, None)]
+    result = minimize(rosen, [-2, 1.5], jac=rosen_der, bounds=bounds)
+    theirs = optimize.minimize(rosen, [-2, 1.5], jac=rosen_der, bounds=bounds)
+    assert result.success and result.x[1] == 1.5
+    assert calls(result) < 2 * theirs.nfev
+
+
+@pytest.mark.parametrize("size", [6, 20])
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_a_rounded_zero_starts_as_well_as_any_other_number(size, bounds):
+    problem, start = function_problems.quadratic(size, 10), np.sin(np.linspace(np.pi, 0.5, size))
+    rounded, plain = (minimize(problem.fun, x0, jac=True, bounds=bounds) for x0 in (start, np.maximum(start, 0.1)))
+    assert 0 < start[0] < 1e-15
+    assert rounded.success and rounded.fun == pytest.approx(plain.fun, abs=1e-12)
+    assert calls(rounded) < 1.5 * calls(plain)
+
+
+@pytest.mark.parametrize("size", [6, 25])
+def test_raw_columns_from_a_start_of_zeros_cost_two_hessians(size):
+    rng = np.random.default_rng(size)
+    X, y = (2 + rng.standard_normal((200, size))) * np.logspace(-2, 4, size), rng.standard_normal(200)
+    result = minimize(lambda w: (np.sum((X @ w - y) ** 2), 2 * (X @ w - y) @ X), np.zeros(size), jac=True)
+    assert result.success and result.x == pytest.approx(np.linalg.lstsq(X, y)[0], rel=1e-6)
+    assert calls(result) < 2 * size + 25
+
+
+@pytest.mark.parametrize("gradient", [False, True])
+def test_digits_that_cannot_matter_are_not_polished(gradient):
+    """The valley to the origin bends, and its floor falls as the sixth power."""
+
+    def loss(p):
+        x, y = p
+        first, second = 2 * x**3 * y - y**3, 6 * x - y**2 + y
+        slopes = [12 * first * x**2 * y + 12 * second, 2 * first * (2 * x**3 - 3 * y**2) + 2 * second * (1 - 2 * y)]
+        return (first**2 + second**2, np.array(slopes)) if gradient else first**2 + second**2
+
+    result = minimize(loss, [0.1, 0.3], jac=gradient)
+    assert result.success and result.fun < 1e-13
+    assert calls(result) < (400 if gradient else 1500)
+
+
+def test_a_stiff_term_excuses_no_creeping_in_the_others():
+    def loss(x):
+        return 1e16 * (x[0] - 1) ** 2 + rosen(x[1:]), np.append(2e16 * (x[0] - 1), rosen_der(x[1:]))
+
+    assert minimize(loss, [50, -1.2, 1], jac=True).x == pytest.approx(1)

@@ -49,3 +49,4 @@ def test_the_memory_of_lbfgs_gives_the_textbook_update(count):
     gradient = rng.standard_normal(6)
     assert pairs.solve(gradient, np.copy, rescale=False) == pytest.approx(inverse @ gradient)
     assert pairs.among(np.arange(6)).solve(gradient, np.copy, rescale=False) == pytest.approx(inverse @ gradient)
+    assert pairs.matrix(2 * np.eye(6), 2.0) == pytest.approx(np.linalg.inv(inverse))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from steepest.arrays import Mask, Matrix, Vector
+from steepest.arrays import Mask, Matrix, Vector, largest
 from steepest.blackbox.function import BlackBox
 from steepest.blackbox.scales import typical
 from steepest.core.objective import Point
@@ -98,6 +98,20 @@ def even_sizes(objective: BlackBox, point: Point) -> Vector:
     if nearly_all((sizes > usual / SCATTER) & (sizes < usual * SCATTER)):
         return np.where(sizes < usual * SCATTER, usual, sizes)
     return sizes
+
+
+def agreed_sizes(objective: BlackBox, point: Point) -> Vector:
+    """Sizes that are much alike may differ by chance, so they differ only as far as the slopes bear that out."""
+    sizes = objective.sizes(point)
+    logs = np.log(sizes)
+    logs -= (centre := logs.sum() / logs.size)
+    if largest(logs) > math.log(SCATTER) or not np.count_nonzero(sloping := point.gradient != 0):
+        return sizes
+    # In units that suit them, all variables have about the same slope.
+    pulls = np.log(np.abs(point.gradient * sizes), where=sloping, out=np.zeros(sizes.size))
+    by_slopes = logs - (pulls - pulls.sum() / np.count_nonzero(sloping)) * sloping
+    agreed: Vector = np.minimum(np.maximum(by_slopes, np.minimum(logs, 0.0)), np.maximum(logs, 0.0))
+    return np.exp(centre + agreed)
 
 
 def uneven(size: int) -> Vector:

@@ -24,13 +24,13 @@ class BlackBox(Objective):
     """A function in the user's coordinates, for one run from `start`. Subclasses supply `evaluate`.
 
     No length or level here is absolute: each comes from the variables' own sizes and from measured noise.
-    A `dense` function has few enough variables for a whole Hessian.
+    A `dense` function has few enough variables for a whole Hessian. A change below `negligible` counts as noise.
     """
 
     exact_gradient = True
     users_gradient = False
     precision = EPSILON
-    noise = 0.0
+    noise = negligible = 0.0
     probing = False
     start_value = math.nan
     ceiling = math.inf
@@ -141,4 +141,4 @@ class BlackBox(Objective):
         return float(self.precision ** (0.45 if self.exact_gradient else 0.25))
 
     def rounding(self, point: Point) -> float:
-        return max(8 * self.precision * abs(point.value), self.noise)
+        return max(8 * self.precision * abs(point.value), self.noise, self.negligible)

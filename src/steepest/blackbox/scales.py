@@ -100,6 +100,18 @@ class Scales:
         small: Mask = self.extent <= NEXT_TO_ZERO * np.maximum(self.measured_size, others)
         return small
 
+    def size_near_zeros(self, start: Point) -> None:
+        """Size the variables that start next to zero, and matter as little there.
+
+        One whose units really are so small has a slope that is larger in proportion.
+        """
+        if np.count_nonzero(tiny := self.next_to_zero(start.x) > self.unsized):
+            slopes, others = np.abs(start.gradient), self.extent * ~tiny
+            sizes = np.minimum(np.minimum(typical(slopes * others) / slopes, typical(others)), self._widths)
+            tiny &= (slopes > 0) & (self.extent < NEXT_TO_ZERO * sizes)
+            self.measured_size = np.where(tiny, sizes, self.measured_size)
+            self._set_floors()
+
     def size_by_value(self, point: Point, chosen: Mask, energy: float, value: Callable[[Vector], float]) -> None:
         """Give each `chosen` variable the length that changes f by `energy`."""
 
@@ -136,7 +148,7 @@ class Scales:
         lengths = np.fmin(np.sqrt(energy / curvatures), energy / slopes)
         if not energy > 1e3 * rounding:
             lengths = np.full(sizes.size, 10.0)  # Nothing here sets a scale.
-        learnt = self.unsized & (lengths > 0) & (lengths < np.inf)
+        learnt = self.unsized & (lengths > 0) & (lengths < np.inf) & (self._widths > 0)
         lengths = np.minimum(lengths, self._widths)
         assumed = np.where(self.extent > 0, self.extent, 1.0)
         if (far := learnt & (lengths > 100 * assumed)).any():

@@ -72,11 +72,11 @@ class SmoothObjective(BlackBox, FirstOrderObjective):
             self.learn_sizes(point, matrix.diagonal())
         return self._hessian[1]
 
-    def rough_hessian(self, point: Point, wanted: Mask) -> Matrix:
+    def rough_hessian(self, point: Point, wanted: Mask, *, once: bool = False) -> Matrix:
         """The `wanted` block of the Hessian by forward differences, over steps that suit the sizes which it reveals."""
         for _ in range(4):
             matrix = self.measure_rough_hessian(point, wanted)
-            if not self.learn_sizes(point, matrix.diagonal()):
+            if not self.learn_sizes(point, matrix.diagonal()) or once:
                 break
             point = self.refined(point, again=True)
         self.measured = Measured(point, wanted, matrix)

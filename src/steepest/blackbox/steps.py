@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from steepest.arrays import Mask, Matrix, Vector, largest, norm
-from steepest.blackbox.curvature import even_sizes
+from steepest.blackbox.curvature import agreed_sizes, even_sizes
 from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.function import FEW_VARIABLES, MARGIN
 from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.core.objective import Point
-from steepest.core.proximal import Proximal
+from steepest.solvers.box_step import box_step
 from steepest.solvers.line_search import SUFFICIENT_DECREASE, Trial, search_by_values, search_line
 from steepest.solvers.preconditioners import BlockDiagonal, Preconditioner
 from steepest.solvers.quasi_newton import QuasiNewton
@@ -32,6 +32,8 @@ PARABOLIC = 0.003
 # With more than a few variables, a Hessian pays only once this many such steps in a row suggest that it will stay true.
 STEADY_STEPS = 10
 FIRST_DIAGONAL = 16
+# The ratio of the steepest slope to the median one, beyond which the variables seem to have different units.
+UNEVEN_SLOPES = 10
 # The least eigenvalue, on a unit diagonal, of an exact Hessian and of one by differences.
 LEAST_EXACT, LEAST_MEASURED = 1e-40, 1e-10
 
@@ -50,8 +52,9 @@ class LimitedSteps(QuasiNewton, ABC):
     def __init__(self, objective: SmoothObjective, start: Point) -> None:
         self.size = size = start.x.size
         super().__init__(objective, self.preconditioner_for, 30 if objective.dense else 10 if size < 100_000 else 6)
-        self.few, self.box = size <= FEW_VARIABLES, objective.proximal
-        self.first_sizes = objective.sizes(start) if self.few else even_sizes(objective, start)
+        self.few = size <= FEW_VARIABLES
+        objective.scales.size_near_zeros(shown := objective.present(start))
+        self.first_sizes = agreed_sizes(objective, shown) if self.few else even_sizes(objective, start)
 
     @abstractmethod
     def preconditioner_for(self, point: Point) -> Preconditioner: ...
@@ -63,40 +66,51 @@ class LimitedSteps(QuasiNewton, ABC):
 
     def direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         if (bounds := self.objective.proximal) is None:
-            return super().direction(point, preconditioner)
-        x, sizes = point.x, self.sizes(point)
-        rate, reach = self.pairs.sizing(preconditioner.solve) if self.pairs else 1.0, FIRST_REACH * sizes
-        for landing in (math.inf,) if self.may_land else (0.0, 2 * FINAL_REACH):
-            lower, upper = (_short_of(edge, x, sizes, landing) for edge in (bounds.lower, bounds.upper))
-            self.box = Proximal(bounds.l1, np.maximum(lower, x - reach), np.minimum(upper, x + reach))
-            direction = self.direction_within(point, preconditioner, self.box, rate)
-            if largest(direction / sizes) > FINAL_REACH:
-                break
-        return direction
+            return self.unbounded_direction(point, preconditioner)
+        x, pairs, free = point.x, self.pairs, bounds.movable(point.x, point.gradient)
+        if np.count_nonzero(free) == x.size:
+            direction = self.unbounded_direction(point, preconditioner)
+            if bounds.holds(x + direction):
+                return direction
+        if not pairs:
+            return preconditioner.proximal_step(x, point.gradient, bounds)
+        if not self.objective.dense:
+            return self.direction_within(point, preconditioner, bounds, pairs.sizing(preconditioner.solve))
+        # The gradient also changes for the variables that are held, which says nothing of the step's curvature.
+        rate = pairs.sizing(preconditioner.among(free | (pairs.steps[pairs.newest] != 0)).solve)
+        if isinstance(preconditioner, DampedHessian):
+            first_guess = preconditioner.matrix
+        else:
+            first_guess = np.diag(preconditioner.multiply(np.ones(x.size)))
+        return box_step(pairs.matrix(first_guess, rate), x, point.gradient, bounds)
 
     def search(self, point: Point, direction: Vector, step: float) -> Trial | None:
-        objective, longest, reach = self.objective, math.inf, 0.0
-        if self.box is not None:
-            longest = self.box.longest_step(point.x, direction)
-        elif objective.dense:
-            reach = largest(direction / self.sizes(point)) or 1.0
+        objective, bounds, longest, reach = self.objective, self.objective.proximal, math.inf, 0.0
+        if objective.dense or bounds is not None:
+            reach = largest(direction / (sizes := self.sizes(point))) or 1.0
             step, longest = min(step, FIRST_REACH / reach), LONGEST_REACH / reach
+        if bounds is not None:
+            share = 1.0
+            if reach > FINAL_REACH and not self.may_land:
+                # Rounding would close what is left of so small a gap.
+                gaps = np.where(direction > 0, bounds.upper - point.x, point.x - bounds.lower)
+                share, direction = 1 - MARGIN, direction * (gaps > LEAST_GAP * sizes)
+            longest = min(longest, share * bounds.longest_step(point.x, direction))
+            step = min(step, longest)
         if reach and self.last is not None and self.last.point is point:
             # Towards a pole each search would otherwise back out all the way from the variables' sizes.
             step = min(step, MOST_GROWTH * self.last.step * self.last_reach / reach)
         sufficient = SUFFICIENT_DECREASE if self.pairs else FIRST_DECREASE
         search = search_line if objective.exact_gradient else _search_by_values
-        self.last, self.last_reach = (
-            search(objective, point, direction, step=step, longest=longest, sufficient=sufficient),
-            reach,
-        )
+        self.last = search(objective, point, direction, step=step, longest=longest, sufficient=sufficient)
+        self.last_reach = reach
         return self.last
 
     def damped(self, point: Point, hessian: Matrix, covers: Mask, least: float) -> DampedHessian:
         """The Hessian of the variables that it `covers`, damped so that a step is no larger than the point."""
         sizes, gradient = self.objective.sizes(point), self.objective.present(point).gradient
         scale = natural_scale(hessian, gradient, sizes)
-        if self.box is not None:
+        if self.objective.proximal is not None:
             hessian = np.where(np.outer(covers, covers), hessian, np.diag(scale**2))
         return DampedHessian.of(hessian, gradient, scale, norm(scale * sizes), least)
 
@@ -120,12 +134,6 @@ def _search_by_values(
     ):
         return Trial(best, value - start.value, objective.slope(reached, direction), reached)
     return search_line(objective, start, direction, step=step, longest=longest, sufficient=sufficient)
-
-
-def _short_of(edge: Vector, x: Vector, sizes: Vector, landing: float) -> Vector:
-    """How far towards `edge` a step may go: all the way from within `landing` times the variable's size."""
-    distance = np.abs(edge - x) / sizes
-    return np.where(distance <= landing, edge, np.where(distance > LEAST_GAP, x + (1 - MARGIN) * (edge - x), x))
 
 
 class NewtonSteps(LimitedSteps):
@@ -154,11 +162,19 @@ class SecantSteps(LimitedSteps):
         super().__init__(objective, start)
         objective.inverse = self.inverse
         self.adopted: Measured | None = None
-        self.iteration = self.steady_steps = 0
-        # A start of zero says nothing of a variable's units, so only the curvature can.
-        blind = self.few and (objective.scales.unsized & objective.free(start)).any()
-        self.diagonal_due, self.hessian_due = FIRST_DIAGONAL, 0 if blind else STEADY_STEPS + self.size
+        self.iteration = self.adopted_at = self.steady_steps = 0
+        self.misjudged = objective.dense and self._sizes_seem_wrong(start)
+        self.diagonal_due = FIRST_DIAGONAL
         self.current: Preconditioner = self._sized(start, self.first_sizes**-2.0, self.first_sizes)
+
+    def _sizes_seem_wrong(self, start: Point) -> bool:
+        """A start of zero says nothing of the units. They are taken as equal, unless the slopes are far from that."""
+        free = self.objective.free(start)
+        if 2 * np.count_nonzero(self.objective.scales.unsized & free) <= np.count_nonzero(free):
+            return False
+        slopes = np.sort(np.abs(start.gradient * self.first_sizes)[free])
+        slopes = slopes[slopes >= 1e-10 * slopes[-1]]
+        return bool(slopes[-1] > UNEVEN_SLOPES * slopes[(slopes.size - 1) // 2])
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         self.iteration = iteration
@@ -188,19 +204,36 @@ class SecantSteps(LimitedSteps):
 
     def preconditioner_for(self, point: Point) -> Preconditioner:
         objective = self.objective
-        worthwhile = self.few or (objective.dense and self.steady_steps >= STEADY_STEPS)
-        if worthwhile and self.iteration >= self.hessian_due and objective.measured is self.adopted:
-            objective.rough_hessian(point, objective.free(point))
+        if (
+            objective.dense
+            and objective.measured is self.adopted
+            and (wanted := self._due_for_hessian(point)) is not None
+        ):
+            # An exact gradient shows a step that is far too long or short, and that column is taken again.
+            objective.rough_hessian(point, wanted, once=objective.exact_gradient)
         if objective.measured is not None and objective.measured is not self.adopted:
             self.adopted = objective.measured
             self.current = self.damped(point, self.adopted.matrix, self.adopted.covers, LEAST_MEASURED)
-            self.hessian_due = self.diagonal_due = self.iteration + 40 + 4 * self.size
+            self.adopted_at, self.diagonal_due = self.iteration, self.iteration + 40 + 4 * self.size
         elif self.iteration >= self.diagonal_due and not self.few:
             self.diagonal_due = 3 * self.iteration
             diagonal, current = measure_diagonal(objective, point).curvatures, self.current
             if not (isinstance(current, BlockDiagonal) and np.ptp(np.log(diagonal / current.diagonal)) < 1.0):
                 self.current = self._sized(point, diagonal, even_sizes(objective, point))
         return self.current
+
+    def _due_for_hessian(self, point: Point) -> Mask | None:
+        """The variables whose Hessian is now worth measuring: those that are free, or have lately been."""
+        waited = self.iteration - self.adopted_at
+        if waited <= STEADY_STEPS:
+            return self.objective.free(point) if self.misjudged and self.adopted is None else None
+        wanted = free = self.objective.free(point)
+        if self.pairs and self.objective.proximal is not None:
+            wanted = free | self.pairs.steps.any(axis=0)
+        cost = np.count_nonzero(wanted)
+        pays = cost <= FEW_VARIABLES or self.misjudged or self.steady_steps >= STEADY_STEPS
+        missing = self.adopted is None or np.count_nonzero(free > self.adopted.covers)
+        return wanted if pays and waited >= (STEADY_STEPS + cost) * (1 if missing else 4) else None
 
     def _sized(self, point: Point, diagonal: Vector, sizes: Vector) -> BlockDiagonal:
         """A multiple of `diagonal` for a step that has no memory to size it."""

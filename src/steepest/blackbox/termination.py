@@ -8,7 +8,7 @@ from steepest.blackbox.eigenpairs import first_estimate
 from steepest.blackbox.optimality.certifier import FunctionCertifier
 from steepest.blackbox.optimality.descents import find_decrease
 from steepest.blackbox.scales import NEGLIGIBLE_STEP
-from steepest.blackbox.tolerance import IMMATERIAL
+from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE
 from steepest.core.objective import Point
 from steepest.core.rules import Rule
 
@@ -18,6 +18,8 @@ DIVERGENCE = 1e15
 SHORT_STEP, SHORT_STEP_AMONG_MANY = 1e-4, 3e-7
 # The share of the value by which a step may lower it and yet change nothing that matters.
 NEGLIGIBLE_DECREASE, NEGLIGIBLE_DECREASE_AMONG_MANY = 1e-11, 1e-12
+# A run may seek invisible decreases for this share of its calls, and this many steps more.
+VAIN_SHARE, VAIN_STEPS = 0.25, 15
 
 
 class Convergence:
@@ -32,6 +34,7 @@ class Convergence:
         self.limit = DIVERGENCE * max(float(objective.scales.extent.max()), 1.0)
         self.stagnant_steps, self.least_slope, self.slope_at_alarm = 0, math.inf, math.inf
         self.lowest_value = math.inf
+        self.gained, self.patience = 0.0, math.inf
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
@@ -45,12 +48,24 @@ class Convergence:
         if grew and size.max() > self.limit:
             self.limit *= DIVERGENCE
             return not self.by_rule
-        if not self.by_rule and self._solver_is_done(previous, point):
+        if not self.by_rule and (self._polishes_in_vain(previous, point) or self._solver_is_done(previous, point)):
             return True
         tol = objective.settings.tol
         wanted = bool(tol) and np.abs(objective.present(point).gradient).max() <= tol
         due = wanted or self.tolerance.stochastic or (self.by_rule and self._is_short(previous, point, NEGLIGIBLE_STEP))
         return due and self._is_near_minimum(point, strictly=not (wanted or self.tolerance.stochastic))
+
+    def _polishes_in_vain(self, previous: Point, point: Point) -> bool:
+        """Whether the run has long gained nothing that can matter. From then on, such changes count as rounding."""
+        objective = self.objective
+        calls, level = objective.evaluations, INVISIBLE * min(objective.progress(point), 1.0)
+        self.gained -= objective.change(previous, point)
+        if self.gained > level:
+            self.gained, self.patience = 0.0, calls * (1 + VAIN_SHARE + VAIN_STEPS / (objective.clock.iteration + 1))
+        elif calls > self.patience and not objective.negligible:
+            objective.negligible = level
+            return level > 0
+        return False
 
     def _solver_is_done(self, previous: Point, point: Point) -> bool:
         objective = self.objective

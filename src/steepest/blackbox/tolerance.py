@@ -16,6 +16,9 @@ ACCURACY, ACCURACY_OF_OTHERS = 2e-5, 1e-4
 VANISHED = 1e-6
 # Shares of a run's progress: what it may leave undone, and a decrease that cannot matter.
 UNDONE, IMMATERIAL = 1e-8, 1e-20
+# A decrease that rounding would hide, had the value been moved up by the run's progress. The progress counts only
+# up to 1, since the fall of one stiff term must not excuse the creeping of the others.
+INVISIBLE = 1e-14
 STOCHASTIC_TOLERANCE = 1e-3
 # Progress counts up to this multiple of the change in value over a third of the variables' sizes.
 MOST_PROGRESS = 1e8
@@ -67,6 +70,8 @@ class Tolerance:
         Variables weigh as `scale`. A rule is held `strictly` to the digits that a last Newton step would supply.
         """
         objective, size, length = self.objective, np.abs(point.x), np.abs(step)
+        if decrease < objective.negligible:
+            return True
         if self.is_run and decrease > self.threshold(point):
             # Beside a large origin any step looks short, so only the rounding of x excuses such a decrease.
             return bool((length <= objective.precision**0.75 * size).all())
@@ -83,7 +88,7 @@ class Tolerance:
         allowed = (VANISHED if immaterial else NEGLIGIBLE_STEP) * former * (size < 1e-3 * former)
         if not strictly:
             # Along a direction as flat as x⁴, steps stay long when the decrease has long ceased to matter.
-            if immaterial and decrease <= IMMATERIAL * (scale * objective.sizes(point)).max() ** 2:
+            if immaterial and decrease <= min(IMMATERIAL * (scale * objective.sizes(point)).max() ** 2, INVISIBLE):
                 allowed = 0.01 * objective.sizes(point)
             vanishing = (target <= 0.1 * length) * max(VANISHED, self.asked) * np.maximum(former, others)
             allowed = np.maximum(allowed, np.maximum(vanishing, 1e-12 * others - target))

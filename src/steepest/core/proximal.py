@@ -35,6 +35,9 @@ class Proximal:
     def clip(self, x: Vector) -> Vector:
         return np.minimum(np.maximum(x, self.lower), self.upper)
 
+    def holds(self, x: Vector) -> bool:
+        return not np.count_nonzero((x < self.lower) | (x > self.upper))
+
     def step(self, x: Vector, rate: Vector | float) -> Vector:
         """The proximal map after a gradient step of size `rate`."""
         shrunk: Vector = shrink(x, rate * self.l1, self.lower, self.upper)

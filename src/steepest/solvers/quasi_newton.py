@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from steepest.arrays import EPSILON, Indices, Vector, norm
+from steepest.arrays import EPSILON, Indices, Matrix, Vector, norm
 from steepest.core.objective import Objective, Point
 from steepest.core.proximal import Proximal
 from steepest.solvers.line_search import Trial, search_line
@@ -20,7 +20,7 @@ class Memory:
 
     def __init__(self, length: int, size: int) -> None:
         self._room = np.empty((length, size)), np.empty((length, size)), np.zeros(length), np.zeros((length, length))
-        self.length, self.pushed = length, 0
+        self.length, self.pushed, self.newest = length, 0, -1
         self._hold(0)
 
     def _hold(self, count: int) -> None:
@@ -38,7 +38,7 @@ class Memory:
             product > 1e-10 * norm(step) * norm(change) > 0 or product > 64 * EPSILON * np.abs(step) @ np.abs(change)
         ):
             return
-        slot = self.pushed % self.length
+        slot = self.newest = self.pushed % self.length
         self.pushed += 1
         if self.held < self.length:
             self._hold(self.pushed)
@@ -53,7 +53,7 @@ class Memory:
 
         The update then keeps the older pair true as well, as it would after an exact line search.
         """
-        newest = (self.pushed - 1) % self.length
+        newest = self.newest
         last_step, last_change, last_product = self.steps[newest], self.changes[newest], self.products[newest]
         along, back = step.dot(last_change) / last_product, change.dot(last_step) / last_product
         ratio = product / last_product
@@ -69,7 +69,7 @@ class Memory:
         kept = table.diagonal() > 64 * EPSILON * np.einsum("ij,ij->i", np.abs(steps), np.abs(changes))
         pairs, count = Memory(self.length, free.size), int(kept.sum())
         if count:
-            pairs.pushed = count
+            pairs.pushed, pairs.newest = count, count - 1
             pairs._hold(count)
             pairs.steps[:], pairs.changes[:], pairs.products[:] = steps[kept], changes[kept], table.diagonal()[kept]
             pairs.inverse[:] = lapack.dtrtri(np.triu(table[kept][:, kept]))[0]
@@ -77,9 +77,19 @@ class Memory:
 
     def sizing(self, first_guess: Callable[[Vector], Vector]) -> float:
         """The factor that makes the inverse `first_guess` agree with the newest pair (Shanno and Phua, 1978)."""
-        newest = (self.pushed - 1) % self.length
+        newest = self.newest
         change = self.changes[newest]
         return float(self.products[newest] / change.dot(first_guess(change)))
+
+    def matrix(self, first_guess: Matrix, rate: float) -> Matrix:
+        """The BFGS Hessian itself, built on `first_guess / rate`. It is NaN if rounding defeats the pairs."""
+        ages, steps = (np.arange(self.held) - self.pushed) % self.length, self.steps
+        changes, images = self.changes / np.sqrt(self.products)[:, None], steps.dot(first_guess / rate)
+        older = steps.dot(changes.T) * (ages[:, None] > ages)
+        coupled = images + older.dot(changes)
+        *_, solved, failed = lapack.dposv(images.dot(steps.T) + older.dot(older.T), coupled)
+        matrix: Matrix = first_guess / rate + changes.T.dot(changes) - coupled.T.dot(solved)
+        return matrix * np.nan if failed else matrix
 
     def solve(self, gradient: Vector, first_guess: Callable[[Vector], Vector], rescale: bool) -> Vector:
         """The BFGS inverse Hessian times `gradient`, built on the inverse `first_guess`."""
@@ -154,6 +164,9 @@ class QuasiNewton:
     def direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         if (proximal := self.objective.proximal) is not None:
             return self.direction_within(point, preconditioner, proximal, 1.0)
+        return self.unbounded_direction(point, preconditioner)
+
+    def unbounded_direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         if not self.pairs:
             return -preconditioner.solve(point.gradient)
         return -self.pairs.solve(point.gradient, preconditioner.solve, not preconditioner.complete)

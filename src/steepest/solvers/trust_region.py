@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from steepest.arrays import Mask, Matrix, Vector, largest
 from steepest.core.proximal import Proximal
+from steepest.solvers.box_step import box_step
 
 
 class DampedHessian:
@@ -52,17 +53,7 @@ class DampedHessian:
         return self._face
 
     def proximal_step(self, x: Vector, gradient: Vector, proximal: Proximal) -> Vector:
-        """Follow the step to the first bound in its way, hold that variable there, and go on."""
-        end, free = x, proximal.movable(x, gradient)
-        while free.any():
-            step = -self.among(free).solve(gradient + self.matrix @ (end - x))
-            clipped = proximal.clip(end + step)
-            if not (blocked := clipped != end + step).any() or np.isnan(step).any():
-                return clipped - x
-            room = np.where(blocked, (clipped - end) / step, np.inf)
-            first = room <= room.min()
-            end, free = np.where(first, clipped, proximal.clip(end + room.min() * step)), free & ~first
-        return end - x
+        return box_step(self.matrix, x, gradient, proximal)
 
 
 def _damping(curvatures: Vector, slopes: Vector, radius: float) -> float:

@@ -45,7 +45,7 @@ def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
             return finding
     if not (stuck or finding.close) and finding.remaining > objective.rounding(point):
         return finding
-    assumed, objective.noise = objective.rounding(point), measure_noise(objective, point)
+    assumed, objective.noise = objective.rounding(point), max(measure_noise(objective, point), objective.negligible)
     if not (objective.exact_gradient or 0.1 * assumed <= objective.rounding(point) <= 10 * assumed):
         if assumed and objective.noise > max(1e6 * assumed, 1e-6 * objective.progress(point)):
             # The sizes of variables that started at zero were learnt from curvature that was only noise.

@@ -38,7 +38,7 @@ class CallableObjective(SmoothObjective):
         self.arguments = (*data, *args)
         self.users_gradient = function.has_gradient and function.users_gradient
         self.differences = None if function.has_gradient else Differences(start.size, bounds)
-        self.begun = False
+        self.begun = self.may_be_single = False
 
     def begin(self) -> Point:
         with np.errstate(all="ignore"):
@@ -51,10 +51,10 @@ class CallableObjective(SmoothObjective):
                 self.function.shape = ()
                 first = self._first_call()
             self.start_value, self.begun, self.precision = first.value, True, self.function.precision
-            if self.precision == EPSILON and self._is_single(first.value):
-                self.precision = SINGLE_PRECISION
+            self.may_be_single = self.precision == EPSILON and _fits_single(first.value)
             if self.differences is None or not math.isfinite(first.value):
                 return first
+            self._settle_precision()
             return self.differences.accurate(self, self.start, first.value)
 
     def _first_call(self) -> Point:
@@ -63,14 +63,19 @@ class CallableObjective(SmoothObjective):
             return self.evaluate(self.start)
         return Point(self.start, self.value(self.start), np.full(self.start.size, np.nan))
 
-    def _is_single(self, value: float) -> bool:
-        """Whether values fit in single precision although they arrive in double."""
-        if not math.isfinite(value) or float(np.float32(value)) != value:
-            return False
-        sizes = np.where(self.start == 0, 1.0, self.start)
-        with self.probe():
-            near = self.value(self.inside(self.start + sizes * (math.pi * 1e-3)))
-        return near != value and math.isfinite(near) and float(np.float32(near)) == near
+    @property
+    def difference_step(self) -> float:
+        self._settle_precision()
+        return super().difference_step
+
+    def _settle_precision(self) -> None:
+        """Find whether values are in single precision although they arrive in double, if none has shown otherwise."""
+        if self.may_be_single:
+            self.may_be_single, sizes = False, np.where(self.start == 0, 1.0, self.start)
+            with self.probe():
+                near = self.value(self.inside(self.start + sizes * (math.pi * 1e-3)))
+            if near != self.start_value and _fits_single(near):
+                self.precision = SINGLE_PRECISION
 
     def _call(self, method: Callable[[Vector, Arguments], Answer], x: Vector, arguments: Arguments) -> Answer | None:
         self.count()
@@ -84,7 +89,12 @@ class CallableObjective(SmoothObjective):
         if self.differences is not None:
             return self._by_differences(self.differences, x, self.arguments)
         answer = self._call(self.function.value_and_gradient, x, self.arguments)
-        return Point(x, *answer) if answer else Point(x, math.nan, np.full(x.size, np.nan))
+        if answer is None:
+            return Point(x, math.nan, np.full(x.size, np.nan))
+        if self.may_be_single and math.isfinite(answer[0]):
+            self.may_be_single = _fits_single(answer[0])
+            self._settle_precision()
+        return Point(x, *answer)
 
     def evaluate_below(self, x: Vector, ceiling: float) -> Point:
         if self.differences is None:
@@ -149,6 +159,10 @@ class CallableObjective(SmoothObjective):
                 return np.full(x.size, np.nan)
             x = optimizer.take(x, gradient)
         return x
+
+
+def _fits_single(value: float) -> bool:
+    return math.isfinite(value) and float(np.float32(value)) == value
 
 
 def _rows(column: Any, chosen: Any) -> Any:
