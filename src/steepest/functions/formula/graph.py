@@ -92,6 +92,13 @@ class Graph:
                     return other if factor.number == 1 else -other
                 if factor.number == 0 and (operation == op.CHAIN or other.operation == op.INPUT):
                     return factor
+                if operation == op.CHAIN:
+                    # Signs move outward, where they often cancel.
+                    if factor.operation == op.NEG:
+                        return -factor.left.to(op.CHAIN, other)
+                    # Where the formula's own product is zero times infinity, no derivative is wanted.
+                    if (product := self._known.get((op.MUL, factor.index, other.index))) is not None:
+                        return product
         elif operation == op.NEG and a.operation == op.NEG:
             return a.left
         elif operation == op.ADD and b.operation == op.NEG:
@@ -156,7 +163,7 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.SUB: (lambda a, b, y: 1, lambda a, b, y: -1),
     op.MUL: (lambda a, b, y: b, lambda a, b, y: a),
     op.CHAIN: (lambda a, b, y: b, lambda a, b, y: a),
-    op.DIV: (lambda a, b, y: 1 / b, lambda a, b, y: y.to(op.CHAIN, -1 / b)),
+    op.DIV: (lambda a, b, y: 1 / b, lambda a, b, y: -(y / b)),
     op.POW: (_power_by_base, lambda a, b, y: y.to(op.CHAIN, (a + NUDGE).to(op.LOG))),
     op.MIN: (lambda a, b, y: _is_larger(b, a), lambda a, b, y: _is_larger(a, b)),
     op.MAX: (lambda a, b, y: _is_larger(a, b), lambda a, b, y: _is_larger(b, a)),
