@@ -34,6 +34,8 @@ def check_number(name: str, value: object, *, above_zero: bool = False, below: f
 
 def check_count(name: str, value: object, *, least: int = 1) -> int:
     """`value` as a whole number no smaller than `least`."""
+    if type(value) is int and value >= least:  # Testing against the abstract types is slow.
+        return value
     if isinstance(value, float | Real) and not isinstance(value, bool):
         number = value if isinstance(value, Integral) else float(value)
         if number % 1 == 0 and int(number) >= least:

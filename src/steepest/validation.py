@@ -24,6 +24,7 @@ from steepest.errors import InputError
 # float64 holds every integer up to this size.
 EXACT_INTEGERS = 2**53
 _PLAIN = {np.ndarray, list, float, int, type(None)}
+_FLOATS = {float, np.float64}
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
@@ -51,10 +52,12 @@ def as_real(name: str, values: Any, *, exact: bool = True) -> Array:
     An array of booleans, integers or floats is returned as it is. Anything else becomes float64. `name` is
     for messages. Without `exact`, wide integers are rounded, which suits a start or a bound.
     """
-    if is_on_device(values):
-        return _convert(name, values, exact)
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return values
+    if _is_instance(values, "pandas", "Series") and values.dtype == np.float64:
+        return values.to_numpy()  # type: ignore[no-any-return]
+    if is_on_device(values):
+        return _convert(name, values, exact)
     try:
         if type(values) not in _PLAIN and (columns := _columns(values)):
             parts = [as_real(f"column {key!r} of {name}", column, exact=exact) for key, column in columns]
@@ -146,7 +149,7 @@ def _unwrap(values: Any) -> tuple[Array, Mask | None]:
 def from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
     """NumPy would drop the masks of a list's items, round its integers among floats, and spell NaN among text."""
     kinds = set(map(type, values))
-    if kinds <= {float} or kinds == {int}:
+    if kinds <= _FLOATS or kinds == {int} or (kinds - _FLOATS == {int} and max(map(abs, values)) < EXACT_INTEGERS):
         return np.asarray(values)
     if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) or any(map(is_tensor, values[:1])):
         return np.array([as_floats("an item", item) for item in values])

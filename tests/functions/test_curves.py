@@ -1,5 +1,7 @@
 import itertools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from scipy.optimize import curve_fit
 from benchmarks.mgh_functions import MEYER
 from steepest import InputError, fit_curve
 from steepest.functions.curves.curve import Curve
-from steepest.functions.curves.objective import FormulaCurveObjective
+from steepest.functions.formula.program import Program
 from tests.functions.nist import NIST, read_reference
 
 DECAY, FIRST = "a*exp(-b*t) + c", {"a": 1, "b": 1, "c": 1}
@@ -214,14 +216,14 @@ def test_several_starts_find_the_higher_peak():
 
 @pytest.mark.parametrize(("rows", "calls"), [(60, 2), (60, 5), (50_000, 4)])
 def test_ctrl_c_carries_a_curve_on_all_the_rows(monkeypatch, rows, calls):
-    table, count = FormulaCurveObjective.table, itertools.count(1)
+    bind, count = Program.bind, itertools.count(1)
 
-    def interrupting(*arguments, **options):
+    def interrupting(table, x):
         if next(count) == calls:
             raise KeyboardInterrupt
-        return table(*arguments, **options)
+        return table(x)
 
-    monkeypatch.setattr(FormulaCurveObjective, "table", interrupting)
+    monkeypatch.setattr(Program, "bind", lambda *arguments: partial(interrupting, bind(*arguments)))
     data = decay_data(rows)
     with pytest.raises(KeyboardInterrupt) as caught:
         fit_curve(DECAY, data, "y", FIRST)
@@ -240,3 +242,34 @@ def test_a_step_does_not_jump_the_pole_of_a_saturation_curve():
         )
         assert result.params["K"] == pytest.approx(0.06, rel=0.5)
         assert "another start" not in result.message
+
+
+@pytest.mark.parametrize("sigma", [None, np.linspace(1, 3, 60)])
+def test_a_small_fit_is_that_of_a_watched_run(sigma):
+    small, watched = (fit_curve(DECAY, decay_data(), "y", FIRST, sigma=sigma, callback=f) for f in (None, id))
+    assert small.params == pytest.approx(watched.params, rel=1e-8)
+    assert small.stderr == pytest.approx(watched.stderr, rel=1e-7)
+    assert small.diagnosis.min_eigenvalue == pytest.approx(watched.diagnosis.min_eigenvalue, rel=1e-5)
+    end, small.x[:] = small.x.copy(), 0
+    history = pickle.loads(pickle.dumps(small)).history
+    np.testing.assert_array_equal(history.path[[0, small.nit]], [[1, 1, 1], end])
+    assert history.loss[[0, -1]] == pytest.approx([watched.history.loss[0], watched.fun])
+
+
+def test_a_peak_that_starts_midway_between_two_does_not_stay_there():
+    x = np.linspace(-4, 4, 81)
+    data = {"x": x, "y": np.exp(-((x - 1.3) ** 2)) + np.exp(-((x + 1.3) ** 2))}
+    result = fit_curve("a*exp(-(x - m)^2)", data, "y", {"a": 1, "m": 0})
+    assert result.success
+    assert abs(result.params["m"]) > 1
+
+
+def test_fits_of_one_formula_do_not_disturb_each_other():
+    samples = [decay_data() | {"y": decay_data()["y"] * factor} for factor in np.linspace(1, 2, 40)]
+
+    def fitted(data, callback=None):
+        return fit_curve(DECAY, data, "y", FIRST, callback=callback).params
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fitted, samples)) == list(map(fitted, samples))
+    assert fitted(samples[0], lambda _: fitted(samples[1])) == fitted(samples[0], id)

@@ -115,8 +115,8 @@ def test_values_and_derivatives(text, compiled, monkeypatch):
     assert at(x)[0] == pytest.approx(reference(*x), rel=1e-14)
     slopes = [(reference(*x + step) - reference(*x - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(at(x)[1:], slopes, rtol=1e-7)
-    bound = function.with_gradient.bind(1, [np.full(3, x[1])], function.with_gradient.scratch(5))
-    np.testing.assert_allclose(bound(x[:1]).T, [function.with_gradient.run(x)] * 3, rtol=1e-12)
+    table = function.with_gradient.bind(1, [np.full(3, x[1])])(x[:1])
+    np.testing.assert_allclose(table.T, [function.with_gradient.run(x)] * 3, rtol=1e-12)
     bends = [(at(x + step) - at(x - step))[1:] / 2e-6 for step in steps]
     np.testing.assert_allclose(function.hessian_times.over(x, np.eye(2)), bends, rtol=1e-6, atol=1e-8)
 

@@ -1,8 +1,6 @@
 """A function of which nothing is known in advance: its bounds, and what has been learnt of its scales and noise."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -73,16 +71,9 @@ class BlackBox(Objective):
         """`point` with the best gradient to be had; measured `again` if sizes or noise have changed since."""
         return point
 
-    @contextmanager
-    def probe(self) -> Iterator[None]:
-        """Count the evaluations made within this block as the verdict's."""
-        before, nested, self.probing = self.evaluations, self.probing, True
-        try:
-            yield
-        finally:
-            self.probing = nested
-            self.verdict_evaluations += self.evaluations - before
-            self.evaluations = before
+    def probe(self) -> "_Probing":
+        """A context that counts the evaluations made within it as the verdict's."""
+        return _Probing(self)
 
     def name(self, index: int) -> str:
         return f"x[{index}]" if self.names is None else self.names[index]
@@ -142,3 +133,16 @@ class BlackBox(Objective):
 
     def rounding(self, point: Point) -> float:
         return max(8 * self.precision * abs(point.value), self.noise, self.negligible)
+
+
+class _Probing:
+    def __init__(self, box: BlackBox) -> None:
+        self.box, self.before, self.nested = box, box.evaluations, box.probing
+
+    def __enter__(self) -> None:
+        self.box.probing = True
+
+    def __exit__(self, *error: object) -> None:
+        box = self.box
+        box.verdict_evaluations += box.evaluations - self.before
+        box.evaluations, box.probing = self.before, self.nested

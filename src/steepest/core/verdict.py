@@ -24,7 +24,7 @@ class Verdict(StrEnum):
         return self in (Verdict.MINIMUM, Verdict.TRAINED)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Evidence:
     """What a certifier can show about a point.
 

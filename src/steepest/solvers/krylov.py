@@ -46,15 +46,15 @@ class Iteration(NamedTuple):
 def conjugate_gradients(multiply: Product, right: Vector) -> Iterator[Iteration]:
     """The steps towards `A⁻¹ right`, one for each product. They end at a direction along which `A` is not positive."""
     solution, residual, direction = np.zeros(right.size), right.copy(), right
-    length = float(right @ right)
+    length = float(right.dot(right))
     while length > 0:
         image = multiply(direction)
-        if not (curvature := float(direction @ image)) > 0:
+        if not (curvature := float(direction.dot(image))) > 0:
             yield Iteration(direction, curvature, solution, length)
             return
         solution += length / curvature * direction
         residual -= length / curvature * image
-        length, before = float(residual @ residual), length
+        length, before = float(residual.dot(residual)), length
         yield Iteration(direction, curvature, solution, length)
         direction = residual + length / before * direction
 

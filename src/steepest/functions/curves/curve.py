@@ -53,5 +53,5 @@ class Curve:
 
     def read(self, data: Any) -> Observations:
         """The rows of `data`, with a target of zero."""
-        columns = read_columns(data, self.columns)
-        return Observations(columns, np.zeros(len(columns[0]) if columns else np.size(data[column_names(data)[0]])))
+        columns = read_columns(data, self.columns, present := column_names(data))
+        return Observations(columns, np.zeros(len(columns[0]) if columns else np.size(data[present[0]])))

@@ -112,16 +112,16 @@ def fit_curve(
     >>> fit_curve(lambda t, a, b: a * b**t, data, target="y", start={"a": 1, "b": 1}).x.round(6).tolist()
     [8.0, 0.5]
     """
-    if unknown := sorted(options.keys() - _OPTIONS):
+    if options and (unknown := sorted(options.keys() - _OPTIONS)):
         raise InputError(f"fit_curve does not take {listed(unknown)}" + _HINTS.get(unknown[0], ""))
     settings = make_settings(**options) if options else DEFAULTS
     if not hasattr(start, "keys") or not len(start):
         raise InputError(f"{option('start')} must be a dict with a first value for each parameter")
     start = {**start, **fixed} if isinstance(fixed, Mapping) else dict(start)
-    model = _read_model(formula, column_names(data), target, start)
-    x0 = read_start(option("start"), start, model.names)
+    model = _read_model(formula, present := column_names(data), target, start)
+    x0 = read_start("start", [start[name] for name in model.names], model.names)
     box = _read_limits(bounds, fixed, model, x0)
-    *columns, values = read_columns(data, [*model.columns, target], weights=weights, sigma=sigma)
+    *columns, values = read_columns(data, [*model.columns, target], present, weights=weights, sigma=sigma)
     rows = with_errors(columns, values, named_column(data, weights), named_column(data, sigma))
     if rows.counted < len(rows) and rows.root_weights is not None and isinstance(formula, str):
         rows = rows[rows.root_weights > 0]

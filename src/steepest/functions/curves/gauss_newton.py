@@ -39,6 +39,14 @@ def solve(objective: CurveObjective, first_radius: float, checked: Vector | None
     return from_start(objective, descent)
 
 
+def mixed(target: Vector, last_target: Vector, remaining: float, earlier: float, overlap: float) -> Vector:
+    """Anderson's (1965) mixing of two full steps, since with large residuals they shrink only linearly.
+
+    `remaining` and `earlier` are the squares of the changes that they make in the curve, and `overlap` their product.
+    """
+    return target - (remaining - overlap) / (remaining - 2 * overlap + earlier or math.nan) * (target - last_target)
+
+
 class GaussNewton:
     """Steps stay within `‖scale·step‖ ≤ radius`, which at first moves the parameters by `first_radius` of their sizes.
 
@@ -91,13 +99,12 @@ class GaussNewton:
         return Proximal(box.l1, *np.where(far, bounds + KEPT_FROM_BOUND * room, bounds))
 
     def _mixed(self, here: Linearization, step: Vector, box: Proximal | None) -> Point | None:
-        """Anderson's (1965) mixing of the last two steps, since with large residuals they shrink only linearly."""
+        """The model where the last two steps lead when mixed, if they are near the end and that helps."""
         previous, triangle = self.previous, here.factors.triangle
         if previous is here or max(here.remaining, previous.remaining) >= NEAR * here.factors.square:
             return None
-        change = triangle.dot(step - (previous.target - previous.x))
-        share = ddot(triangle.dot(step), change) / (ddot(change, change) or math.nan)
-        x = here.target - share * (here.target - previous.target)
+        overlap = ddot(triangle.dot(step), triangle.dot(previous.target - previous.x))
+        x = mixed(here.target, previous.target, here.remaining, previous.remaining, overlap)
         if not (math.isfinite(dnrm2(x)) and within(x, box)):
             return None
         trial = self._accepted(here, x, here.factors.square - self.objective.square_at(x), 0.5 * here.remaining)

@@ -141,6 +141,11 @@ class Rank(NamedTuple):
 def find_rank(factors: Factors, held: list[int]) -> Rank:
     if factors.has_full_rank and factors.sensitivity * RANK_MARGIN < 1 and not held:
         return Rank(factors.inverse, [], True)
+    with np.errstate(all="ignore"):
+        return _rank_by_singular_values(factors, held)
+
+
+def _rank_by_singular_values(factors: Factors, held: list[int]) -> Rank:
     # In units of its own error, each column is wrong by about 1.
     scaled, free = factors.triangle / factors.units / factors.errors, np.delete(np.arange(factors.norms.size), held)
     _, singular, right = np.linalg.svd(scaled[:, free], full_matrices=False)

@@ -3,13 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dasum, dnrm2
 
-from steepest.arrays import Array, Mask, Matrix, Vector
+from steepest.arrays import EPSILON, Array, Mask, Matrix, Vector
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.core.objective import Point
 from steepest.core.proximal import Proximal
@@ -17,13 +17,17 @@ from steepest.core.settings import Settings
 from steepest.errors import InputError
 from steepest.functions.callables.users_function import guarded
 from steepest.functions.curves.differences import Differences
-from steepest.functions.curves.linearization import Factors, Linearization, factor, gram
+from steepest.functions.curves.linearization import Factors, Linearization, factor, gram, row_norms
 from steepest.functions.curves.models import FormulaModel, FunctionModel, Model
 from steepest.functions.curves.observations import Observations, sum_of_squares
 from steepest.functions.curves.robust import RobustLoss
 from steepest.functions.curves.subproblem import fixed_by, full_step
 from steepest.lazy import cached_property
 from steepest.solvers.rule_steps import OptimizerState
+from steepest.text import listed
+
+# Below this a sum of squares may have lost digits to underflow.
+TINY = float(np.finfo(np.float64).smallest_normal) / EPSILON
 
 
 class CurveProblem(NamedTuple):
@@ -49,13 +53,15 @@ class CurveObjective(SmoothObjective):
     """Half the weighted mean of the squared residuals, or of their robust loss.
 
     `errors` are the relative ones in the last derivatives, and `judged` is where a verdict was last sought.
-    The curve is `redundant` if it was found to have no unique minimum, whatever the data.
+    The curve is `redundant` if it was found to have no unique minimum, whatever the data. It is `linear` in some
+    parameters, of which `known_linear` has those that have been found so far.
     """
 
     has_curvature = True
     judged: Linearization | None = None
     redundant = False
     linear: Mask
+    known_linear: Mask
 
     def __init__(self, problem: CurveProblem, settings: Settings) -> None:
         super().__init__(problem.start, settings, problem.bounds)
@@ -78,9 +84,13 @@ class CurveObjective(SmoothObjective):
     def _linear_factors(self, x: Vector, chosen: list[int]) -> Factors | None:
         """The factors of these linear parameters' columns alone."""
 
-    def is_linear(self) -> bool:
-        """Whether the curve is linear in all the parameters that can move."""
-        return all(linear or index in self.fixed for index, linear in enumerate(self.linear.tolist()))
+    def is_quadratic(self) -> bool:
+        """Whether the loss is squares, and the curve is linear in all the parameters that can move."""
+        linear = np.delete(self.linear, self.fixed) if self.fixed else self.linear
+        return self.problem.loss is None and all(linear.tolist())
+
+    def listed(self, chosen: list[int]) -> str:
+        return listed(chosen, show=self.name)
 
     def refine(self, x: Vector) -> bool:
         """Make the derivatives more accurate from now on, and say whether that could be done."""
@@ -95,12 +105,19 @@ class CurveObjective(SmoothObjective):
 
     def products(self, x: Vector) -> Matrix:
         if self._products[0] is not x:
-            self._products = x, reduce(np.add, map(gram, self._tables(x)))
+            self._products = x, self._sum_products(x)
         return self._products[1]
 
-    def linearize(self, x: Vector) -> Point:
+    def norms(self, x: Vector) -> list[float]:
+        """Those of the Jacobian's columns."""
+        squares = self.products(x).diagonal().tolist()[:-1]
+        if min(squares) > TINY and sum(squares) < math.inf:
+            return list(map(math.sqrt, squares))
+        return list(map(math.hypot, *(row_norms(table[:-1]) for table in self._tables(x))))
+
+    def linearize(self, x: Vector, products: Matrix | None = None) -> Point:
         """A `Linearization`, unless the curve or a derivative is not finite."""
-        products, rows = self.products(x), self.rows
+        products, rows = self.products(x) if products is None else products, self.rows
         value = 0.5 * (square := products.item(-1)) / rows.total_weight
         if (factors := factor(products, self._tables(x), self.errors)) is None:
             return Point(x, value, np.full(x.size, np.nan))
@@ -153,6 +170,9 @@ class CurveObjective(SmoothObjective):
             x = optimizer.take(x, table[:-1].dot(table[-1]) * count / (self.rows.total_weight * table.shape[1]))
         return x
 
+    def _sum_products(self, x: Vector) -> Matrix:
+        return gram(self._robust(self.table(x, self.rows)))
+
     def _name_undefined_row(self) -> None:
         if (undefined := np.flatnonzero(~np.isfinite(self.residuals(self.start)))).size:
             columns = zip(self.problem.model.columns, self.rows.columns, strict=False)
@@ -178,34 +198,32 @@ class FormulaCurveObjective(CurveObjective):
     def __init__(self, problem: CurveProblem, settings: Settings) -> None:
         super().__init__(problem, settings)
         assert isinstance(problem.model, FormulaModel)
-        self.model, self.linear, blocks = problem.model, problem.model.linear, self.rows.blocks()
-        scratch = self.model.with_slopes.scratch(len(blocks[0]))
-        self._blocks = {rows: self._bind(rows, scratch) for rows in blocks}
+        self.model, self._blocks = problem.model, self.rows.blocks()
+        self.linear = self.known_linear = problem.model.linear
 
     def residuals(self, x: Vector) -> Vector:
         self.count()
         return self.rows.weigh(self.model.values(x, self.rows.columns, len(self.rows)) - self.rows.target)
 
     def table(self, x: Vector, rows: Observations) -> Matrix:
-        table = (self._blocks.get(rows) or self._bind(rows, self.model.with_slopes.scratch(len(rows))))(x)
+        table = self.model.with_slopes.bind(x.size, columns := [*rows.columns, rows.target])(x)
         if self._careful:
-            self.model.mend(table, x, [*rows.columns, rows.target])
+            self.model.mend(table, x, columns)
         return rows.weigh(table)
 
     def square_at(self, x: Vector) -> float:
         # Most trials are accepted, and the derivatives share much of their work with the values.
         return self.products(x).item(-1)
 
-    def products(self, x: Vector) -> Matrix:
-        if self._products[0] is not x:
-            *gradient, square = super().products(x)[-1].tolist()
-            if math.isnan(sum(gradient)) and math.isfinite(square) and not self._careful:
-                self._careful, self._products = True, (None, self.errors)
-                return self.products(x)
-        return self._products[1]
-
-    def _bind(self, rows: Observations, scratch: Matrix) -> Callable[[Vector], Matrix]:
-        return self.model.with_slopes.bind(self.start.size, [*rows.columns, rows.target], scratch)
+    def _sum_products(self, x: Vector) -> Matrix:
+        self.count()
+        products = gram(self._robust(self.table(x, self._blocks[0])))
+        for rows in self._blocks[1:]:
+            products += gram(self._robust(self.table(x, rows)))
+        if math.isnan(dasum(products[-1])) and math.isfinite(products.item(-1)) and not self._careful:
+            self._careful = True
+            return self._sum_products(x)
+        return products
 
     def _tables(self, x: Vector) -> Iterator[Matrix]:
         self.count()
@@ -226,13 +244,14 @@ class FunctionCurveObjective(CurveObjective):
         self.model, self.exact_gradient = problem.model, bool(problem.model.jac or problem.model.library)
         super().__init__(problem, settings)
         self.differences = Differences(problem.start, problem.bounds)
+        self.known_linear = self.differences.linear
         self._values: list[tuple[Vector, Observations, Vector]] = []
         self._last: tuple[Vector, Observations, Matrix] | None = None
         self._kept: tuple[Vector, Matrix] | None = None
 
-    def is_linear(self) -> bool:
+    def is_quadratic(self) -> bool:
         # Only central differences test each linear parameter closely.
-        return self.differences.central and super().is_linear()
+        return self.differences.central and super().is_quadratic()
 
     @cached_property
     def linear(self) -> Mask:  # type: ignore[override]

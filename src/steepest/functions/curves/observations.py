@@ -66,6 +66,8 @@ class Observations:
     @cached_property
     def spread(self) -> float:
         """The norm of the residuals that the best constant leaves."""
+        if not self.is_weighted:
+            return math.sqrt(sum_of_squares(self.target - np.add.reduce(self.target) / len(self.target)))
         target, ones = self.weighted_target, self.weigh(np.ones(len(self)))
         return math.sqrt(sum_of_squares(target - ones * (ones.dot(target) / ones.dot(ones))))
 
@@ -80,18 +82,17 @@ def sum_of_squares(values: Vector) -> float:
 def column_names(data: Any) -> list[Any]:
     if isinstance(data, np.ndarray):
         names = data.dtype.names
+    elif hasattr(type(data), "column_names"):
+        names = data.column_names
     else:
-        names = data.keys() if isinstance(data, dict) else getattr(data, "column_names", None)
-        if names is None:
-            names = data.keys() if hasattr(data, "keys") else getattr(data, "columns", None)
+        names = data.keys() if hasattr(data, "keys") else getattr(data, "columns", None)
     if names is None or not len(names):
         raise InputError(f"data must be a frame or a dict of arrays, with named columns; got {type(data).__name__}")
-    return list(names)
+    return list(names.tolist() if hasattr(names, "tolist") else names)
 
 
-def read_columns(data: Any, names: Sequence[str], **others: Any) -> list[Vector]:
-    """The named columns as finite vectors of one length. `others` must be in the same order of rows."""
-    present = column_names(data)
+def read_columns(data: Any, names: Sequence[str], present: list[Any], **others: Any) -> list[Vector]:
+    """The named columns, of those `present`, as finite vectors of one length. `others` must be in the same order."""
     if missing := [name for name in names if name not in present]:
         raise InputError(f"data has no column {listed(missing)}; its columns are {listed(present)}")
     given = {f"column {name!r}": data[name] for name in names}
@@ -107,13 +108,14 @@ def _read_column(label: str, values: Any) -> Vector:
     column = np.ascontiguousarray(as_floats(label, values))
     if column.ndim != 1:
         raise InputError(f"{label} must have one number in each row; got shape {column.shape}")
-    check_finite(label, column)
+    if not math.isfinite(sum_of_squares(column)):  # The quicker test, but it can overflow by itself.
+        check_finite(label, column)
     return column
 
 
 def named_column(data: Any, given: Any) -> Any:
     """A column of `data` if `given` is its name, or else `given` itself."""
-    return read_columns(data, [given])[0] if isinstance(given, str) else given
+    return read_columns(data, [given], column_names(data))[0] if isinstance(given, str) else given
 
 
 def with_errors(columns: list[Vector], target: Vector, weights: Any, sigma: Any) -> Observations:

@@ -3,12 +3,10 @@
 import math
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import ddot, dnrm2
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Vector
 from steepest.blackbox.curvature import uneven
 from steepest.blackbox.solve import parts
 from steepest.core.objective import Point
@@ -17,31 +15,16 @@ from steepest.core.run import Run
 from steepest.core.verdict import Evidence, Verdict
 from steepest.functions.curves.guesses import draw
 from steepest.functions.curves.linearization import Linearization, Rank, find_rank, row_norms
+from steepest.functions.curves.model_check import UNSETTLED, has_converged, is_settled, judge
 from steepest.functions.curves.objective import CurveObjective
-from steepest.functions.curves.subproblem import held_by, within
 from steepest.functions.curves.symmetry import more_like_start
 from steepest.lazy import cached_property
 from steepest.options import option
-from steepest.solvers.krylov import conjugate_gradients
-from steepest.text import listed
 
-# The step left at the end, as a share of each parameter: with exact derivatives, and with differences.
-ACCURACY, ACCURACY_OF_DIFFERENCES = 2e-9, 2e-7
 # A run that gains less than this share of its loss in so many steps is judged where it is.
 STAGNANT_SHARE, STAGNANT_STEPS, STAGNANT_CHECKS = 1e-4, 25, 4
-# Rounding of this share of the residuals changes their sum of squares by about a thousandth.
-TOLERABLE_ROUNDING = 0.03
-# Curvature is measured over this many times the resolution, and to within this share.
-PROBE_LENGTH, PROBE_TOLERANCE = 300.0, 0.02
 # A parameter has no effect if doubling it moves the residuals by less than this share. So many other values are tried.
 NO_EFFECT, SATURATION_DRAWS = 1e-6, 30
-
-ISOLATED = "minimum: the gradient vanishes and f curves upward in every direction."
-UNSETTLED = Evidence(
-    Verdict.STALLED,
-    "Rounding hides the best fit: the curve's terms are so nearly alike that floating point cannot settle it.",
-    "Measure each column from an origin near its middle, as in (x - 2000), or use fewer terms.",
-)
 
 
 class CurveCertifier:
@@ -67,7 +50,7 @@ class CurveCertifier:
         self.path.append(point.x)
         if _stagnates(self.values, point.value, STAGNANT_STEPS) and len(self.path) % STAGNANT_STEPS == 0:
             return True
-        return isinstance(point, Linearization) and self._has_converged(point)
+        return isinstance(point, Linearization) and has_converged(self.objective, point)
 
     def escape(self, point: Point) -> Point | None:
         objective = self.objective
@@ -99,25 +82,10 @@ class CurveCertifier:
         self._covered = len(self.path)
         return self.general_parts[2]
 
-    @property
-    def _accuracy(self) -> float:
-        objective = self.objective
-        return max(ACCURACY if objective.exact_gradient else ACCURACY_OF_DIFFERENCES, objective.settings.tol or 0.0)
-
-    def _has_converged(self, here: Linearization) -> bool:
-        """Whether the step left is negligible beside the standard errors or the parameters, or gains too little."""
-        problem, accuracy, square = self.objective.problem, self._accuracy, here.factors.square
-        if here.remaining <= max(max(problem.share, accuracy**2 / problem.rows.counted) * square, here.resolution**2):
-            return True
-        # Beside a large origin any step looks small, so the decrease must be small too.
-        return here.remaining <= accuracy * square and all(
-            abs(end - x) <= accuracy * abs(x) for x, end in zip(here.x.tolist(), here.target.tolist(), strict=True)
-        )
-
     def _derivatives_suffice(self, here: Point) -> bool:
         """Whether the run has converged with six sure digits in the parameters, and three in their errors."""
         objective = self.objective
-        if objective.exact_gradient or not (isinstance(here, Linearization) and self._has_converged(here)):
+        if objective.exact_gradient or not (isinstance(here, Linearization) and has_converged(objective, here)):
             return False
         rank, shift = find_rank(here.factors, objective.fixed), here.factors.sensitivity
         errors = row_norms(rank.root) * math.sqrt(here.factors.square / objective.rows.counted)
@@ -135,32 +103,11 @@ class CurveCertifier:
 
     def _judge(self, here: Linearization, stuck: bool) -> Evidence | None:
         objective = self.objective
-        quadratic = objective.problem.loss is None and objective.is_linear()
-        converged = here.remaining <= 10 * here.rounding or self._has_converged(here)
-        if quadratic and not converged:
-            return UNSETTLED if stuck else None
-        held = held_by(objective.proximal, here.x)
-        if not (quadratic or (converged and self._is_isolated(here, held))):
-            return self._runaway(here) if stuck else None
-        if not self._is_settled(here, rank := find_rank(here.factors, objective.fixed)):
-            return UNSETTLED
-        weight, square = 2 * objective.rows.total_weight, here.factors.square
-        # An error in the Jacobian hides a decrease of its own.
-        unseen = here.factors.sensitivity**2 * square / objective.rows.counted
-        evidence = Evidence(
-            Verdict.MINIMUM,
-            f"With {self._names(held)} on a bound, a {ISOLATED}" if held else f"A {ISOLATED}",
-            remaining=(max(here.remaining, here.noise * here.noise) + unseen) / weight,
-            threshold=max(10 * here.rounding, max(self._accuracy, objective.problem.share) * square) / weight,
-            spectrum=objective.spectrum(here),
-            isolated=True,
-        )
-        if not (quadratic and rank.aliased):
+        converged = here.remaining <= 10 * here.rounding or has_converged(objective, here)
+        evidence = judge(objective, here, self.checked) if converged else None
+        if evidence or not stuck:
             return evidence
-        objective.redundant = True
-        message = f"A minimum, but not unique: f stays level along {self._names(rank.aliased)}."
-        advice = "Fix or remove one of these parameters if their values matter."
-        return replace(evidence, message=message, advice=advice, isolated=False, unique=False)
+        return UNSETTLED if objective.is_quadratic() else self._runaway(here)
 
     def _runaway(self, here: Linearization) -> Evidence | None:
         """A parameter that still doubles while the loss stands still is on its way to infinity."""
@@ -171,51 +118,7 @@ class CurveCertifier:
         growing = np.abs(here.x) > 2 * np.abs([earlier, self.start.x]).max(axis=0)
         # One that hardly moves the curve may only be leaving zero.
         growing &= np.abs(here.x) * here.factors.norms > 0.1 * math.sqrt(here.factors.square)
-        return _running_away(self._names(np.flatnonzero(growing).tolist())) if growing.any() else None
-
-    def _is_settled(self, here: Linearization, rank: Rank) -> bool:
-        """False if terms cancel so much that their rounding matters beside the residuals, and beside the data."""
-        rows, tolerable = self.objective.rows, TOLERABLE_ROUNDING * math.sqrt(here.factors.square)
-        unavoidable = 100 * self.objective.precision * rows.target_norm
-        return rank.is_sharp and (here.noise <= max(tolerable, unavoidable) or here.noise <= 1e-6 * rows.spread)
-
-    def _is_isolated(self, here: Linearization, held: list[int]) -> bool:
-        objective, factors = self.objective, here.factors
-        rank, least = find_rank(factors, objective.fixed + held), 10 * here.resolution / objective.rows.total_weight
-        # A bound that the slope does not press on may hide a way down.
-        slopes = np.abs(here.gradient - objective.present(here).gradient) if held else here.gradient
-        if rank.aliased or not all(slopes[index] > least * factors.norms[index] for index in held):
-            return False
-        near = self.checked is not None and np.all(
-            np.abs(here.x - self.checked) <= 0.3 * row_norms(rank.root) * math.sqrt(factors.square)
-        )
-        return bool(near) or self._curves_upward(here, rank.root)
-
-    def _curves_upward(self, here: Linearization, root: Matrix) -> bool:
-        """Whether the true Hessian is positive definite on the columns of `root`, along which `JᵀJ` is the identity.
-
-        Conjugate gradients can solve a system with it only if they meet no negative curvature, and most often do so
-        in a product or two. A parameter that has saturated fails too: its column changes beyond recognition.
-        """
-        objective, norms, size = self.objective, here.factors.norms, root.shape[1]
-        distance = max(PROBE_LENGTH * here.resolution, 1e-6 * math.sqrt(here.factors.square))
-
-        def hessian_times(direction: Vector) -> Any:
-            step = root.dot(direction) * (stride := distance / dnrm2(direction))
-            if not within(x := here.x + step, objective.proximal):
-                x, stride = objective.inside(here.x - step), -stride
-            near = objective.linearize(x)
-            if not isinstance(near, Linearization) or np.count_nonzero(np.abs(near.factors.norms - norms) > norms / 2):
-                return -direction
-            return (near.gradient - here.gradient).dot(root) * (objective.rows.total_weight / stride)
-
-        right = uneven(size)  # Saddles come from symmetries among the parameters, and this has none.
-        for step in islice(conjugate_gradients(hessian_times, right), size + 1):
-            if not step.curvature > PROBE_TOLERANCE * ddot(step.direction, step.direction):
-                return False
-            if step.residual <= PROBE_TOLERANCE**2 * ddot(right, right):
-                return True
-        return not size
+        return _running_away(self.objective.listed(np.flatnonzero(growing).tolist())) if growing.any() else None
 
     def _challenged(self, here: Linearization, evidence: Evidence) -> Evidence:
         """A minimum by the general check, held against the Jacobian, which resolves directions that a Hessian loses."""
@@ -226,10 +129,10 @@ class CurveCertifier:
             allowed = max(allowed, weight * evidence.threshold, 4 * weight * evidence.remaining)
         if decrease > allowed:
             return replace(evidence, verdict=None, remaining=decrease / weight, isolated=False)
-        if not self._is_settled(here, rank := find_rank(here.factors, objective.fixed)):
+        if not is_settled(objective, here, rank := find_rank(here.factors, objective.fixed)):
             return UNSETTLED
         if saturated := self._saturated(here):
-            message = f"A plateau: the curve responds to {self._names(saturated)} elsewhere, but not here."
+            message = f"A plateau: the curve responds to {objective.listed(saturated)} elsewhere, but not here."
             return Evidence(Verdict.FLAT, message, "Start nearer to the data's features.")
         objective.redundant = bool(rank.aliased) and self._stays_aliased(here, rank)
         return evidence
@@ -254,9 +157,6 @@ class CurveCertifier:
             if NO_EFFECT * square + here.rounding < abs(objective.square_at(moved) - square) < math.inf:
                 return list(np.flatnonzero(idle))
         return []
-
-    def _names(self, chosen: list[int]) -> str:
-        return listed(chosen, show=self.objective.name)
 
 
 def _stagnates(values: list[float], value: float, count: int) -> bool:

@@ -83,7 +83,7 @@ class CurveResult(Result):
         """The standard errors by name: 0 for a parameter that is fixed, and NaN for one that is not determined."""
         if self._why_no_errors:
             return None
-        return dict(zip(self.curve.params, self._stderr(0.0).tolist(), strict=True))
+        return dict(zip(self.curve.params, self._stderr(0.0), strict=True))
 
     def summary(self, level: float = 0.95) -> Summary:
         """The parameters with their standard errors, test statistics, p-values and intervals.
@@ -98,7 +98,7 @@ class CurveResult(Result):
         Summary
             It prints as a table, and has `to_frame`.
         """
-        errors = None if self._why_no_errors else self._stderr(np.nan)
+        errors = None if self._why_no_errors else np.array(self._stderr(math.nan))
         return Summary(list(self.curve.params), self.x, errors, self._freedom_of_tests, self.withheld, level)
 
     def predict(self, data: Any) -> Vector:
@@ -187,8 +187,7 @@ class CurveResult(Result):
     @cached_property
     def _rank(self) -> Rank:
         assert self._factors is not None
-        with np.errstate(all="ignore"):
-            return find_rank(self._factors, self._fixed)
+        return find_rank(self._factors, self._fixed)
 
     @cached_property
     def _variance(self) -> float:
@@ -198,9 +197,11 @@ class CurveResult(Result):
         loss, residuals = self._robust
         return loss.variance(residuals, self._rows - freedom)
 
-    def _stderr(self, if_fixed: float) -> Vector:
-        errors = row_norms(self._rank.root) * math.sqrt(self._variance)
-        errors[self._rank.aliased], errors[self._fixed] = np.nan, if_fixed
+    def _stderr(self, if_fixed: float) -> list[float]:
+        (root, aliased, _), scatter = self._rank, math.sqrt(self._variance)
+        errors = [math.hypot(*row) * scatter for row in root.tolist()]
+        for index in (*aliased, *self._fixed):
+            errors[index] = math.nan if index in aliased else if_fixed
         return errors
 
     @cached_property

@@ -1,4 +1,4 @@
-"""How `method="auto"` fits a curve: from a sample of many rows, and again if a first try ends badly."""
+"""How `method="auto"` fits a curve: directly on few rows, from a sample of many, and again after a bad end."""
 
 import math
 from contextlib import suppress
@@ -16,7 +16,8 @@ from steepest.errors import InputError
 from steepest.functions.curves.gauss_newton import solve
 from steepest.functions.curves.guesses import promising_starts
 from steepest.functions.curves.models import FormulaModel
-from steepest.functions.curves.objective import CurveProblem
+from steepest.functions.curves.objective import CurveProblem, FormulaCurveObjective
+from steepest.functions.curves.small_fits import fit_directly, is_small
 from steepest.functions.starts import Starts
 
 # A curve's error has tails and plateaus, and which one a path meets depends on how boldly it sets out.
@@ -42,9 +43,7 @@ class Search:
         self.large = self.can_sample and len(problem.rows) >= MANY_ROWS
         if self.large and settings.rule is None:
             self.problem = problem._replace(share=LARGE_FIT_TOLERANCE)
-        # Someone who watches or limits the steps expects one run, from their own start.
-        watched = settings.callback or settings.tol == 0 or settings.gtol or settings.ftol
-        self.may_retry = settings.rule is None and not watched and settings.max_iter >= RETRY_ITERATIONS
+        self.may_retry = _may_retry(settings)
 
     def run(self, count: int) -> Result:
         """From `count` starts. With one, from others too if that ends badly."""
@@ -79,9 +78,9 @@ class Search:
 
     def _rescue(self) -> None:
         """Look elsewhere if the best run is not conclusive, or misses the data's features altogether."""
-        rows, below = self.problem.rows, math.inf
+        below = math.inf
         if _is_conclusive(self.best):
-            if self.problem.share or 2 * self.best.fun * rows.total_weight <= POOR_FIT * rows.spread * rows.spread:
+            if _explains_enough(self.problem, self.best):
                 return
             below = DECISIVE * self.best.fun
         for start in self._guesses(RESCUES):
@@ -134,7 +133,26 @@ class Search:
 
 
 def fit(problem: CurveProblem, settings: Settings, starts: int = 1) -> Result:
-    return Search(problem, settings).run(starts)
+    passes = 0
+    if starts == 1 and is_small(problem) and _may_retry(settings) and settings.max_evaluations == math.inf:
+        result = fit_directly(objective := FormulaCurveObjective(problem, settings))
+        if result is not None and _explains_enough(problem, result):
+            return result
+        passes = objective.evaluations + objective.verdict_evaluations
+    search = Search(problem, settings)
+    search.starts.evaluations += passes
+    return search.run(starts)
+
+
+def _may_retry(settings: Settings) -> bool:
+    """Someone who watches or limits the steps expects one run, from their own start."""
+    watched = settings.callback or settings.tol == 0 or settings.gtol or settings.ftol
+    return settings.rule is None and not watched and settings.max_iter >= RETRY_ITERATIONS
+
+
+def _explains_enough(problem: CurveProblem, result: Result) -> bool:
+    rows = problem.rows
+    return bool(problem.share) or 2 * result.fun * rows.total_weight <= POOR_FIT * rows.spread * rows.spread
 
 
 def _is_conclusive(result: Result) -> bool:

@@ -119,13 +119,13 @@ _OF_TWO = {MUL: np.multiply, ADD: np.add, SUB: np.subtract, SQUARE: np.multiply,
 _OF_ONE = {NEG: np.negative, EXP: np.exp, LOG: np.log, SQRT: np.sqrt, SIN: np.sin, COS: np.cos}
 
 
-def call_into(operation: int, a: Any, b: Any, out: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def call_into(operation: int, a: Any, b: Any, out: Any) -> tuple[Any, ...]:
     """A function and its arguments that write `apply` into the array `out`: NumPy's own for a common operation."""
     if operation in _OF_TWO:
-        return _OF_TWO[operation], (a, b, out)
+        return _OF_TWO[operation], a, b, out
     if operation in _OF_ONE:
-        return _OF_ONE[operation], (a, out)
-    return lambda: np.copyto(out, apply(operation, a, b, np)), ()
+        return _OF_ONE[operation], a, out
+    return (lambda: np.copyto(out, apply(operation, a, b, np)),)
 
 
 def keep(condition: Any, value: Any) -> Any:

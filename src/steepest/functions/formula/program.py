@@ -1,7 +1,12 @@
 """Nodes of a graph as a straight list of steps, run by NumPy or, once that pays, by a compiled loop."""
 
 import sys
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import starmap
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,8 @@ from steepest.lazy import cached_property
 STEPS_WORTH_COMPILING = 3_000_000
 # The arrays that a formula makes from a block of this many rows stay within the processor's cache.
 BLOCK_ROWS = 8192
+# Enough for whole blocks, a last one and a sample.
+REMEMBERED_WORKSPACES = 4
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -67,21 +74,25 @@ class Program:
             slots[place] = op.apply(operation, slots[left], slots[right], library)
         return [slots[place] for place in self.outputs]
 
-    def scratch(self, rows: int) -> Matrix:
-        """Room for `bind`, which blocks of up to this many rows can share."""
-        return np.empty((len(self.outputs) + len(self.slots), rows))
-
-    def bind(self, size: int, columns: Sequence[Vector], scratch: Matrix) -> Callable[[Vector], Matrix]:
+    def bind(self, size: int, columns: Sequence[Vector]) -> Callable[[Vector], Matrix]:
         """`run` as a function of the first `size` inputs, with `columns` as the others. It allocates nothing.
 
-        Its table, of a line for each output, lies in `scratch` and lasts until that is used again.
+        Its table has a line for each output. The function and the table last until this thread binds again.
         """
-        numbers, scratch = np.empty(size), scratch[:, : len(columns[0])]
+        inputs, run = _workspaces.get(self, size, len(columns), len(columns[0]))
+        for index, line in enumerate(inputs):
+            line[...] = columns[index]
+        return run
+
+    def workspace(self, size: int, width: int, rows: int) -> tuple[list[Vector], Callable[[Vector], Matrix]]:
+        """Room for `width` columns of so many `rows`, and the steps as calls on arrays of their own."""
+        numbers, inputs = np.empty(size), list(np.empty((width, rows)))
+        scratch = np.empty((len(self.outputs) + len(self.slots), rows))
         table = scratch[: len(self.outputs)]
         homes = dict(zip(self.outputs, lines := list(table), strict=True))
         # Numbers are arrays of no dimensions, so that the calls see their new values.
-        slots = [*(numbers[index, ...] for index in range(size)), *columns, *map(np.array, self._after_inputs)]
-        calls: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        slots = [*(numbers[index, ...] for index in range(size)), *inputs, *map(np.array, self._after_inputs)]
+        calls: list[tuple[Any, ...]] = []
         for operation, place, left, right in self.quick:
             a, b = slots[left], slots[right]
             if a.ndim or b.ndim:
@@ -91,15 +102,14 @@ class Program:
             calls.append(op.call_into(operation, a, b, slots[place]))
         for line, place in zip(lines, self.outputs, strict=True):
             if slots[place] is not line:
-                calls.append((line.__setitem__, (..., slots[place])))
+                calls.append((line.__setitem__, ..., slots[place]))
 
         def run(x: Vector) -> Matrix:
-            numbers[:] = x
-            for function, arguments in calls:
-                function(*arguments)
+            numbers[...] = x
+            deque(starmap(call, calls), 0)  # The quickest way to make them all.
             return table
 
-        return run
+        return inputs, run
 
     def at(self, x: Vector) -> Vector:
         """The outputs at one point."""
@@ -133,6 +143,16 @@ class Program:
         outputs = np.empty((len(inputs), len(self.outputs)))
         run_rows(*self.arrays, np.ascontiguousarray(inputs), outputs)
         return outputs
+
+
+class _Workspaces(threading.local):
+    """Making one takes as long as several passes over few rows, so the fits of one thread share them."""
+
+    def __init__(self) -> None:
+        self.get = lru_cache(REMEMBERED_WORKSPACES)(Program.workspace)
+
+
+_workspaces = _Workspaces()
 
 
 def _last_readers(outputs: Sequence[Node]) -> dict[Node, Node | None]:

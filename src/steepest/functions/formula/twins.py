@@ -4,15 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
-import numpy as np
-
-from steepest.arrays import Indices
 from steepest.functions.formula import operations as op
 from steepest.functions.formula.graph import Node
 
 MOST_TERMS = 64
 
-Twins = tuple[Indices, Indices]
+Twins = tuple[list[int], list[int]]
 """The positions of two terms' parameters, role by role."""
 
 
@@ -30,7 +27,7 @@ def find_twins(output: Node, parameters: Sequence[Node]) -> list[Twins]:
     for sign, term in terms:
         outline, roles = _outline(term, own)
         if roles:
-            groups[sign, outline].append(np.array(roles))
+            groups[sign, outline].append(roles)
     return [pair for group in groups.values() for pair in combinations(group, 2)]
 
 
