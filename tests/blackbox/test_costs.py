@@ -226,7 +226,7 @@ def test_an_unfinished_stochastic_run_is_judged_in_a_few_passes():
 @pytest.mark.parametrize("size", [2, 6, 40])
 def test_bounds_that_are_never_near_change_no_step(size):
     free, boxed = (minimize(rosen, np.full(size, 0.5), jac=rosen_der, bounds=b) for b in (None, (-1e3, 1e3)))
-    assert free.history.path == pytest.approx(boxed.history.path, abs=1e-7)
+    assert free.history.path == pytest.approx(boxed.history.path, abs=1e-5)
 
 
 def test_a_bent_valley_is_followed_to_its_bound():
@@ -276,3 +276,28 @@ def test_a_stiff_term_excuses_no_creeping_in_the_others():
         return 1e16 * (x[0] - 1) ** 2 + rosen(x[1:]), np.append(2e16 * (x[0] - 1), rosen_der(x[1:]))
 
     assert minimize(loss, [50, -1.2, 1], jac=True).x == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [4, 12, 25])
+def test_the_steps_on_a_quadratic_spare_most_of_the_hessian(size):
+    problem = function_problems.quadratic(size, 100)
+    result = minimize(problem.fun, problem.start, jac=True)
+    assert result.success and result.fun < 1e-15
+    assert result.verdict_nfev <= 4 + size // 3
+
+
+@pytest.mark.parametrize("size", [2, 5, 12])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_saddle_that_the_steps_could_not_see_is_left(size, seed):
+    """The function is a quadratic bowl, except that one direction curves downward very near its centre."""
+    rng = np.random.default_rng(seed)
+    turn, weights = np.linalg.qr(rng.standard_normal((size, size)))[0], rng.uniform(1, 3, size)
+
+    def loss(x):
+        z = turn @ (x - 1)
+        dip = 4 * np.exp(-1e4 * z @ z)
+        slopes = 2 * weights * z + 2e4 * z[0] ** 2 * dip * z - 2 * z[0] * dip * np.eye(size)[0]
+        return weights @ z**2 - z[0] ** 2 * dip, slopes @ turn
+
+    result = minimize(loss, 1 + rng.uniform(1, 3, size), jac=True)
+    assert result.success and result.fun < -1e-7

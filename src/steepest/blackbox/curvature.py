@@ -110,8 +110,8 @@ def agreed_sizes(objective: BlackBox, point: Point) -> Vector:
     # In units that suit them, all variables have about the same slope.
     pulls = np.log(np.abs(point.gradient * sizes), where=sloping, out=np.zeros(sizes.size))
     by_slopes = logs - (pulls - pulls.sum() / np.count_nonzero(sloping)) * sloping
-    agreed: Vector = np.minimum(np.maximum(by_slopes, np.minimum(logs, 0.0)), np.maximum(logs, 0.0))
-    return np.exp(centre + agreed)
+    agreed: Vector = np.exp(centre + np.minimum(np.maximum(by_slopes, np.minimum(logs, 0.0)), np.maximum(logs, 0.0)))
+    return agreed
 
 
 def uneven(size: int) -> Vector:

@@ -10,6 +10,7 @@ from steepest.arrays import Mask, Matrix, Vector
 from steepest.blackbox.curvature import hessian_times, uneven
 from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.scales import typical
+from steepest.blackbox.secants import SECANT_ERROR, find_secants
 from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.core.objective import Point
 from steepest.solvers.krylov import Product, flattest_direction, solve_roughly
@@ -29,7 +30,7 @@ class Eigenpairs:
 
     The directions are orthonormal once multiplied by `scale`, which is about the square root of each variable's
     own curvature. A value within `error` of zero may be an error of measurement. Only `complete` pairs include the
-    smallest.
+    smallest. Those that are partly `inferred` from the descent's steps must be confirmed more closely.
     """
 
     directions: Matrix
@@ -37,6 +38,7 @@ class Eigenpairs:
     scale: Vector
     error: float
     complete: bool = True
+    inferred: bool = False
 
     def __getitem__(self, chosen: Mask | slice) -> "Eigenpairs":
         return Eigenpairs(self.directions[chosen], self.values[chosen], self.scale, self.error, self.complete)
@@ -94,7 +96,25 @@ def estimates(objective: SmoothObjective, point: Point, free: Mask) -> Iterator[
         # A short descent shows a well-conditioned Hessian, for which a few products are as good as the matrix.
         yield from _from_products(objective, point, free, count // 2)
     if not objective.exact_hessian:
-        yield _from_matrix(objective, point, free, objective.rough_hessian(point, free))
+        yield from _from_columns(objective, point, free)
+
+
+def _from_columns(objective: SmoothObjective, point: Point, free: Mask) -> Iterator[Eigenpairs]:
+    """Pairs of the measured Hessian, and before those, of one in which the descent's secants replace some columns."""
+    if (secants := find_secants(objective, point, objective.visited, free)) is not None:
+        partial = objective.measure_rough_hessian(point, free & ~secants.known)
+        matrix = secants.complete(partial)
+        if not objective.learn_sizes(point, matrix.diagonal()):
+            if (pairs := _from_matrix(objective, point, free, matrix)).values[0] > SECANT_ERROR:
+                objective.measured = Measured(point, free, matrix)
+                yield replace(pairs, inferred=True)
+            matrix = np.where(
+                np.outer(secants.known, secants.known), objective.measure_rough_hessian(point, secants.known), partial
+            )
+            objective.measured = Measured(point, free, matrix)
+            yield _from_matrix(objective, point, free, matrix)
+            return
+    yield _from_matrix(objective, point, free, objective.rough_hessian(point, free))
 
 
 def _still_holds(objective: SmoothObjective, point: Point, free: Mask, measured: Measured) -> bool:

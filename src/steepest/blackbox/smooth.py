@@ -1,6 +1,7 @@
 """A black box with the curvature that solvers ask for, and the hooks by which a subclass offers what it knows."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -44,7 +45,7 @@ class SmoothObjective(BlackBox, FirstOrderObjective):
     """`has_curvature` says that `curvature` comes cheaply, and `exact_hessian` that it is the Hessian itself.
 
     `measured` is the last Hessian that was measured by differences, and `inverse` multiplies by the descent's
-    own estimate of the inverse Hessian.
+    own estimate of the inverse Hessian. `visited` holds its last points, where their gradients are exact.
     """
 
     has_curvature = False
@@ -54,6 +55,7 @@ class SmoothObjective(BlackBox, FirstOrderObjective):
         super().__init__(start, settings, bounds)
         self.clock = Clock()
         self.measured: Measured | None = None
+        self.visited: deque[Point] = deque(maxlen=start.size + 5)
         self.inverse: Callable[[Vector], Vector] | None = None
         self._hessian: tuple[Vector, Matrix] | None = None
 

@@ -178,6 +178,8 @@ class SecantSteps(LimitedSteps):
 
     def advance(self, point: Point, iteration: int) -> Point | None:
         self.iteration = iteration
+        if self.objective.dense and self.objective.exact_gradient:
+            self.objective.visited.append(point)
         if self.previous is not None:
             self._learn(self.previous, point)
         self.may_land = self.steady_steps >= iteration > 0  # A quadratic fails nowhere.

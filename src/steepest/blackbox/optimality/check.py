@@ -14,12 +14,13 @@ from steepest.blackbox.optimality.hessian_test import HessianTest
 from steepest.blackbox.optimality.null_space import NullSpace
 from steepest.blackbox.optimality.restart import restart
 from steepest.blackbox.smooth import Measured, SmoothObjective
-from steepest.blackbox.tolerance import IMMATERIAL, Tolerance
+from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE, Tolerance
 from steepest.core.objective import Point
 from steepest.solvers.line_search import search_line
 
 # A promised decrease of up to this many noises, which no search can realise, comes from noise in the gradient.
 LOST_IN_NOISE = 1e3
+MOST_POLISHES = 2
 
 
 def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
@@ -34,8 +35,8 @@ def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
     for pairs in estimates(objective, point, free):
         if tolerance.discount_steep_start(point, pairs.scale):
             return _check_afresh(tolerance, point, stuck=stuck)
-        finding = _newton_test(tolerance, point, pairs.resolved(), stuck=stuck)
-        base = _polished(objective, finding) if finding.close and pairs.complete else point
+        finding = _newton_test(tolerance, point, resolved := pairs.resolved(), stuck=stuck)
+        base = _polished(objective, finding, resolved) if finding.close and pairs.complete else point
         if finding.close:
             plausible = pairs.complete and pairs.values[0] > pairs.error
             if plausible and HessianTest(objective, base, objective.rounding(point)).confirms_all(pairs):
@@ -92,12 +93,21 @@ def _newton_test(tolerance: Tolerance, point: Point, pairs: Eigenpairs, *, stuck
     return finding
 
 
-def _polished(objective: SmoothObjective, finding: Finding) -> Point:
-    """The point after Newton's step, which is the finding's `lower` one if that has helped."""
-    point = finding.point
-    if (np.abs(finding.step) > 1e-13 * np.abs(point.x)).any():
-        better = objective.evaluate(objective.inside(point.x + finding.step))
-        finding.lower = better if objective.change(point, better) < 0 else None
+def _polished(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -> Point:
+    """The point after Newton's step, which is the finding's `lower` one if that has helped.
+
+    A rough Hessian can leave a decrease that still shows in the value, and then the step is repeated.
+    """
+    point, step = finding.point, finding.step
+    for _ in range(MOST_POLISHES):
+        if not np.count_nonzero(np.abs(step) > 1e-13 * np.abs(point.x)):
+            break
+        if not objective.change(point, better := objective.evaluate(objective.inside(point.x + step))) < 0:
+            break
+        finding.lower = point = better
+        step, remaining = pairs.newton(objective.present(point).gradient)
+        if not remaining > 100 * max(objective.rounding(point), INVISIBLE * min(objective.progress(point), 1.0)):
+            break
     return finding.lower or point
 
 
@@ -121,7 +131,7 @@ def _check_closely(
     sloping = not finding.close and finding.remaining > LOST_IN_NOISE * objective.noise
     if finding.lower is not None or (sloping and not (stuck and null)):
         return finding
-    base = _polished(objective, _isolated(objective, finding, positive))
+    base = _polished(objective, _isolated(objective, finding, positive), positive)
     if not null:
         return finding
     polished, finding.lower = finding.lower, None

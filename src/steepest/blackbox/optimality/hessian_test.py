@@ -14,7 +14,7 @@ from steepest.core.objective import Point
 
 # A probe should rise by this many times the noise, and the decrease that Newton's step still promises.
 RISE = 200.0
-AGREEMENT = 0.25
+AGREEMENT, CLOSE_AGREEMENT = 0.25, 0.03
 # The share of the variables' sizes beyond which no function is expected to be a parabola.
 NEAR = 1e-3
 # Eigenvalues below this are probed one by one, since errors in the others would swamp them in a mixture.
@@ -117,5 +117,7 @@ class HessianTest:
             changes.append((pairs.directions @ near.gradient - slopes) / side)
             surprise = near.value - point.value - side * slopes @ steps - 0.5 * side**2 * turn @ steps
             agree[0] &= abs(surprise) <= AGREEMENT * 0.5 * side**2 * np.abs(turn) @ np.abs(steps) + 2 * self.noise
-            agree[1:] &= (np.abs(changes[-1] - turn) < 2 * AGREEMENT * np.abs(turn)) | (steps == 0)
+            agree[1:] &= (
+                np.abs(changes[-1] - turn) < (CLOSE_AGREEMENT if pairs.inferred else 2 * AGREEMENT) * np.abs(turn)
+            ) | (steps == 0)
         return agree, (2 * changes[0] + changes[1]) / 3
