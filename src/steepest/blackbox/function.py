@@ -100,9 +100,13 @@ class BlackBox(Objective):
 
     def free(self, point: Point) -> Mask:
         """The variables that no bound holds back."""
-        if self.proximal is None:
-            return np.ones(point.x.size, bool)
-        return self.proximal.movable(point.x, point.gradient)
+        return self._everything if self.proximal is None else self.proximal.movable(point.x, point.gradient)
+
+    @cached_property
+    def _everything(self) -> Mask:
+        everything = np.ones(self.start.size, bool)
+        everything.flags.writeable = False
+        return everything
 
     def progress(self, point: Point) -> float:
         """How far the value has decreased since the start, or since the `ceiling` if that is lower."""

@@ -101,7 +101,7 @@ class Scales:
         return small
 
     def size_near_zeros(self, start: Point) -> None:
-        """Size the variables that start next to zero, and matter as little there.
+        """Guess a size for the variables that start next to zero, and matter as little there.
 
         One whose units really are so small has a slope that is larger in proportion.
         """
@@ -110,6 +110,7 @@ class Scales:
             sizes = np.minimum(np.minimum(typical(slopes * others) / slopes, typical(others)), self._widths)
             tiny &= (slopes > 0) & (self.extent < NEXT_TO_ZERO * sizes)
             self.measured_size = np.where(tiny, sizes, self.measured_size)
+            self.unsized |= tiny
             self._set_floors()
 
     def size_by_value(self, point: Point, chosen: Mask, energy: float, value: Callable[[Vector], float]) -> None:

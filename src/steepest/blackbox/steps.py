@@ -61,8 +61,8 @@ class LimitedSteps(QuasiNewton, ABC):
 
     def sizes(self, point: Point) -> Vector:
         """A variable that has only just left zero keeps the size that it was first given."""
-        sizes: Vector = np.maximum(self.objective.sizes(point), self.first_sizes * self.objective.scales.unsized)
-        return sizes
+        sizes, unsized = self.objective.sizes(point), self.objective.scales.unsized
+        return np.maximum(sizes, self.first_sizes * unsized) if np.count_nonzero(unsized) else sizes
 
     def direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         if (bounds := self.objective.proximal) is None:
@@ -233,9 +233,12 @@ class SecantSteps(LimitedSteps):
         if self.pairs and self.objective.proximal is not None:
             wanted = free | self.pairs.steps.any(axis=0)
         cost = np.count_nonzero(wanted)
-        pays = cost <= FEW_VARIABLES or self.misjudged or self.steady_steps >= STEADY_STEPS
-        missing = self.adopted is None or np.count_nonzero(free > self.adopted.covers)
-        return wanted if pays and waited >= (STEADY_STEPS + cost) * (1 if missing else 4) else None
+        if waited < STEADY_STEPS + cost or not (
+            cost <= FEW_VARIABLES or self.misjudged or self.steady_steps >= STEADY_STEPS
+        ):
+            return None
+        covered = self.adopted is not None and not np.count_nonzero(free > self.adopted.covers)
+        return None if covered and waited < 4 * (STEADY_STEPS + cost) else wanted
 
     def _sized(self, point: Point, diagonal: Vector, sizes: Vector) -> BlockDiagonal:
         """A multiple of `diagonal` for a step that has no memory to size it."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steepest.arrays import Indices, Mask, Vector
+from steepest.lazy import cached_property
 
 
 def shrink(x: Any, threshold: Any, lower: Any, upper: Any) -> Any:
@@ -25,6 +26,10 @@ class Proximal:
     @classmethod
     def box(cls, lower: Vector, upper: Vector) -> "Proximal":
         return cls(np.zeros(lower.size), lower, upper)
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        return bool(np.count_nonzero(self.l1))
 
     def __getitem__(self, chosen: Indices | list[int] | Mask | slice) -> "Proximal":
         return Proximal(self.l1[chosen], self.lower[chosen], self.upper[chosen])
@@ -55,6 +60,8 @@ class Proximal:
 
     def face(self, x: Vector) -> tuple[Vector, Vector]:
         """The box around `x` in which the penalty is linear."""
+        if not self.has_kinks:
+            return self.lower, self.upper
         kinked = self.l1 > 0
         lower = np.where(kinked & (x >= 0), np.maximum(self.lower, 0.0), self.lower)
         upper = np.where(kinked & (x <= 0), np.minimum(self.upper, 0.0), self.upper)
@@ -62,11 +69,15 @@ class Proximal:
 
     def slope(self, x: Vector, direction: Vector, side: float = 1.0) -> float:
         """The penalty's derivative along `direction` as it leaves `x`, or with `side=-1` as it arrives."""
+        if not self.has_kinks:
+            return 0.0
         weighed = self.l1 * direction
         return float(np.sign(x) @ weighed + side * (np.abs(weighed) @ (x == 0)))
 
     def steepest_gradient(self, x: Vector, gradient: Vector) -> Vector:
         """The shortest subgradient of the whole objective: zero exactly at a minimum."""
+        if not self.has_kinks:
+            return np.where(((x <= self.lower) & (gradient > 0)) | ((x >= self.upper) & (gradient < 0)), 0.0, gradient)
         low = np.where(x <= self.lower, -np.inf, gradient + np.where(x > 0, self.l1, -self.l1))
         high = np.where(x >= self.upper, np.inf, gradient + np.where(x < 0, -self.l1, self.l1))
         return np.minimum(np.maximum(0.0, low), high)
@@ -76,4 +87,4 @@ class Proximal:
         lower, upper = self.face(x + direction)
         moving = direction != 0
         room = (np.where(direction > 0, upper, lower) - x)[moving] / direction[moving]
-        return max(1.0, float(room.min(initial=np.inf)))
+        return max(1.0, float(room[room.argmin()])) if room.size else np.inf

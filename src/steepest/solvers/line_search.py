@@ -45,17 +45,17 @@ def search_line(
     if not first_slope < 0:
         return None
     proximal = objective.proximal
-    if proximal is not None:
-        longest = min(longest, proximal.longest_step(start.x, direction))
     rounding, steepest_rise = objective.rounding(start), math.inf if weak else -0.9 * first_slope
     best = Trial(0.0, 0.0, first_slope, start)
     beyond: Trial | None = None
     for count in range(MOST_TRIALS):
+        if step > 1 and proximal is not None:
+            longest = min(longest, proximal.longest_step(start.x, direction))
         step = min(step, longest)
         x = start.x + (direction if step == 1.0 else step * direction)
         if proximal is not None:
             x = proximal.clip(x)
-        if count and np.array_equal(x, best.point.x):
+        if count and not np.count_nonzero(x != best.point.x):
             break
         point = objective.evaluate_below(x, start.value + rounding)
         change, slope = point.value - start.value, objective.slope(point, direction, -1.0)

@@ -44,7 +44,7 @@ class BlockDiagonal:
         self.square_root = square_root
         self._all_in_block = self.members.size == diagonal.size
         # Variables outside the block that have no curvature never move.
-        self.complete = self._all_in_block or not np.delete(diagonal, self.members).any()
+        self.complete = self._all_in_block or np.count_nonzero(diagonal) == np.count_nonzero(diagonal[self.members])
         self._last_step: tuple[Vector, Proximal, Vector] | None = None
         self._last_subset: tuple[Mask, BlockDiagonal] | None = None
 
