@@ -11,6 +11,8 @@ from steepest.blackbox.scales import sample_of, typical
 from steepest.core.objective import Point
 
 LEAST_RELIABILITY = 0.4
+# A curvature below this share of the usual one, over the variables' sizes, is as good as missing.
+FAINT = 1e-5
 PROBES_IN_ROUNDS = 2, 2, 4, 8
 
 
@@ -27,21 +29,26 @@ def measure_diagonal(objective: BlackBox, point: Point) -> Diagonal:
     Differences within the scatter of the estimate count only as far as separate probes agree on them, so that
     a well-scaled function is left alone.
     """
+    lengths = even_sizes(objective, point)
+    if (known := objective.known_diagonal(point)) is not None:
+        usual = typical(energy := np.abs(known) * lengths**2) or 1.0
+        # At an inflection, only the slope shows how long a step can be.
+        energy = np.maximum(energy, np.abs(objective.present(point).gradient) * lengths)
+        return _exact(energy, usual, lengths, known * lengths**2 < FAINT * usual)
     # L-BFGS moves identical variables as one, which errors in their scales would prevent.
-    slopes = sample_of(point.gradient)
+    slopes, rng = sample_of(point.gradient), np.random.default_rng(0)
     in_lockstep = 2 * np.unique(slopes).size <= slopes.size
-    lengths, rng = even_sizes(objective, point), np.random.default_rng(0)
     for count in PROBES_IN_ROUNDS:
         energies = np.array([_probe_energies(objective, point, lengths, rng) for _ in range(count)])
         energy = np.abs(energies).mean(axis=0)
         usual = typical(energy)
-        faint = energy < 1e-5 * usual
+        faint = energy < FAINT * usual
         suspect = faint | (energies.max(axis=0) <= 0)
         if not usual:
             return Diagonal(lengths**-2.0, suspect)
         if nearly_all(np.abs(energies[0] - energies[1]) <= 0.1 * energy):
             # The variables are not coupled, so each probe has measured the diagonal itself.
-            return Diagonal(np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect)
+            return _exact(energy, usual, lengths, suspect)
         ordinary = (energy > usual / SCATTER) & (energy < usual * SCATTER)
         settled = nearly_all(ordinary)
         reliability = 0.0 if in_lockstep else _reliability(energies)
@@ -54,6 +61,10 @@ def measure_diagonal(objective: BlackBox, point: Point) -> Diagonal:
             break
         lengths = np.sqrt(usual / curvatures)
     return Diagonal(curvatures, suspect)
+
+
+def _exact(energy: Vector, usual: float, lengths: Vector, suspect: Mask) -> Diagonal:
+    return Diagonal(np.where(energy > 0, np.maximum(energy, 1e-12 * usual), usual) / lengths**2, suspect)
 
 
 def _probe_energies(objective: BlackBox, point: Point, lengths: Vector, rng: np.random.Generator) -> Vector:

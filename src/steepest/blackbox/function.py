@@ -71,6 +71,10 @@ class BlackBox(Objective):
         """`point` with the best gradient to be had; measured `again` if sizes or noise have changed since."""
         return point
 
+    def known_diagonal(self, point: Point) -> Vector | None:
+        """The Hessian's diagonal, if it comes with the gradient."""
+        return None
+
     def probe(self) -> "_Probing":
         """A context that counts the evaluations made within it as the verdict's."""
         return _Probing(self)

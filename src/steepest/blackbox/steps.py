@@ -164,7 +164,7 @@ class SecantSteps(LimitedSteps):
         self.adopted: Measured | None = None
         self.iteration = self.adopted_at = self.steady_steps = 0
         self.misjudged = objective.dense and self._sizes_seem_wrong(start)
-        self.diagonal_due = FIRST_DIAGONAL
+        self.diagonal_due = FIRST_DIAGONAL if objective.exact_gradient else 0
         self.current: Preconditioner = self._sized(start, self.first_sizes**-2.0, self.first_sizes)
 
     def _sizes_seem_wrong(self, start: Point) -> bool:
@@ -218,7 +218,7 @@ class SecantSteps(LimitedSteps):
             self.current = self.damped(point, self.adopted.matrix, self.adopted.covers, LEAST_MEASURED)
             self.adopted_at, self.diagonal_due = self.iteration, self.iteration + 40 + 4 * self.size
         elif self.iteration >= self.diagonal_due and not self.few:
-            self.diagonal_due = 3 * self.iteration
+            self.diagonal_due = max(3 * self.iteration, FIRST_DIAGONAL // 4)
             diagonal, current = measure_diagonal(objective, point).curvatures, self.current
             if not (isinstance(current, BlockDiagonal) and np.ptp(np.log(diagonal / current.diagonal)) < 1.0):
                 self.current = self._sized(point, diagonal, even_sizes(objective, point))

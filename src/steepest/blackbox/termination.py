@@ -18,7 +18,7 @@ DIVERGENCE = 1e15
 SHORT_STEP, SHORT_STEP_AMONG_MANY = 1e-4, 3e-7
 # The share of the value by which a step may lower it and yet change nothing that matters.
 NEGLIGIBLE_DECREASE, NEGLIGIBLE_DECREASE_AMONG_MANY = 1e-11, 1e-12
-# A run may seek invisible decreases for this share of its calls, and this many steps more.
+# A run may seek negligible or invisible decreases for this share of its calls, and this many steps more.
 VAIN_SHARE, VAIN_STEPS = 0.25, 15
 
 
@@ -58,7 +58,11 @@ class Convergence:
     def _polishes_in_vain(self, previous: Point, point: Point) -> bool:
         """Whether the run has long gained nothing that can matter. From then on, such changes count as rounding."""
         objective = self.objective
-        calls, level = objective.evaluations, INVISIBLE * min(objective.progress(point), 1.0)
+        calls, progress = objective.evaluations, objective.progress(point)
+        level = INVISIBLE * min(progress, 1.0)
+        if not objective.exact_gradient:
+            # Differences can barely see such a decrease, so they seek it at great cost.
+            level = max(level, NEGLIGIBLE_DECREASE * min(progress, abs(point.value)))
         self.gained -= objective.change(previous, point)
         if self.gained > level:
             self.gained, self.patience = 0.0, calls * (1 + VAIN_SHARE + VAIN_STEPS / (objective.clock.iteration + 1))

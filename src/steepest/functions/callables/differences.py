@@ -102,7 +102,7 @@ class Differences:
                     # Where all is zero, the decrease that lies ahead stands in for the size of the terms.
                     terms = abs(value) + abs(slope * centre) or slope * slope / (abs(curvature) or math.inf)
                     noise = max(objective.noise, precision * terms, 1e-300)
-                    wanted = _better_step(step, usual, slope if centre else 0.0, curvature, noise, known_range or terms)
+                    wanted = _better_step(step, usual, slope, curvature, noise, known_range or terms)
                 wanted = min(max(wanted, shortest), longest)
                 step, settled = wanted, 0.1 < wanted / step < 5
                 if settled:

@@ -129,6 +129,10 @@ class CallableObjective(SmoothObjective):
         central = self.differences.central(self, self.value, point.x, point.value)
         return central if central.finite else point
 
+    def known_diagonal(self, point: Point) -> Vector | None:
+        central = self.refined(point)
+        return np.nan_to_num(central.curvatures) if isinstance(central, CentralPoint) else None
+
     def measure_rough_hessian(self, point: Point, wanted: Mask) -> Matrix:
         if self.differences is not None and isinstance(central := self.refined(point), CentralPoint):
             return self.differences.hessian(self, central, wanted)
