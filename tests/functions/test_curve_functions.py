@@ -187,6 +187,28 @@ def test_changing_the_import_is_enough(options):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4)
 
 
+def test_full_output_has_minpacks_factors():
+    arguments = {"f": decay, "xdata": T, "ydata": Y, "sigma": 1 + T, "full_output": True, "xtol": 1e-13, "ftol": 1e-13}
+    ours, theirs = curve_fit(**arguments)[2], optimize.curve_fit(**arguments)[2]
+    np.testing.assert_array_equal(ours["ipvt"], theirs["ipvt"])
+    assert ours["fjac"].shape == theirs["fjac"].shape
+    np.testing.assert_allclose(*(np.abs(np.triu(info["fjac"].T[:3])) for info in (ours, theirs)), rtol=1e-5)
+    np.testing.assert_allclose(ours["qtf"], np.zeros(3), atol=1e-6)
+
+
+def test_a_callback_sees_what_scipys_does():
+    calls, seen = [], []
+
+    def watch(intermediate_result):
+        seen.append((intermediate_result, len(calls)))
+
+    curve_fit(lambda t, a, b, c: calls.append(a) or decay(t, a, b, c), T, Y, sigma=1 + T, callback=watch)
+    assert len(seen) > 2
+    for iteration, (state, count) in enumerate(seen, 1):
+        np.testing.assert_allclose(state.fun, (decay(T, *state.x) - Y) / (1 + T))
+        assert (state.cost, state.nit, state.nfev) == (pytest.approx(state.fun @ state.fun / 2), iteration, count)
+
+
 def fair(z):
     root = np.sqrt(z)
     return np.array([2 * (root - np.log1p(root)), 1 / (1 + root), -0.5 / (root * (1 + root) ** 2)])

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
+from steepest.core.driver import Iterate
 from steepest.core.run import Stop
 from steepest.core.verdict import Verdict
 from steepest.errors import InputError
@@ -92,7 +93,9 @@ def scipy_method(
     return answer
 
 
-def as_in_scipy(callback: Callable[..., Any] | None) -> Callable[[Any], None] | None:
+def as_in_scipy(
+    callback: Callable[..., Any] | None, fields: Callable[[Iterate], dict[str, Any]] = Iterate._asdict
+) -> Callable[[Any], None] | None:
     """SciPy passes the point, or a result to a parameter named `intermediate_result`, and ignores the answer."""
     if not callable(callback):
         return callback
@@ -103,7 +106,7 @@ def as_in_scipy(callback: Callable[..., Any] | None) -> Callable[[Any], None] | 
 
     def call(state: Any) -> None:
         if wants_result:
-            callback(intermediate_result=OptimizeResult(state._asdict()))
+            callback(intermediate_result=OptimizeResult(fields(state)))
         else:
             callback(state.x)
 

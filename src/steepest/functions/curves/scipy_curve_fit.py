@@ -9,10 +9,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import qr
 
 from steepest import validation
 from steepest.arrays import Array, Vector
 from steepest.core.bounds import read_bounds
+from steepest.core.driver import Iterate
 from steepest.core.proximal import Proximal
 from steepest.core.settings import make_settings
 from steepest.core.verdict import Verdict
@@ -20,7 +22,7 @@ from steepest.errors import InputError, check_count
 from steepest.functions.curves.fit import fit_problem
 from steepest.functions.curves.models import FunctionModel, library_of
 from steepest.functions.curves.objective import CurveObjective, CurveProblem
-from steepest.functions.curves.observations import with_errors
+from steepest.functions.curves.observations import Observations, with_errors
 from steepest.functions.curves.result import CurveResult, covariance_of
 from steepest.functions.inputs import read_start
 from steepest.functions.scipy_method import as_in_scipy
@@ -88,7 +90,7 @@ def curve_fit(
     pcov : ndarray
         Their covariance. It is inf, with an `OptimizeWarning`, for those that the data do not determine.
     infodict : dict
-        `nfev`, `fvec`, and the whole `result` that `fit_curve` would give.
+        `nfev`, `fvec`, `fjac`, `ipvt` and `qtf` as in SciPy, and the whole `result` that `fit_curve` would give.
     mesg : str
         The verdict's message.
     ier : int
@@ -116,12 +118,14 @@ def curve_fit(
     start = _default_start(box, len(names)) if start is None else start
     xdata, target, sigma = _read_rows(xdata, ydata, sigma, check_finite, nan_policy)
     library = library_of([p0, *p0] if isinstance(p0, list | tuple) else [p0])
-    transposed = bool(options.pop("col_deriv", False))
-    slopes = partial(_on_xdata, jac, xdata, transposed) if callable(jac) else None
-    model = FunctionModel(getattr(f, "__name__", "f"), partial(_on_xdata, f, xdata, False), names, (), library, slopes)
+    transposed, calls = bool(options.pop("col_deriv", False)), [0]
+    slopes = partial(_on_xdata, jac, xdata, transposed, [0]) if callable(jac) else None
+    values = partial(_on_xdata, f, xdata, False, calls)
+    model = FunctionModel(getattr(f, "__name__", "f"), values, names, (), library, slopes)
     rows = with_errors(_numeric_columns(xdata, target.size), target, None, sigma)
     limit = _most_calls(options, len(names), callable(jac), method == "lm" or (method is None and box is None))
-    settings = make_settings(max_evaluations=limit, callback=as_in_scipy(options.pop("callback", None)))
+    callback = as_in_scipy(options.pop("callback", None), partial(_progress, model, rows, calls))
+    settings = make_settings(max_evaluations=limit, callback=callback)
     loss, f_scale, starts = options.pop("loss", "linear"), options.pop("f_scale", 1.0), options.pop("starts", 1)
     if unknown := sorted(options):
         raise InputError(f"curve_fit does not take {listed(unknown)}")
@@ -134,9 +138,27 @@ def curve_fit(
     details = {
         "nfev": result.nfev + result.verdict_nfev,
         "fvec": result.objective.residuals(result.x),
+        **_pivoted_factors(result, len(rows)),
         "result": result,
     }
     return *answer, details, result.message, int(result.success)
+
+
+def _progress(model: FunctionModel, rows: Observations, calls: list[int], state: Iterate) -> dict[str, Any]:
+    """What `least_squares` shows its callback."""
+    residuals = rows.weigh(model.values(state.x, rows.columns, len(rows)) - rows.target)
+    cost = state.fun * rows.total_weight
+    return {"x": state.x, "fun": residuals, "cost": cost, "nit": state.nit, "nfev": calls[0]}
+
+
+def _pivoted_factors(result: CurveResult, rows: int) -> dict[str, Array]:
+    """MINPACK's form of `J[:, ipvt] = QR`: `Rᵀ` in the first columns of `fjac`, and `Qᵀ·fvec`."""
+    if (factors := result._factors) is None:
+        return {}
+    rotation, triangle, order = qr(factors.triangle, pivoting=True)
+    transposed = np.zeros((order.size, max(order.size, rows)))
+    transposed[:, : order.size] = triangle.T
+    return {"fjac": transposed, "ipvt": order, "qtf": factors.projected.dot(rotation)}
 
 
 def _parameter_names(f: Callable[..., Any], start: Vector | None) -> tuple[str, ...]:
@@ -199,7 +221,8 @@ def _read_rows(xdata: Any, ydata: Any, sigma: Any, check: bool | None, nan_polic
     return xdata, target, sigma
 
 
-def _on_xdata(function: Callable[..., Any], xdata: Any, transposed: bool, *parameters: Any) -> Any:
+def _on_xdata(function: Callable[..., Any], xdata: Any, transposed: bool, calls: list[int], *parameters: Any) -> Any:
+    calls[0] += 1
     answer = function(xdata.copy() if isinstance(xdata, np.ndarray) else xdata, *parameters)
     return np.transpose(answer) if transposed else answer
 
