@@ -17,6 +17,8 @@ from steepest.functions.curves.optimality import CurveCertifier
 from steepest.functions.curves.subproblem import damped_step, within
 
 MOST_TRIALS = 60
+# A curve's error has tails and plateaus, which a bold first step is apt to meet.
+FIRST_RADIUS = 0.15
 # Once the model promises less than this share of the sum of squares, its error is that of the residuals' curvature.
 NEAR = 1e-2
 # The linear parameters are solved for only after a step of at most this share of the others' sizes. After a
@@ -26,14 +28,14 @@ SHORT_STEP = 0.3
 KEPT_FROM_BOUND = 0.1
 
 
-def solve(objective: CurveObjective, first_radius: float, checked: Vector | None = None) -> Result:
+def solve(objective: CurveObjective, checked: Vector | None = None) -> Result:
     """Descend from the objective's start. `checked` is a minimum on a sample of the rows."""
 
     def descent(start: Point) -> Result:
         certifier, settings = CurveCertifier(objective, start, checked), objective.settings
         if settings.rule is not None:
             return descend(objective, start, *certifier.general_parts[:2], certifier, settings)
-        stepper = GaussNewton(objective, first_radius)
+        stepper = GaussNewton(objective)
         return descend(objective, start, lambda _: stepper, certifier.should_judge, certifier, settings)
 
     return from_start(objective, descent)
@@ -48,7 +50,7 @@ def mixed(target: Vector, last_target: Vector, remaining: float, earlier: float,
 
 
 class GaussNewton:
-    """Steps stay within `‖scale·step‖ ≤ radius`, which at first moves the parameters by `first_radius` of their sizes.
+    """Steps stay within `‖scale·step‖ ≤ radius`, which at first moves the parameters by `FIRST_RADIUS` of their sizes.
 
     `extent` is the largest that each parameter has been, and `reached` where the last step led.
     """
@@ -61,8 +63,8 @@ class GaussNewton:
     previous: Linearization
     reached: Point | None = None
 
-    def __init__(self, objective: CurveObjective, first_radius: float) -> None:
-        self.objective, self.first_radius = objective, first_radius
+    def __init__(self, objective: CurveObjective) -> None:
+        self.objective = objective
 
     def advance(self, here: Point, iteration: int) -> Point | None:
         if not isinstance(here, Linearization):
@@ -75,7 +77,7 @@ class GaussNewton:
         step = here.target - here.x
         if here is not self.reached:
             self._rescale(here)
-            self.previous, self.radius = here, self.first_radius * dnrm2(self.scale * self.sizes)
+            self.previous, self.radius = here, FIRST_RADIUS * dnrm2(self.scale * self.sizes)
         # While full steps succeed, the units are left as they are.
         if (distance := dnrm2(step * self.scale)) > self.radius and here is self.reached:
             self._rescale(here)

@@ -23,6 +23,8 @@ from steepest.options import option
 
 # A run that gains less than this share of its loss in so many steps is judged where it is.
 STAGNANT_SHARE, STAGNANT_STEPS, STAGNANT_CHECKS = 1e-4, 25, 4
+# A run that only the general check keeps going, this many times over, is creeping. Another start costs less.
+MOST_CHECKS = 15
 # A parameter has no effect if doubling it moves the residuals by less than this share. So many other values are tried.
 NO_EFFECT, SATURATION_DRAWS = 1e-6, 30
 
@@ -61,7 +63,7 @@ class CurveCertifier:
             return better
         if self._by_model(point, stuck=True) or _stagnates(self.pauses, point.value, STAGNANT_CHECKS):
             return None
-        if (lower := self._general().escape(point)) is None:
+        if len(self.pauses) > MOST_CHECKS or (lower := self._general().escape(point)) is None:
             return None
         # The steps can go on only from a model.
         return model if (model := objective.linearize(lower.x)).finite else lower

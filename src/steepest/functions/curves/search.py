@@ -20,9 +20,6 @@ from steepest.functions.curves.objective import CurveProblem, FormulaCurveObject
 from steepest.functions.curves.small_fits import fit_directly, is_small
 from steepest.functions.starts import Starts
 
-# A curve's error has tails and plateaus, and which one a path meets depends on how boldly it sets out.
-# These are first radii, as multiples of the parameters' sizes.
-RADII = 0.15, 1.0, 0.01, 5.0
 RESCUES = 4
 # A fit that leaves this share of the variance gives way to one from another start that halves its loss.
 POOR_FIT, DECISIVE = 0.75, 0.5
@@ -60,11 +57,9 @@ class Search:
         with suppress(InputError):  # The curve is undefined at some row.
             if self.may_retry and self.large and (sample := self._fit_sample()).success:
                 checked = sample.x if sample.diagnosis.isolated else None
-                if self._offer(self._descend(self.settings, checked=checked, start=sample.x)):
+                if self._offer(self._descend(self.settings, checked, start=sample.x)):
                     return
-        for radius in RADII if self.may_retry and not self.large else RADII[:1]:
-            if self._offer(self._descend(self.settings if radius == RADII[0] else self._shortened(), radius)):
-                return
+        self._offer(self._descend(self.settings))
 
     def _fit_sample(self) -> Result:
         try:
@@ -105,12 +100,8 @@ class Search:
             result.diagnosis.message += " It was reached from another start than the one given."
         return result
 
-    def _descend(
-        self, settings: Settings, radius: float = RADII[0], checked: Vector | None = None, **changes: Any
-    ) -> Result | None:
-        return self.starts.run(
-            lambda limited: solve(self.problem.objective(limited, **changes), radius, checked), settings
-        )
+    def _descend(self, settings: Settings, checked: Vector | None = None, **changes: Any) -> Result | None:
+        return self.starts.run(lambda limited: solve(self.problem.objective(limited, **changes), checked), settings)
 
     def _offer(self, result: Result | None) -> bool:
         """Keep `result` if it is the lowest, or ties with a better verdict. Returns whether the best is conclusive."""
