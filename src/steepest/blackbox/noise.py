@@ -9,8 +9,10 @@ from steepest.blackbox.curvature import uneven
 from steepest.blackbox.function import BlackBox
 from steepest.core.objective import Point
 
+# A function is noisy if it has been seen to respond by less than this many times its noise.
+NOISY = 1e6
 # Uneven, so that the staircase of rounding cannot look like a straight line.
-_STENCIL = np.array([1.0, 2.13, 2.91, 4.27, 5.06, 6.19, 6.83, 8.0])
+_STENCIL = np.array([64, 137, 186, 273, 324, 397, 437, 512]) / 64
 _ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:, 5:].T
 
 
@@ -19,6 +21,9 @@ def measure_noise(objective: BlackBox, point: Point, direction: Vector | None = 
     step = objective.away_from_bounds(point, objective.shortest_steps(point) * (np.abs(uneven(point.x.size)) - 0.5))
     if direction is not None:
         step = direction / np.abs(direction / step).max()
+    # The points lie exactly on a line, or the rounding of a stiff variable would pass for noise in the others.
+    grain = 128 * np.spacing(np.abs(point.x))
+    step = np.where(np.abs(step) < 1e15 * grain, np.round(step / grain) * grain, step)
     for _ in range(3):
         values = np.array([objective.value_near(point.x, point.x + t * step) for t in _STENCIL])
         if not math.isfinite(values.sum()):

@@ -32,6 +32,7 @@ def search_line(
     sufficient: float = SUFFICIENT_DECREASE,
     flatness: float = 0.9,
     weak: bool = False,
+    trials: int = MOST_TRIALS,
 ) -> Trial | None:
     """A lower point along `direction`, or None if there is none to be found.
 
@@ -48,7 +49,7 @@ def search_line(
     rounding, steepest_rise = objective.rounding(start), math.inf if weak else -0.9 * first_slope
     best = Trial(0.0, 0.0, first_slope, start)
     beyond: Trial | None = None
-    for count in range(MOST_TRIALS):
+    for count in range(trials):
         if step > 1 and proximal is not None:
             longest = min(longest, proximal.longest_step(start.x, direction))
         step = min(step, longest)
@@ -62,7 +63,7 @@ def search_line(
         plain = change > rounding or (change < -rounding and math.isfinite(change + slope))
         trial = Trial(step, change if plain else objective.change(start, point), slope, point)
         flat = flatness ** max(step, 1.0) if count and beyond is None else flatness
-        if not trial.change <= min(sufficient * step * first_slope, best.change):
+        if not trial.change <= min(sufficient * step * first_slope, 0.0 if weak else best.change):
             beyond = trial
         elif flat * first_slope <= trial.slope <= steepest_rise:
             return trial
@@ -74,7 +75,7 @@ def search_line(
             if step == longest:
                 break
             step *= GROWTH ** (1 + count // 3)
-        elif best.step and abs(beyond.step - best.step) < 0.1 * best.step:
+        elif best.step and not weak and abs(beyond.step - best.step) < 0.1 * best.step:
             break
         else:
             step = _interpolate(best, beyond, count)

@@ -96,11 +96,13 @@ class FunctionCertifier:
     def _explain(self, finding: Finding) -> None:
         """Look for a wrong gradient, and for a direction of recession."""
         objective = self.objective
-        error = self._error_at_start if objective.users_gradient else None
+        # The values have borne out every slope at the floor of a valley.
+        doubted = objective.users_gradient and finding.kind is not Kind.NON_ISOLATED_MINIMUM
+        error = self._error_at_start if doubted else None
         if error is None:
             if (direction := recession_direction(objective, finding)) is not None:
                 finding.kind, finding.direction, finding.lower = Kind.RECESSION, direction, None
-            elif objective.users_gradient:
+            elif doubted:
                 error = find_gradient_error(objective, finding.point)
         if error is not None:
             finding.kind, finding.detail, finding.lower = Kind.WRONG_GRADIENT, error, None

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import Mask
+from steepest.arrays import Mask, Vector
 from steepest.blackbox.curvature import uneven
 from steepest.blackbox.eigenpairs import Eigenpairs, estimates
 from steepest.blackbox.noise import measure_noise
@@ -17,6 +17,7 @@ from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE, Tolerance
 from steepest.core.objective import Point
 from steepest.solvers.line_search import search_line
+from steepest.solvers.trust_region import DampedHessian
 
 # A promised decrease of up to this many noises, which no search can realise, comes from noise in the gradient.
 LOST_IN_NOISE = 1e3
@@ -41,6 +42,8 @@ def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
             plausible = pairs.complete and pairs.values[0] > pairs.error
             if plausible and HessianTest(objective, base, objective.rounding(point)).confirms_all(pairs):
                 return _isolated(objective, finding, pairs)
+            if pairs.complete and _is_plain_valley(tolerance, finding, base, free, pairs):
+                return finding
         # Where the decrease cannot matter and the step is still long, this may be a tail.
         elif finding.lower is not None and finding.remaining > IMMATERIAL * (objective.start_value - point.value):
             return finding
@@ -77,10 +80,25 @@ def _weakly_active(objective: SmoothObjective, point: Point) -> Mask:
     return weak
 
 
+def _newton_step(objective: SmoothObjective, point: Point, pairs: Eigenpairs) -> tuple[Vector, float]:
+    """Newton's step and the decrease that it promises. Cut off at a bound, it might not lead down, so it is bent."""
+    box, present = objective.proximal, objective.present(point).gradient
+    step, remaining = pairs.newton(present)
+    if box is None or not objective.dense or np.array_equal(box.clip(point.x + step), point.x + step):
+        return step, remaining
+    # The directions that the pairs leave out are given a unit curvature and no slope.
+    rows, dual, values = pairs.directions, pairs.directions * pairs.scale**2, np.abs(pairs.values)
+    matrix = np.diag(pairs.scale**2) + (dual.T * (values - 1)) @ dual
+    inverse = np.diag(pairs.scale**-2) + (rows.T * (1 / values - 1)) @ rows
+    gradient = rows @ present @ dual + (point.gradient - present)
+    step = DampedHessian(matrix, inverse, np.ones(step.size, bool)).proximal_step(point.x, gradient, box)
+    return step, max(-float(step @ (gradient + 0.5 * matrix @ step)), 0.0)
+
+
 def _newton_test(tolerance: Tolerance, point: Point, pairs: Eigenpairs, *, stuck: bool) -> Finding:
     """Whether Newton's step is negligible, and if not, whether it leads down by anything like what it promises."""
     objective = tolerance.objective
-    step, remaining = pairs.newton(objective.present(point).gradient)
+    step, remaining = _newton_step(objective, point, pairs)
     finding = Finding(point, Kind.SLOPE, step, remaining, tolerance.is_met(point, step, remaining, pairs.scale))
     if not stuck or finding.close:
         return finding
@@ -105,7 +123,7 @@ def _polished(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -
         if not objective.change(point, better := objective.evaluate(objective.inside(point.x + step))) < 0:
             break
         finding.lower = point = better
-        step, remaining = pairs.newton(objective.present(point).gradient)
+        step, remaining = _newton_step(objective, point, pairs)
         if not remaining > 100 * max(objective.rounding(point), INVISIBLE * min(objective.progress(point), 1.0)):
             break
     return finding.lower or point
@@ -116,6 +134,23 @@ def _isolated(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -
     widths = reach * np.sqrt(2 * objective.rounding(finding.point) / pairs.values)
     finding.kind, finding.resolution = Kind.ISOLATED_MINIMUM, float(widths.max(initial=0.0))
     return finding
+
+
+def _is_plain_valley(tolerance: Tolerance, finding: Finding, base: Point, free: Mask, pairs: Eigenpairs) -> bool:
+    """Whether the clear curvatures hold and the rest is level, as a redundant variable or a symmetry leaves it."""
+    objective = tolerance.objective
+    # The null space ends at the widest gap in the spectrum, short of the values that no error could account for.
+    sizes = np.maximum.accumulate(np.maximum(np.abs(pairs.values), pairs.error))
+    gaps = sizes[1:] / sizes[:-1] * (sizes[:-1] < 1e-3)
+    if not gaps.any() or (objective.dense and len(pairs) < free.sum()):
+        return False
+    nullity = gaps.argmax() + 1
+    positive, null = pairs[nullity:], pairs[:nullity]
+    if objective.proximal is not None and not objective.proximal.free(base.x)[free].all():
+        return False
+    if not HessianTest(objective, base, objective.rounding(base)).confirms_all(positive):
+        return False
+    return NullSpace(tolerance, base, positive, null).is_plain_valley(_isolated(objective, finding, positive))
 
 
 def _check_closely(
@@ -135,7 +170,7 @@ def _check_closely(
     if not null:
         return finding
     polished, finding.lower = finding.lower, None
-    NullSpace(tolerance, base, positive[:0] if sloping else positive, null).classify(finding)
+    (space := NullSpace(tolerance, base, positive[:0] if sloping else positive, null)).classify(finding)
     if finding.kind in MINIMA and sloping:
         finding.kind = Kind.KINK if finding.kind is Kind.KINKED_MINIMUM else Kind.SLOPE
     elif finding.kind in MINIMA:
@@ -144,5 +179,5 @@ def _check_closely(
         if cornered or (finding.kind is Kind.DEGENERATE_MINIMUM and (len(null) > 1 or not objective.dense)):
             restart(tolerance, finding, free)
     if finding.kind in MINIMA:
-        finding.lower = polished
+        finding.lower = polished if space.lowest is base else objective.evaluate(space.lowest.x)
     return finding

@@ -14,6 +14,8 @@ from steepest.solvers.preconditioners import BlockDiagonal
 from steepest.solvers.quasi_newton import QuasiNewton
 
 QUICK_STEPS = 8
+# A search that needs more trials than this is lost in noise.
+MOST_TRIALS = 20
 
 
 class Clipped(Objective):
@@ -50,7 +52,15 @@ class Descent(QuasiNewton):
 
     def search(self, point: Point, direction: Vector, step: float) -> Trial | None:
         kinked = self.objective.kinked
-        return search_line(self.objective, point, direction, step=step, flatness=0.5 if kinked else 0.9, weak=kinked)
+        return search_line(
+            self.objective,
+            point,
+            direction,
+            step=step,
+            flatness=0.5 if kinked else 0.9,
+            weak=kinked,
+            trials=MOST_TRIALS,
+        )
 
     def points(self, start: Point, steps: int) -> Iterator[Point]:
         """`start` and the iterates after it. The memory of earlier descents is kept."""

@@ -49,7 +49,11 @@ class HessianTest:
             confirmed = self._probe_each(better, 1.7 * self._lengths(better), suspects=int(np.sum(~holds)))[0]
             if confirmed.sum() >= max(holds.sum(), 1):
                 pairs, holds = better, confirmed
-        return pairs, holds & (pairs.values > (objective.precision if objective.dense else pairs.error))
+        # A curvature must show above the noise, or where slopes vouch for it, above the rounding of the progress.
+        unseen = min(self.noise, objective.precision * objective.progress(self.point))
+        faintest = 2 * (unseen if objective.exact_gradient else self.noise) * (self._reach(pairs) / (100 * NEAR)) ** 2
+        least = objective.precision if objective.dense else pairs.error
+        return pairs, holds & (pairs.values > np.maximum(faintest, least))
 
     def _probe_each(self, pairs: Eigenpairs, lengths: Vector, suspects: int) -> tuple[Mask, Matrix]:
         """The pairs that hold, and the Hessian's rows as the probes measure them. The lowest are `suspects`."""

@@ -93,7 +93,7 @@ def _at_a_minimum(tolerance: Tolerance, finding: Finding, names: str) -> Words:
     noisy = noise > 1e-12 * objective.progress(finding.point)
     cause = "Rounding" if noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
     hides = f"{cause} of {noise:.1g} in f hides"
-    if noisy and not pinned and _is_hopeless(finding):
+    if noisy and not pinned and _is_hopeless(finding, objective.progress(finding.point) / noise):
         advice = "Remove any large constant from f" + ", compute it in float64, or supply jac" * is_offered("jac")
         return Verdict.FLAT, f"{hides} the answer: f is level to within that all around.", f"{advice}."
     if finding.kind is Kind.NON_ISOLATED_MINIMUM or (finding.resolution > HOPELESS and coarse and not noisy):
@@ -122,9 +122,9 @@ def _why_a_minimum(objective: BlackBox, finding: Finding) -> str:
     return f"{bounds} minimum: {reason}."
 
 
-def _is_hopeless(finding: Finding) -> bool:
+def _is_hopeless(finding: Finding, signal: float) -> bool:
     """Profiles along several directions prove less than curvature does: a valley may lie between them."""
-    if not finding.point.value:
+    if not finding.point.value or (finding.nullity == 1 and signal > 300):
         return False
     return finding.resolution > HOPELESS / (1 if finding.nullity <= 1 else 8)
 

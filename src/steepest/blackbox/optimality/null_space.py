@@ -6,18 +6,18 @@ from itertools import chain
 
 import numpy as np
 
-from steepest.arrays import Matrix, Vector
+from steepest.arrays import Vector
 from steepest.blackbox.curvature import even_sizes
 from steepest.blackbox.eigenpairs import Eigenpairs
-from steepest.blackbox.noise import measure_noise
+from steepest.blackbox.noise import NOISY, measure_noise
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
-from steepest.blackbox.optimality.profile import WELL_AWAY, WIDE, Profile, Valley
-from steepest.blackbox.tolerance import Tolerance
+from steepest.blackbox.optimality.profile import NEARBY, WELL_AWAY, WIDE, Profile, Valley
+from steepest.blackbox.tolerance import INVISIBLE, Tolerance
 from steepest.core.objective import Point
 
 FLATTEST, RESCALINGS = 2, 12
 FIRST_STRIDE = 1e-4
-# The calls that each side of a profile may take, with a gradient and without, unless half the descent's are more.
+# The budget of calls for each side of a profile, with a gradient and without, unless half the descent's are more.
 LEAST_CALLS, LEAST_CALLS_WITHOUT_GRADIENT = 120, 600
 _WORST_FIRST = Kind.EDGE, Kind.JUMP, Kind.KINK, Kind.PLATEAU, *MINIMA
 
@@ -27,65 +27,95 @@ class NullSpace:
 
     def __init__(self, tolerance: Tolerance, base: Point, positive: Eigenpairs, null: Eigenpairs) -> None:
         self.objective = objective = tolerance.objective
-        self.tolerance, self.base, self.null = tolerance, base, null
-        noise, energy = objective.noise, abs(objective.progress(base)) or 1e-2 * abs(base.value)
+        self.tolerance, self.base, self.lowest, self.null = tolerance, base, base, null
+        # The share of each variable's own direction that lies in the null space.
+        self.shares: Vector = ((null.directions * null.scale) ** 2).sum(axis=0)
+        noise = objective.noise or objective.rounding(base)
+        energy = abs(objective.progress(base)) or 1e-2 * abs(base.value)
         if objective.dense and energy > 1e6 * noise:
-            small = objective.scales.next_to_zero(base.x)
+            # A variable in small units has a curvature of its own to show that its size means something.
+            faint = (self.shares > 0.5) | ((null.scale * objective.sizes(base)) ** 2 < 1e-6 * energy)
+            small = objective.scales.next_to_zero(base.x) & (self.shares > 1e-6) & faint
             objective.scales.size_by_value(base, small, energy, partial(objective.value_near, base.x))
         sizes = objective.sizes(base) if objective.dense else even_sizes(objective, base)
-        if positive and noise > 16 * objective.precision * abs(base.value):
+        if positive and objective.noise > 16 * objective.precision * abs(base.value):
             # Rounding is less along the floor of a valley than up its sides.
             noise = min(noise, measure_noise(objective, base, null.directions.sum(axis=0)))
+        # A run that began at its end has no progress to show how the function responds.
+        response = max(energy, min(np.max(positive.scale * sizes) ** 2, abs(base.value)))
+        self.is_noisy = bool(objective.noise and response < NOISY * noise)
         margin = 1e-300 + 4 * noise + 100 * positive.newton(base.gradient)[1]
         if not objective.dense:
             # The few directions at hand show only part of the decrease that is left.
             margin += min(1e3 * margin, tolerance.threshold(base))
-        calls = max(
-            LEAST_CALLS if objective.exact_gradient else LEAST_CALLS_WITHOUT_GRADIENT, objective.evaluations // 2
-        )
+        least = LEAST_CALLS if objective.exact_gradient else LEAST_CALLS_WITHOUT_GRADIENT
         sizes = np.maximum(sizes, 0.1 * objective.scales.extent)
-        self.valley = Valley(objective, base, positive, sizes, margin, energy, calls)
+        self.valley = Valley(objective, base, positive, sizes, margin, energy, max(least, objective.evaluations // 2))
+        # The more dimensions a valley has, the less of it one long curve shows.
+        self.allowance = self.valley.budget / len(null)
+        self.has_end = False
+
+    def is_plain_valley(self, finding: Finding) -> bool:
+        """Whether rough profiles find nothing but level ground. If so, that is the finding."""
+        for direction, allowance in zip(self._directions(), (self.allowance / 2, 0)[: len(self.null)], strict=False):
+            sides = (Profile(self.valley, way, NEARBY, allowance, rough=True) for way in (direction, -direction))
+            if self.is_noisy or not all(map(Profile.stays_level, sides)):
+                return False
+            if self.objective.saturates(self.base, direction):
+                return False
+        if self._response_elsewhere() is not None:
+            return False
+        finding.kind, finding.direction, finding.nullity = Kind.NON_ISOLATED_MINIMUM, direction, len(self.null)
+        return True
 
     def classify(self, finding: Finding) -> None:
-        """Profile one generic direction and, unless that is level, the flattest ones."""
+        """Profile two generic directions and, unless those are level, the flattest ones."""
         found: dict[Kind, Vector] = {}
         finding.nullity = len(self.null)
-        for direction in self._directions():
-            kind = self._profile(finding, direction / self.valley.length(direction))
+        for count, direction in enumerate(self._directions()):
+            kind = self._profile(finding, direction, 0 if Kind.NON_ISOLATED_MINIMUM in found else self.allowance)
             if finding.lower is not None:
                 return
             found.setdefault(kind, direction)
-            # A direction of clearly negative curvature deserves its own profile, whatever the generic one showed.
-            if kind is Kind.PLATEAU or (kind is Kind.NON_ISOLATED_MINIMUM and self.null.values[0] > -0.1):
+            # A direction of clearly negative curvature deserves its own profile, whatever the generic ones showed.
+            if kind is Kind.PLATEAU or (count and kind is Kind.NON_ISOLATED_MINIMUM and self.null.values[0] > -0.1):
                 break
         finding.kind = next(kind for kind in _WORST_FIRST if kind in found)
         finding.direction = found[finding.kind]
-        if finding.kind is Kind.KINK and len(self.null) == 1:
+        if finding.kind is Kind.NON_ISOLATED_MINIMUM and not self.has_end:
+            finding.kind = self._kind_of_endless_ground(finding)
+        elif finding.kind is Kind.KINK and len(self.null) == 1:
             # Every other direction is smooth, so no way down can hide along the kink.
             finding.kind = Kind.KINKED_MINIMUM
 
-    def _directions(self) -> Matrix:
-        """The generic direction leads mostly away from the origin, as tails and plateaus do."""
-        rows = self.null.directions
-        units: Matrix = rows / np.abs(rows / self.valley.sizes).max(axis=1)[:, None]
-        if len(rows) == 1:
-            return units
-        mixture = np.random.default_rng(0).standard_normal(len(rows)) @ units / len(rows)
-        return np.vstack([self.null.coordinates(self.base.x) @ rows + 0.03 * mixture, units[:FLATTEST]])
+    def _directions(self) -> list[Vector]:
+        """The one most nearly away from the origin, as tails and plateaus lie; a random one; and the flattest."""
+        valley = self.valley
+        units = np.array([row / valley.length(row) for row in self.null.directions])
+        if len(units) == 1:
+            return list(units)
+        weighted = np.nan_to_num(np.vstack([units, self.base.x]) * valley.scale)
+        outward = np.linalg.lstsq(weighted[:-1].T, weighted[-1])[0] @ units
+        mixture = np.random.default_rng(0).standard_normal(len(units)) @ units
+        generic = [outward, mixture] if valley.length(outward) > WIDE else [mixture]
+        return [direction / valley.length(direction) for direction in (*generic, *units[:FLATTEST])]
 
-    def _profile(self, finding: Finding, direction: Vector) -> Kind:
+    def _profile(self, finding: Finding, direction: Vector, allowance: float) -> Kind:
         objective, base, valley = self.objective, self.base, self.valley
         # The first stride is where the measured curvature would just show, if that is near.
         shows = float(np.sqrt(valley.margin / (np.abs(self.null.values) @ self.null.coordinates(direction) ** 2)))
+        # A variable may have come from much further away than the features that are left to see.
+        shows = min(shows, FIRST_STRIDE / np.abs(direction / objective.sizes(base)).max())
         first = max(min(FIRST_STRIDE, shows), float(4 / np.abs(direction / objective.shortest_steps(base)).max()))
         downhill = -direction if base.gradient @ direction > 0 else direction
-        sides = [Profile(valley, way, first) for way in (downhill, -downhill)]
+        sides = [Profile(valley, way, first, allowance) for way in (downhill, -downhill)]
         for side in sides:
             side.follow()
             while side.lowest is not base:
-                if not self._is_negligible(side.lowest):
+                if not self._is_negligible(side):
                     return self._falls(finding, side.lowest, far=side.width > 10 * WIDE)
                 # That was only the rest of the way into this minimum.
+                self.lowest = min(self.lowest, side.lowest, key=lambda point: point.value)
                 valley.margin, side.lowest = valley.margin + 2 * (base.value - side.lowest.value), base
                 if side.wall is None:
                     side.follow()
@@ -105,35 +135,32 @@ class NullSpace:
         if bowl or widest < WIDE:
             finding.resolution = max(finding.resolution, narrowest / 2)  # Level ground is four noises deep.
         if (reach := max(first, *(side.last.distance for side in sides))) <= FIRST_STRIDE:
-            return self._kind_of_rise(direction * reach)
+            # Away from a bound the value may rise in proportion to the distance, with no kink.
+            return self._kind_of_rise(direction * reach) if len(rises) == 2 else Kind.DEGENERATE_MINIMUM
         if widest >= WIDE and objective.saturates(base, direction):
             return Kind.PLATEAU
         if widest < (WELL_AWAY if bowl else WIDE):
             return Kind.DEGENERATE_MINIMUM
-        if walls := [side for side, rise in rises.items() if rise < math.inf and not self._ends_a_ray(side)]:
-            kind = Kind.DEGENERATE_MINIMUM if bowl else Kind.NON_ISOLATED_MINIMUM
+        kind = Kind.DEGENERATE_MINIMUM if bowl else Kind.NON_ISOLATED_MINIMUM
+        if self.is_noisy:
+            # Noise hides the shape of a rise, so it may be the near end of a tail.
+            if any(side.rises or (side.last.settled and side.last.rise > side.last.slack) for side in sides):
+                return Kind.PLATEAU
+        elif walls := [side for side, rise in rises.items() if rise < math.inf]:
+            self.has_end = True
             return kind if any(side.rises_as_power() for side in walls) else Kind.PLATEAU
-        # In heavy noise a side can use up its calls on the foot of a tail, which leaves it unexplored.
-        unexplored = any(side.calls_left <= 0 and side.last.distance < WELL_AWAY for side in sides)
-        if unexplored and self.valley.energy < 1e6 * objective.noise:
-            return Kind.PLATEAU
-        if (other := self._response_elsewhere()) is not None:
-            return Kind.PLATEAU if other.value > base.value else self._falls(finding, other, far=True)
-        # A function that has responded to nothing gives no evidence of a minimum.
-        return Kind.NON_ISOLATED_MINIMUM if self.valley.positive or objective.proximal else Kind.PLATEAU
+        return Kind.NON_ISOLATED_MINIMUM
 
-    def _ends_a_ray(self, side: Profile) -> bool:
-        """Whether only the ratios of the variables that move matter, so that level ground ends at their origin."""
-        valley, x, share = self.valley, self.base.x, np.abs(side.direction / self.valley.sizes)
-        moving = share > 0.01 * share.max()
-        if not valley.positive or np.count_nonzero(x[moving]) < 2 or valley.length(side.last.point.x * moving) > 0.1:
-            return False
-        return abs(self.objective.value_near(x, np.where(moving, 1e-9 * x, x)) - self.base.value) <= 10 * valley.margin
+    def _kind_of_endless_ground(self, finding: Finding) -> Kind:
+        if (other := self._response_elsewhere()) is not None:
+            return Kind.PLATEAU if other.value > self.base.value else self._falls(finding, other, far=True)
+        # A function that has responded to nothing gives no evidence of a minimum.
+        return Kind.NON_ISOLATED_MINIMUM if self.valley.positive or self.objective.proximal else Kind.PLATEAU
 
     def _response_elsewhere(self) -> Point | None:
         """A point where variables that have no effect here change the value: at their start, or rescaled at random."""
         objective, base, sizes, rng = self.objective, self.base, self.valley.sizes, np.random.default_rng(0)
-        inert = ((self.null.directions * self.null.scale) ** 2).sum(axis=0) > 1 - 1e-6
+        inert = self.shares > 1 - 1e-6
 
         def moved(place: Vector) -> Vector:
             return objective.short_of_bounds(base.x, np.where(inert, place, base.x))
@@ -150,12 +177,17 @@ class NullSpace:
         places = map(moved, chain([objective.start], (factors * sizes for factors in rescaled)))
         return next(map(objective.evaluate, filter(responds, places)), None)
 
-    def _is_negligible(self, lower: Point) -> bool:
+    def _is_negligible(self, side: Profile) -> bool:
         """A short way down a bent valley may be the start of a long one, so its decrease must be tiny too."""
-        tolerance, base, decrease = self.tolerance, self.base, self.base.value - lower.value
+        tolerance, base, valley = self.tolerance, self.base, self.valley
+        step, decrease = side.lowest.x - base.x, base.value - side.lowest.value
+        invisible = max(1e-10 * abs(base.value), INVISIBLE * min(valley.energy, 1.0), 10 * valley.margin)
+        # The value does not tell where in a flat bowl its bottom is.
+        if decrease <= invisible and side.wall and (np.abs(step) < 3 * WIDE * self.objective.sizes(base)).all():
+            return True
+        tiny = decrease <= max(invisible, 1e-17 * min(valley.energy, side.stiff_rise))
         loose = tolerance.asked or tolerance.stochastic or not tolerance.is_run
-        tiny = decrease <= max(1e-10 * abs(base.value), 1e-17 * self.valley.energy, 10 * self.valley.margin)
-        return bool(loose or tiny) and tolerance.is_met(base, lower.x - base.x, decrease, self.null.scale)
+        return bool(loose or tiny) and tolerance.is_met(base, step, decrease, self.null.scale)
 
     def _falls(self, finding: Finding, lower: Point, far: bool) -> Kind:
         point = finding.point

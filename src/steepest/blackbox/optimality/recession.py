@@ -6,6 +6,7 @@ import numpy as np
 
 from steepest.arrays import Vector
 from steepest.blackbox.function import BlackBox
+from steepest.blackbox.noise import NOISY
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
 from steepest.core.objective import Point
 
@@ -16,12 +17,11 @@ RAN_OFF, DRIFTED = 1e12, 1e3
 def recession_direction(objective: BlackBox, finding: Finding) -> Vector | None:
     """A direction in which the value keeps decreasing, or would but for rounding."""
     point, settings = finding.point, objective.settings
-    first_sizes = np.maximum(np.abs(objective.start), objective.scales.measured_size)
-    if (far := np.abs(point.x) > RAN_OFF * np.maximum(first_sizes, 1.0)).any():
-        if finding.close or (finding.lower is None and finding.kind is not Kind.SLOPE):
-            return np.where(far, point.x, 0.0)
-    elif finding.kind in MINIMA and _has_drifted(objective, finding, first_sizes):
+    if finding.kind in MINIMA and _has_drifted(objective, finding):
         return finding.direction
+    far = np.abs(point.x) > RAN_OFF * np.maximum(_first_sizes(objective), 1.0)
+    if far.any() and (finding.close or (finding.lower is None and finding.kind is not Kind.SLOPE)):
+        return np.where(far, point.x, 0.0)
     if finding.kind in MINIMA or (finding.kind is Kind.SADDLE and (settings.rule or not settings.max_iter)):
         return None
     travelled = point.x - objective.start
@@ -31,20 +31,31 @@ def recession_direction(objective: BlackBox, finding: Finding) -> Vector | None:
     return next((way for way in (leading, outward) if _decreases_for_ever(objective, point, way)), None)
 
 
-def _has_drifted(objective: BlackBox, finding: Finding, first_sizes: Vector) -> bool:
+def _first_sizes(objective: BlackBox) -> Vector:
+    sizes: Vector = np.maximum(np.abs(objective.start), objective.scales.measured_size)
+    return sizes
+
+
+def _growth(objective: BlackBox, point: Point) -> Vector:
+    """Each variable as a multiple of its first size, or 0 where that may have been a rounded zero."""
+    first = _first_sizes(objective)
+    return np.where(first > first.max() / RAN_OFF, np.abs(point.x) / first, 0.0)
+
+
+def _has_drifted(objective: BlackBox, finding: Finding) -> bool:
     """Whether the run has gone so far along an ever fainter slope that rounding now hides the rest."""
-    point = finding.point
+    point, progress = finding.point, objective.progress(finding.point)
     if finding.direction is None:
         return False
     share = np.abs(finding.direction / objective.sizes(point))
-    sized = first_sizes > first_sizes.max() / RAN_OFF  # Less than that may be a rounded zero.
-    # A run with nothing but noise to show for its way has drifted sooner.
-    growth = DRIFTED if objective.progress(point) > 10 * objective.noise else DRIFTED ** (1 / 3)
-    if not ((np.abs(point.x) > growth * first_sizes) & sized & (share > 0.1 * share.max())).any():
+    growth = _growth(objective, point)[share > 0.1 * share.max()].max(initial=0.0)
+    # Noise hides a slope sooner. So does a valley too narrow to follow, which then passes for a bowl.
+    blind = progress < NOISY * objective.noise or finding.kind is Kind.DEGENERATE_MINIMUM
+    if not growth > (DRIFTED ** (1 / 3) if blind else DRIFTED):
         return False
     # The run's own values know a valley that bends, and the straight way back one that it leapt along.
     halfway = min(objective.scales.value_halfway(point.x), objective.value(0.5 * (point.x + objective.start)))
-    return halfway - point.value < 1e-6 * objective.progress(point) + objective.noise
+    return bool(halfway - point.value < 1e-6 * progress * (growth > DRIFTED) + 10 * objective.noise)
 
 
 def has_outrun_differences(objective: BlackBox, point: Point) -> bool:
@@ -52,10 +63,10 @@ def has_outrun_differences(objective: BlackBox, point: Point) -> bool:
 
     Both of their ends are then higher than the start, so that the rise shows nothing about the valley's floor.
     """
-    x, first = point.x, np.maximum(np.abs(objective.start), 1.0)
-    if not (grown := np.abs(x) > DRIFTED * first).any():
+    x, growth = point.x, _growth(objective, point)
+    if not growth.max() > DRIFTED:
         return False
-    step = objective.difference_step * x * (np.arange(x.size) == np.abs(x * grown).argmax())
+    step = objective.difference_step * x * (np.arange(x.size) == growth.argmax())
     return all(objective.value_near(x, x + side * step) > objective.start_value for side in (1, -1))
 
 

@@ -39,9 +39,14 @@ def restart_at_kink(tolerance: Tolerance, finding: Finding) -> None:
     """Find a way on along kinks, or else make a minimum of a point to which the descent comes back."""
     objective, point = tolerance.objective, finding.point
     reach = KINK_RADIUS * objective.sizes(point)
-    if not (path := list(_descent_from_beside(objective, point, reach, 60 + 40 * reach.size, kinked=True))):
+    path = []
+    for end in _descent_from_beside(objective, point, reach, 60 + 40 * reach.size, kinked=True):
+        path.append(end)
+        if len(path) > 5 + reach.size and path[-6 - reach.size].value - end.value <= objective.rounding(end):
+            break
+    if not path:
         return
-    start, end = path[0], path[-1]
+    start = path[0]
     if tolerance.leads_down(point, end):
         if finding.lower is None or end.value < finding.lower.value:
             finding.note_lower(Kind.SADDLE if finding.kind is Kind.SADDLE else Kind.SLOPE, objective.evaluate(end.x))
