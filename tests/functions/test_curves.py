@@ -273,3 +273,14 @@ def test_fits_of_one_formula_do_not_disturb_each_other():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(fitted, samples)) == list(map(fitted, samples))
     assert fitted(samples[0], lambda _: fitted(samples[1])) == fitted(samples[0], id)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_result_outlasts_later_fits_of_its_formula(loss):
+    def figures(result):
+        return [*result.stderr.values(), *result.confidence_band(decay_data()).upper, result.diagnosis.max_eigenvalue]
+
+    expected = figures(fit_curve(DECAY, decay_data(), "y", FIRST, loss=loss))
+    result = fit_curve(DECAY, decay_data(), "y", FIRST, loss=loss)
+    fit_curve(DECAY, decay_data() | {"y": 3 * decay_data()["y"]}, "y", FIRST, loss=loss)
+    assert figures(result) == expected

@@ -78,7 +78,10 @@ class CurveObjective(SmoothObjective):
 
     @abstractmethod
     def table(self, x: Vector, rows: Observations) -> Matrix:
-        """The weighted derivatives by each parameter, and then the residuals, before any robust loss."""
+        """The weighted derivatives by each parameter, and then the residuals, before any robust loss.
+
+        A formula's table lasts only until the next pass of any fit in this thread.
+        """
 
     @abstractmethod
     def _linear_factors(self, x: Vector, chosen: list[int]) -> Factors | None:

@@ -245,7 +245,7 @@ def complete(result: Result, target: str, absolute_sigma: bool) -> CurveResult:
     rss = 2 * result.fun * rows.total_weight if loss is None else math.nan
     if loss is not None and factors is not None:
         with np.errstate(all="ignore"):
-            table = objective.table(x, rows)
+            table = objective.table(x, rows).copy()
             factors, robust = factor(gram(table), [table], objective.errors), (loss, rows.with_weight(table[-1]))
             rss = sum_of_squares(table[-1])
     function = model if isinstance(model, FunctionModel) else None
