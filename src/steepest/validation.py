@@ -24,7 +24,6 @@ from steepest.errors import InputError
 # float64 holds every integer up to this size.
 EXACT_INTEGERS = 2**53
 _PLAIN = {np.ndarray, list, float, int, type(None)}
-_FLOATS = {float, np.float64}
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:
@@ -149,7 +148,7 @@ def _unwrap(values: Any) -> tuple[Array, Mask | None]:
 def from_sequence(values: list[Any] | tuple[Any, ...]) -> Array:
     """NumPy would drop the masks of a list's items, round its integers among floats, and spell NaN among text."""
     kinds = set(map(type, values))
-    if kinds <= _FLOATS or kinds == {int} or (kinds - _FLOATS == {int} and max(map(abs, values)) < EXACT_INTEGERS):
+    if kinds <= {float} or kinds == {int}:
         return np.asarray(values)
     if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) or any(map(is_tensor, values[:1])):
         return np.array([as_floats("an item", item) for item in values])

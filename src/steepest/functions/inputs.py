@@ -15,6 +15,8 @@ from steepest.validation import as_floats, check_finite, check_row_order, is_mis
 
 def read_start(name: str, x0: Any, names: Sequence[str] | None) -> Array:
     """A copy of the start: in its own shape, or as one value for each of `names`."""
+    if type(x0) is list and len(x0) == len(names or x0) > 0 and all(map(_is_plain_number, x0)):
+        return np.array(x0, np.float64)
     name = option(name)
     if names is not None and hasattr(x0, "keys"):
         x0 = dict(x0)
@@ -31,6 +33,11 @@ def read_start(name: str, x0: Any, names: Sequence[str] | None) -> Array:
         raise InputError(f"{name} is empty")
     check_finite(name, start)
     return start if names is None else start.ravel()
+
+
+def _is_plain_number(value: Any) -> bool:
+    """Such a start needs none of the general checks, which take a tenth of a small fit's time."""
+    return isinstance(value, (float, int)) and abs(value) < 1e308
 
 
 def read_rows(data: Any) -> tuple[Any, ...]:

@@ -7,24 +7,27 @@ not shown to be an isolated minimum is left to the trust region, from the same s
 
 import math
 from functools import partial
+from operator import truediv
 
 import numpy as np
-from scipy.linalg.blas import ddot, dnrm2
+from scipy.linalg.blas import ddot
 from scipy.linalg.lapack import dposv
 
-from steepest.arrays import Matrix, Vector, norm
+from steepest.arrays import EPSILON, Matrix, Vector, norm
 from steepest.core.diagnosis import Diagnosis
 from steepest.core.driver import interrupted_at
 from steepest.core.history import Recorder
 from steepest.core.objective import Point
 from steepest.core.result import Result
 from steepest.core.run import Stop
+from steepest.core.verdict import Evidence
 from steepest.errors import attach
 from steepest.functions.curves.gauss_newton import NEAR, mixed
 from steepest.functions.curves.linearization import Linearization
 from steepest.functions.curves.model_check import has_converged, is_negligible, judge
 from steepest.functions.curves.models import FormulaModel
 from steepest.functions.curves.objective import CurveProblem, FormulaCurveObjective
+from steepest.functions.curves.subproblem import within
 from steepest.functions.curves.symmetry import more_like_start
 from steepest.functions.formula.program import BLOCK_ROWS
 
@@ -41,8 +44,8 @@ Path = list[tuple[Vector, Matrix]]
 
 
 def is_small(problem: CurveProblem) -> bool:
-    """Whether it is plain least squares of a formula, on one block of rows."""
-    plain = isinstance(problem.model, FormulaModel) and problem.bounds is None and problem.loss is None
+    """Whether it is least squares of a formula, on one block of rows."""
+    plain = isinstance(problem.model, FormulaModel) and problem.loss is None
     return plain and len(problem.rows.target) <= BLOCK_ROWS
 
 
@@ -61,8 +64,11 @@ def fit_directly(objective: FormulaCurveObjective) -> Result | None:
             best = objective.evaluate(path[-1][0] if path else objective.start)
             attach(interrupt, "result", interrupted_at(objective, best, objective.settings))
             raise
-    if evidence is None or not evidence.isolated:
-        return None
+        return _result(objective, path, here, evidence) if evidence and evidence.isolated else None
+
+
+def _result(objective: FormulaCurveObjective, path: Path, here: Point, evidence: Evidence) -> Result:
+    """The history is recorded only if it is asked for."""
     path[-1] = here.x.copy(), path[-1][1]  # The user gets `x` itself, and may change it.
     recorded = partial(_recorded, path, objective.rows.total_weight)
     return Result(
@@ -101,50 +107,55 @@ def _descend(objective: FormulaCurveObjective, path: Path) -> bool:
             remaining, target = ddot(step, slopes), x - step
             if singular or not remaining >= 0:
                 return False
-            near = remaining < NEAR * square
+            near = remaining < NEAR * NEAR * square
             if remaining <= noise * noise or (near and is_negligible(objective, x, target, square, remaining)):
                 return True
-        elif path and (failures := failures + 1) <= MOST_FAILURES:
+        elif path and length > EPSILON and (failures := failures + 1) <= MOST_FAILURES:
             reach, earlier = 0.4 * min(reach, length), math.inf
         else:
             return False
         trial, promised, is_full = target, remaining, True
         if remaining < earlier < NEAR * square:
             trial = mixed(target, last_target, remaining, earlier, ddot(slopes, last_step))
-        elif not 0 < (length := dnrm2(step / (sizes := np.hypot(x, least)))) < FAR:
+        elif not (length := _length(step, sizes := list(map(math.hypot, x.tolist(), least)))) < FAR:
             return False
         elif length > SLACK * reach:
-            shorter, promised = _damped(matrix, slopes, step, sizes, length, reach)
+            shorter, promised = _damped(matrix, slopes, step, sizes, reach)
             trial, is_full = x - shorter, False
+        if not within(trial, objective.proximal):
+            return False
         earlier, last_step, last_target = remaining if is_full else math.inf, step, target
         # A trial must keep a tenth of its promise, as far as rounding lets that be seen.
         ceiling = square - 0.1 * promised + 32 * noise * math.sqrt(square)
     return False
 
 
-def _least_sizes(objective: FormulaCurveObjective) -> Vector:
+def _least_sizes(objective: FormulaCurveObjective) -> list[float]:
     """A parameter that starts at 0 shows no size, and is not held back."""
     pairs = zip(objective.start.tolist(), objective.linear.tolist(), strict=True)
-    return np.array([(LEAST_LINEAR_SIZE if linear else LEAST_SIZE) * first or math.inf for first, linear in pairs])
+    return [(LEAST_LINEAR_SIZE if linear else LEAST_SIZE) * first or math.inf for first, linear in pairs]
 
 
-def _damped(
-    matrix: Matrix, slopes: Vector, step: Vector, sizes: Vector, length: float, reach: float
-) -> tuple[Vector, float]:
+def _length(step: Vector, sizes: list[float]) -> float:
+    return math.hypot(*map(truediv, step.tolist(), sizes))
+
+
+def _damped(matrix: Matrix, slopes: Vector, step: Vector, sizes: list[float], reach: float) -> tuple[Vector, float]:
     """Levenberg's step of about `reach`, and its promise. Each guess at the damping is exact for one parameter."""
-    damping, damped, squares = 0.0, matrix.copy(), sizes * sizes
-    diagonal = damped.ravel()[:: step.size + 1]
+    damping, damped, length = 0.0, matrix.copy(), _length(step, sizes)
     for _ in range(3):
-        damping += (more := ddot(step, slopes) / (length * length) * (length / reach - 1))
-        diagonal += more / squares
+        damping += (more := ddot(step, slopes) / length / length * (length / reach - 1))
+        for index, size in enumerate(sizes):
+            damped[index, index] += more / size / size
         step = dposv(damped, slopes)[1]
-        if not (length := dnrm2(step / sizes)) > SLACK * reach:
+        if not (length := _length(step, sizes)) > SLACK * reach:
             break
     return step, ddot(step, slopes) + damping * length * length
 
 
 def _recorded(path: Path, weight: float) -> Recorder:
-    start, *others = (Point(x, 0.5 * products.item(-1) / weight, products[-1, :-1] / weight) for x, products in path)
+    with np.errstate(all="ignore"):
+        start, *others = (Point(x, 0.5 * sums.item(-1) / weight, sums[-1, :-1] / weight) for x, sums in path)
     recorder = Recorder(start)
     for iteration, point in enumerate(others, 1):
         recorder.add(iteration, point, 1.0, True)

@@ -149,7 +149,7 @@ def _is_larger(a: Node, b: Node) -> Node:
 
 def _power_by_base(base: Node, exponent: Node, power: Node) -> Node:
     # A division is much cheaper than a second power, but at base 0 it is exact only for exponents over 1.
-    lower = power.to(op.CHAIN, 1 / (base + NUDGE)) if exponent.number is None else base ** (exponent - 1)
+    lower = power / (base + NUDGE) if exponent.number is None else base ** (exponent - 1)
     return exponent.to(op.CHAIN, lower)
 
 
@@ -188,7 +188,7 @@ _PARTIALS: dict[int, tuple[Callable[[Node, Node, Node], Node | float], ...]] = {
     op.ATAN: (lambda a, b, y: 1 / (a**2 + 1),),
     op.SINH: (lambda a, b, y: a.to(op.COSH),),
     op.COSH: (lambda a, b, y: a.to(op.SINH),),
-    op.TANH: (lambda a, b, y: (a + a).to(op.SIGMOID) * (-(a + a)).to(op.SIGMOID) * 4,),
+    op.TANH: (lambda a, b, y: (1 / a.to(op.COSH)) ** 2,),
     op.ASINH: (lambda a, b, y: 1 / (a**2 + 1) ** 0.5,),
     op.ACOSH: (lambda a, b, y: 1 / (a**2 - 1) ** 0.5,),
     op.ATANH: (lambda a, b, y: 1 / (1 - a**2),),

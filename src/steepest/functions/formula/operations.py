@@ -117,6 +117,7 @@ def apply(operation: int, a: Any, b: Any, library: Any) -> Any:
 
 _OF_TWO = {MUL: np.multiply, ADD: np.add, SUB: np.subtract, SQUARE: np.multiply, DIV: np.divide, POW: np.power}
 _OF_ONE = {NEG: np.negative, EXP: np.exp, LOG: np.log, SQRT: np.sqrt, SIN: np.sin, COS: np.cos}
+_OF_ONE |= {ABS: np.abs, SIGN: np.sign, LOG10: np.log10, ATAN: np.arctan, COSH: np.cosh, TANH: np.tanh}
 
 
 def call_into(operation: int, a: Any, b: Any, out: Any) -> tuple[Any, ...]:
