@@ -140,7 +140,7 @@ class BlackBox(Objective):
         return float(self.precision ** (0.45 if self.exact_gradient else 0.25))
 
     def rounding(self, point: Point) -> float:
-        return max(8 * self.precision * abs(point.value), self.noise, self.negligible)
+        return max(8 * self.precision * abs(point.value), self.noise)
 
 
 class _Probing:

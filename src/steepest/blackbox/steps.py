@@ -20,7 +20,7 @@ from steepest.solvers.trust_region import DampedHessian, natural_scale
 # Multiples of its size by which a step may move a variable: at the first trial, and at most.
 FIRST_REACH, LONGEST_REACH = 3, 30
 # The same for the first step. Among many variables, a longer one carries some into another basin.
-FIRST_STEP, FIRST_STEP_AMONG_MANY = 0.7, 1 / 3
+FIRST_STEP, FIRST_STEP_AMONG_MANY = 0.9, 1 / 3
 # A step without a memory must bring this share of what its slope promises, or it may have leapt onto a plateau.
 FIRST_DECREASE = 0.25
 # A first trial is at most this many times as long as the last step.
@@ -243,5 +243,5 @@ class SecantSteps(LimitedSteps):
     def _sized(self, point: Point, diagonal: Vector, sizes: Vector) -> BlockDiagonal:
         """A multiple of `diagonal` for a step that has no memory to size it."""
         reach = largest(self.objective.present(point).gradient / diagonal / sizes)
-        reach /= FIRST_STEP if self.few else FIRST_STEP_AMONG_MANY
+        reach /= FIRST_STEP if self.objective.dense else FIRST_STEP_AMONG_MANY
         return BlockDiagonal(diagonal * (max(reach, 1.0) if self.iteration else reach or 1.0))

@@ -56,7 +56,7 @@ class Convergence:
         return due and self._is_near_minimum(point, strictly=not (wanted or self.tolerance.stochastic))
 
     def _polishes_in_vain(self, previous: Point, point: Point) -> bool:
-        """Whether the run has long gained nothing that can matter. From then on, such changes count as rounding."""
+        """Whether the run has long gained nothing that can matter. From then on, such changes count as noise."""
         objective = self.objective
         calls, progress = objective.evaluations, objective.progress(point)
         level = INVISIBLE * min(progress, 1.0)
