@@ -20,7 +20,8 @@ from steepest.functions.curves.objective import CurveProblem, FormulaCurveObject
 from steepest.functions.curves.small_fits import fit_directly, is_small
 from steepest.functions.starts import Starts
 
-RESCUES = 4
+# Guesses that nobody asked for, and the steps from each. One that needs more is almost always running away.
+RESCUES, RESCUE_ITERATIONS = 4, 200
 # A fit that leaves this share of the variance gives way to one from another start that halves its loss.
 POOR_FIT, DECISIVE = 0.75, 0.5
 RETRY_ITERATIONS = 1000
@@ -79,7 +80,7 @@ class Search:
                 return
             below = DECISIVE * self.best.fun
         for start in self._guesses(RESCUES):
-            result = self._from_guess(start)
+            result = self._from_guess(start, RESCUE_ITERATIONS)
             if result and result.success and result.fun < below and self._offer(result) and below == math.inf:
                 return
 
@@ -95,8 +96,8 @@ class Search:
         finally:
             self.starts.evaluations += objective.evaluations + objective.verdict_evaluations
 
-    def _from_guess(self, start: Vector) -> Result | None:
-        if (result := self._descend(self._shortened(), start=start, given=self.problem.start)) is not None:
+    def _from_guess(self, start: Vector, steps: int = RETRY_ITERATIONS) -> Result | None:
+        if (result := self._descend(self._shortened(steps), start=start, given=self.problem.start)) is not None:
             result.diagnosis.message += " It was reached from another start than the one given."
         return result
 
@@ -112,8 +113,8 @@ class Search:
             self.best = result if result.fun < best.fun + (margin if wins_a_tie else -margin) else best
         return _is_conclusive(self.best)
 
-    def _shortened(self) -> Settings:
-        return replace(self.settings, max_iter=min(self.settings.max_iter, RETRY_ITERATIONS))
+    def _shortened(self, steps: int = RETRY_ITERATIONS) -> Settings:
+        return replace(self.settings, max_iter=min(self.settings.max_iter, steps))
 
     def _sample(self) -> CurveProblem:
         """The same curve on few enough rows to be cheap, and to a tolerance that suits them."""
