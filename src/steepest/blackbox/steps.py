@@ -11,6 +11,7 @@ from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.function import FEW_VARIABLES, MARGIN
 from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.core.objective import Point
+from steepest.core.proximal import Proximal
 from steepest.solvers.box_step import box_step
 from steepest.solvers.line_search import SUFFICIENT_DECREASE, Trial, search_by_values, search_line
 from steepest.solvers.preconditioners import BlockDiagonal, Preconditioner
@@ -85,18 +86,13 @@ class LimitedSteps(QuasiNewton, ABC):
         return box_step(pairs.matrix(first_guess, rate), x, point.gradient, bounds)
 
     def search(self, point: Point, direction: Vector, step: float) -> Trial | None:
-        objective, bounds, longest, reach = self.objective, self.objective.proximal, math.inf, 0.0
-        if objective.dense or bounds is not None:
-            reach = largest(direction / (sizes := self.sizes(point))) or 1.0
-            step, longest = min(step, FIRST_REACH / reach), LONGEST_REACH / reach
-        if bounds is not None:
-            share = 1.0
-            if reach > FINAL_REACH and not self.may_land:
-                # Rounding would close what is left of so small a gap.
-                gaps = np.where(direction > 0, bounds.upper - point.x, point.x - bounds.lower)
-                share, direction = 1 - MARGIN, direction * (gaps > LEAST_GAP * sizes)
-            longest = min(longest, share * bounds.longest_step(point.x, direction))
-            step = min(step, longest)
+        objective, longest, reach = self.objective, math.inf, 0.0
+        if objective.proximal is not None:
+            direction, longest = self._short_of(objective.proximal, point, direction)
+        if objective.dense:
+            reach = largest(direction / self.sizes(point)) or 1.0
+            step, longest = min(step, FIRST_REACH / reach), min(longest, LONGEST_REACH / reach)
+        step = min(step, longest)
         if reach and self.last is not None and self.last.point is point:
             # Towards a pole each search would otherwise back out all the way from the variables' sizes.
             step = min(step, MOST_GROWTH * self.last.step * self.last_reach / reach)
@@ -105,6 +101,15 @@ class LimitedSteps(QuasiNewton, ABC):
         self.last = search(objective, point, direction, step=step, longest=longest, sufficient=sufficient)
         self.last_reach = reach
         return self.last
+
+    def _short_of(self, bounds: Proximal, point: Point, direction: Vector) -> tuple[Vector, float]:
+        """The direction, and the multiple of it that ends on the first bound or, early in a run, just before it."""
+        if self.may_land or largest(direction / (sizes := self.sizes(point))) <= FINAL_REACH:
+            return direction, bounds.longest_step(point.x, direction)
+        # Rounding would close what is left of a tiny gap.
+        gaps = np.where(direction > 0, bounds.upper - point.x, point.x - bounds.lower)
+        direction = direction * (gaps > LEAST_GAP * sizes)
+        return direction, (1 - MARGIN) * bounds.longest_step(point.x, direction)
 
     def damped(self, point: Point, hessian: Matrix, covers: Mask, least: float) -> DampedHessian:
         """The Hessian of the variables that it `covers`, damped so that a step is no larger than the point."""
