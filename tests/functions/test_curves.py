@@ -185,12 +185,13 @@ def test_a_start_of_all_ones(formula, truth, x):
     assert result.params == pytest.approx(truth, rel=1e-6, abs=0)
 
 
-def test_twin_terms_end_in_the_order_of_their_starts():
+@pytest.mark.parametrize("formula", ["a*exp(-k*x) + b*exp(-m*x)", "a*exp(-k*x) + exp(-x*m)*b"])
+def test_twin_terms_end_in_the_order_of_their_starts(formula):
     x = np.linspace(0, 5, 50)
     data = {"x": x, "y": 3 * np.exp(-4 * x) + np.exp(-x / 2)}
     for seed in range(10):
         (a, b), (k, m) = np.sort(np.random.default_rng(seed).uniform(0.1, 10, (2, 2)))
-        result = fit_curve("a*exp(-k*x) + b*exp(-m*x)", data, "y", {"a": a, "b": b, "k": k, "m": m})
+        result = fit_curve(formula, data, "y", {"a": a, "b": b, "k": k, "m": m})
         assert result.params == pytest.approx({"a": 1, "b": 3, "k": 0.5, "m": 4})
 
 

@@ -37,7 +37,8 @@ def _candidates(objective: CurveObjective, x: Vector) -> Iterator[Vector]:
         if value * given[index] < 0 and not objective.known_linear[index]:
             (flipped := x.copy())[index] = -value
             yield flipped
-    for one, other in model.twins if isinstance(model, FormulaModel) else _possible_twins(objective, now, given):
+    shown = model.twins if isinstance(model, FormulaModel) else None
+    for one, other in shown or _possible_twins(objective, now, given):
         agreement = [(now[i] - now[j]) * (given[i] - given[j]) for i, j in zip(one, other, strict=True)]
         if min(agreement) < 0 >= max(agreement):
             (swapped := x.copy())[one + other] = x[other + one]
@@ -45,11 +46,14 @@ def _candidates(objective: CurveObjective, x: Vector) -> Iterator[Vector]:
 
 
 def _possible_twins(objective: CurveObjective, now: list[float], given: list[float]) -> Iterator[Twins]:
-    """A function's terms are guessed at, as one parameter that is linear and one that is not."""
-    # A run that never needed to know its linear parameters was too easy to have crossed two terms.
+    """Where no formula shows them, terms are guessed at, as one parameter that is linear and one that is not."""
+    # A function's run that never needed to know its linear parameters was too easy to have crossed two terms.
     linear = objective.known_linear.tolist()
-    pairs = [(i, j) for i, j in combinations(range(len(now)), 2) if linear[i] == linear[j]]
-    pairs = [(i, j) if now[i] < now[j] else (j, i) for i, j in pairs]
+    if not 2 <= sum(linear) <= len(linear) - 2:
+        return
+    pairs = [
+        (i, j) if now[i] < now[j] else (j, i) for i, j in combinations(range(len(now)), 2) if linear[i] == linear[j]
+    ]
     amplitudes = [(i, j) for i, j in pairs if linear[i] and given[i] >= given[j]]
     others = [(i, j) for i, j in pairs if not linear[i] and given[i] > given[j]]
     for (a, b), (k, m) in islice(product(amplitudes, others), MOST_SWAPS):
