@@ -301,3 +301,29 @@ def test_a_saddle_that_the_steps_could_not_see_is_left(size, seed):
 
     result = minimize(loss, 1 + rng.uniform(1, 3, size), jac=True)
     assert result.success and result.fun < -1e-7
+
+
+@pytest.mark.parametrize("gradient", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_nearly_collinear_columns_within_bounds_reach_their_minimum(seed, gradient):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((15, 6)) + 30 * rng.standard_normal((15, 1))
+    y, units = X @ rng.standard_normal(6) + 0.1 * rng.standard_normal(15), 10 ** rng.uniform(-3, 3, 6)
+    best = optimize.lsq_linear(X, y, (-0.5, 1), "bvls", tol=1e-15)
+
+    def loss(w):
+        errors = X @ (w / units) - y
+        root = np.sqrt(1 + errors @ errors)
+        return (root, errors @ X / units / root) if gradient else root
+
+    result = minimize(loss, np.zeros(6), jac=gradient, bounds=optimize.Bounds(-0.5 * units, units))
+    assert result.success and result.x / units == pytest.approx(best.x, abs=1e-5)
+    assert calls(result) < (120 if gradient else 800)
+
+
+@in_every_form
+@pytest.mark.parametrize(("centre", "least"), [(-1, 0), (2, 2)])
+def test_a_start_just_inside_a_bound_of_zero_says_nothing_of_the_units(form, centre, least):
+    result = minimize_as(form, f"3 + (x - {centre})^2", [1e-12], bounds=(0, None))
+    assert result.success and result.x == pytest.approx([least])
+    assert calls(result) < 40

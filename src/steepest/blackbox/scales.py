@@ -105,9 +105,10 @@ class Scales:
 
         One whose units really are so small has a slope that is larger in proportion.
         """
-        if np.count_nonzero(tiny := self.next_to_zero(start.x) > self.unsized):
+        if np.count_nonzero(tiny := (self.extent < NEXT_TO_ZERO * max(largest(self.extent), 1.0)) > self.unsized):
             slopes, others = np.abs(start.gradient), self.extent * ~tiny
-            sizes = np.minimum(np.minimum(typical(slopes * others) / slopes, typical(others)), self._widths)
+            change, usual = (typical(slopes * others), typical(others)) if others.any() else (abs(start.value), 1.0)
+            sizes = np.minimum(np.minimum(change / slopes, usual), self._widths)
             tiny &= (slopes > 0) & (self.extent < NEXT_TO_ZERO * sizes)
             self.measured_size = np.where(tiny, sizes, self.measured_size)
             self.unsized |= tiny

@@ -75,6 +75,8 @@ def _weakly_active(objective: SmoothObjective, point: Point) -> Mask:
         return np.zeros(point.x.size, bool)
     step = held * objective.away_from_bounds(point, objective.difference_step * np.abs(uneven(sizes.size)) * sizes)
     change = objective.evaluate(objective.inside(point.x + step)).gradient - point.gradient
+    # Differences need a far longer step than the distance that counts as just inside.
+    change *= 1.0 if objective.exact_gradient else 0.01
     slopes = np.abs(point.gradient)
     weak: Mask = held & ~((slopes * np.abs(step) > objective.rounding(point)) & (np.abs(change) < 0.5 * slopes))
     return weak

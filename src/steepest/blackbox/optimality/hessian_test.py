@@ -86,12 +86,13 @@ class HessianTest:
 
     def _lengths(self, pairs: Eigenpairs, least_curvature: float = 0.0) -> Vector:
         objective, reach, curvatures = self.objective, self._reach(pairs), np.abs(pairs.values)
-        rise, slopes = RISE * self.noise, pairs.directions @ self.point.gradient
+        gradient = objective.present(self.point).gradient
+        rise, slopes = RISE * self.noise, pairs.directions @ gradient
         # Exact slopes can testify alone where a large constant drowns the values.
         longest = (NEAR if objective.exact_gradient else 100 * NEAR) / reach
         lengths = np.fmin(np.sqrt(2 * rise / np.maximum(curvatures, least_curvature)), longest)
         # Beside a bent valley, or on a tail, the curvature lasts only as far as the decrease that is left.
-        remaining = np.maximum(pairs.resolved().newton(self.point.gradient)[1], 0.5 * slopes**2 / curvatures)
+        remaining = np.maximum(pairs.resolved().newton(gradient)[1], 0.5 * slopes**2 / curvatures)
         beyond_minimum = np.fmin(np.sqrt(2 * RISE * remaining / curvatures), 1 / reach)
         # A weak curvature shows in the gradient only over a step that is longer than usual.
         shortest = np.where(curvatures < WEAK, objective.precision ** (1 / 3), 4 * objective.precision**0.7) / reach
