@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steepest.arrays import Array, Mask, Vector, largest
+from steepest.arrays import Array, Mask, Vector, largest, some
 from steepest.core.objective import Point
 
 NEGLIGIBLE_STEP = 1e-9
@@ -59,7 +59,7 @@ class Scales:
 
     def _set_floors(self) -> None:
         self.least_size = 0.1 * np.maximum(np.minimum(self.extent, LARGEST_EXTENT), self.measured_size)
-        self.all_known = np.count_nonzero(self.least_size) == self.least_size.size
+        self.all_known = not some(self.least_size == 0)
 
     @property
     def least_step(self) -> Vector:
@@ -73,7 +73,7 @@ class Scales:
     def cover(self, size: Vector, value: float) -> bool:
         """Note the variables' absolute values, and `value` if one has doubled. Returns whether one has doubled."""
         np.maximum(self.extent, size, out=self.extent)
-        if not np.count_nonzero(size > self._doubled):
+        if not some(size > self._doubled):
             return False
         self._doubled = 2 * self.extent
         self._milestones.append((largest(size / self._first_sizes), value))
@@ -105,11 +105,11 @@ class Scales:
 
         One whose units really are so small has a slope that is larger in proportion.
         """
-        if np.count_nonzero(tiny := (self.extent < NEXT_TO_ZERO * max(largest(self.extent), 1.0)) > self.unsized):
+        if some(tiny := (self.extent < NEXT_TO_ZERO * max(largest(self.extent), 1.0)) > self.unsized):
             slopes, others = np.abs(start.gradient), self.extent * ~tiny
             change, usual = (typical(slopes * others), typical(others)) if others.any() else (abs(start.value), 1.0)
             sizes = np.minimum(np.minimum(change / slopes, usual), self._widths)
-            tiny &= (slopes > 0) & (self.extent < NEXT_TO_ZERO * sizes)
+            tiny &= (slopes > 0) & (slopes * self.extent < NEXT_TO_ZERO * change) & (self.extent < sizes)
             self.measured_size = np.where(tiny, sizes, self.measured_size)
             self.unsized |= tiny
             self._set_floors()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from steepest.arrays import Mask, Matrix, Vector, largest, norm
+from steepest.arrays import Mask, Matrix, Vector, largest, norm, some
 from steepest.blackbox.curvature import agreed_sizes, even_sizes
 from steepest.blackbox.equilibration import measure_diagonal
 from steepest.blackbox.function import FEW_VARIABLES, MARGIN
@@ -63,13 +63,13 @@ class LimitedSteps(QuasiNewton, ABC):
     def sizes(self, point: Point) -> Vector:
         """A variable that has only just left zero keeps the size that it was first given."""
         sizes, unsized = self.objective.sizes(point), self.objective.scales.unsized
-        return np.maximum(sizes, self.first_sizes * unsized) if np.count_nonzero(unsized) else sizes
+        return np.maximum(sizes, self.first_sizes * unsized) if some(unsized) else sizes
 
     def direction(self, point: Point, preconditioner: Preconditioner) -> Vector:
         if (bounds := self.objective.proximal) is None:
             return self.unbounded_direction(point, preconditioner)
         x, pairs, free = point.x, self.pairs, bounds.movable(point.x, point.gradient)
-        if np.count_nonzero(free) == x.size:
+        if not some(~free):
             direction = self.unbounded_direction(point, preconditioner)
             if bounds.holds(x + direction):
                 return direction
@@ -169,6 +169,7 @@ class SecantSteps(LimitedSteps):
         self.adopted: Measured | None = None
         self.iteration = self.adopted_at = self.steady_steps = 0
         self.misjudged = objective.dense and self._sizes_seem_wrong(start)
+        self.hessian_due = 0 if self.misjudged else STEADY_STEPS
         self.diagonal_due = FIRST_DIAGONAL if objective.exact_gradient else 0
         self.current: Preconditioner = self._sized(start, self.first_sizes**-2.0, self.first_sizes)
 
@@ -211,13 +212,8 @@ class SecantSteps(LimitedSteps):
 
     def preconditioner_for(self, point: Point) -> Preconditioner:
         objective = self.objective
-        if (
-            objective.dense
-            and objective.measured is self.adopted
-            and (wanted := self._due_for_hessian(point)) is not None
-        ):
-            # An exact gradient shows a step that is far too long or short, and that column is taken again.
-            objective.rough_hessian(point, wanted, once=objective.exact_gradient)
+        if self.iteration >= self.hessian_due and objective.measured is self.adopted and objective.dense:
+            self._measure_if_due(point)
         if objective.measured is not None and objective.measured is not self.adopted:
             self.adopted = objective.measured
             self.current = self.damped(point, self.adopted.matrix, self.adopted.covers, LEAST_MEASURED)
@@ -229,21 +225,22 @@ class SecantSteps(LimitedSteps):
                 self.current = self._sized(point, diagonal, even_sizes(objective, point))
         return self.current
 
-    def _due_for_hessian(self, point: Point) -> Mask | None:
-        """The variables whose Hessian is now worth measuring: those that are free, or have lately been."""
-        waited = self.iteration - self.adopted_at
-        if waited <= STEADY_STEPS:
-            return self.objective.free(point) if self.misjudged and self.adopted is None else None
-        wanted = free = self.objective.free(point)
-        if self.pairs and self.objective.proximal is not None:
+    def _measure_if_due(self, point: Point) -> None:
+        """Measure the Hessian of the variables that are free or have lately been, if that now pays."""
+        objective, waited = self.objective, self.iteration - self.adopted_at
+        wanted = free = objective.free(point)
+        if self.pairs and objective.proximal is not None:
             wanted = free | self.pairs.steps.any(axis=0)
-        cost = np.count_nonzero(wanted)
-        if waited < STEADY_STEPS + cost or not (
-            cost <= FEW_VARIABLES or self.misjudged or self.steady_steps >= STEADY_STEPS
-        ):
-            return None
-        covered = self.adopted is not None and not np.count_nonzero(free > self.adopted.covers)
-        return None if covered and waited < 4 * (STEADY_STEPS + cost) else wanted
+        covered = self.adopted is not None and not some(free > self.adopted.covers)
+        cost = int(np.count_nonzero(wanted))
+        wait = (STEADY_STEPS + cost) * (4 if covered else 1) if self.iteration else 0
+        if waited < wait:
+            self.hessian_due = self.iteration + min(wait - waited, STEADY_STEPS)
+        elif cost <= FEW_VARIABLES or self.misjudged or self.steady_steps >= STEADY_STEPS:
+            # An exact gradient shows a step that is far too long or short, and that column is taken again.
+            objective.rough_hessian(point, wanted, once=objective.exact_gradient)
+        else:
+            self.hessian_due = self.iteration + STEADY_STEPS - self.steady_steps
 
     def _sized(self, point: Point, diagonal: Vector, sizes: Vector) -> BlockDiagonal:
         """A multiple of `diagonal` for a step that has no memory to size it."""

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from steepest.arrays import largest, some
 from steepest.blackbox.eigenpairs import first_estimate
 from steepest.blackbox.optimality.certifier import FunctionCertifier
 from steepest.blackbox.optimality.descents import find_decrease
@@ -34,7 +35,7 @@ class Convergence:
         self.limit = DIVERGENCE * max(float(objective.scales.extent.max()), 1.0)
         self.stagnant_steps, self.least_slope, self.slope_at_alarm = 0, math.inf, math.inf
         self.lowest_value = math.inf
-        self.gained, self.patience = 0.0, math.inf
+        self.gained, self.patience = math.inf, math.inf
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
@@ -45,38 +46,24 @@ class Convergence:
         objective.clock.iteration += 1
         size = np.abs(point.x)
         grew = point.value <= objective.start_value and objective.scales.cover(size, point.value)
-        if grew and size.max() > self.limit:
+        if grew and largest(size) > self.limit:
             self.limit *= DIVERGENCE
             return not self.by_rule
-        if not self.by_rule and (self._polishes_in_vain(previous, point) or self._solver_is_done(previous, point)):
+        if not self.by_rule and self._solver_is_done(previous, point):
             return True
         tol = objective.settings.tol
         wanted = bool(tol) and np.abs(objective.present(point).gradient).max() <= tol
         due = wanted or self.tolerance.stochastic or (self.by_rule and self._is_short(previous, point, NEGLIGIBLE_STEP))
         return due and self._is_near_minimum(point, strictly=not (wanted or self.tolerance.stochastic))
 
-    def _polishes_in_vain(self, previous: Point, point: Point) -> bool:
-        """Whether the run has long gained nothing that can matter. From then on, such changes count as noise."""
-        objective = self.objective
-        calls, progress = objective.evaluations, objective.progress(point)
-        level = INVISIBLE * min(progress, 1.0)
-        if not objective.exact_gradient:
-            # Differences can barely see such a decrease, so they seek it at great cost.
-            level = max(level, NEGLIGIBLE_DECREASE * min(progress, abs(point.value)))
-        self.gained -= objective.change(previous, point)
-        if self.gained > level:
-            self.gained, self.patience = 0.0, calls * (1 + VAIN_SHARE + VAIN_STEPS / (objective.clock.iteration + 1))
-        elif calls > self.patience and not objective.negligible:
-            objective.negligible = level
-            return level > 0
-        return False
-
     def _solver_is_done(self, previous: Point, point: Point) -> bool:
         objective = self.objective
         decrease, progress = previous.value - point.value, objective.progress(point)
-        if decrease > max(1e-6 * progress, objective.rounding(previous)):
-            self.stagnant_steps, self.least_slope = 0, math.inf
+        if decrease > 1e-6 * progress and decrease > objective.rounding(previous):
+            self.stagnant_steps, self.least_slope, self.gained = 0, math.inf, math.inf
             return False
+        if self._polishes_in_vain(previous, point, progress):
+            return True
         # The slope along the step shows progress even where a large constant hides it in the value.
         slope = abs(float(previous.gradient.dot(point.x - previous.x)))
         negligible = slope <= (NEGLIGIBLE_DECREASE if objective.dense else NEGLIGIBLE_DECREASE_AMONG_MANY) * min(
@@ -95,6 +82,21 @@ class Convergence:
         patience = 4 if objective.has_curvature or not objective.exact_gradient else 12
         return self.stagnant_steps % (patience * (1 + self.certifier.escapes // 2)) == 0
 
+    def _polishes_in_vain(self, previous: Point, point: Point, progress: float) -> bool:
+        """Whether the run has long gained nothing that can matter. From then on, such changes count as noise."""
+        objective, level = self.objective, INVISIBLE * min(progress, 1.0)
+        if not objective.exact_gradient:
+            # Differences can barely see such a decrease, so they seek it at great cost.
+            level = max(level, NEGLIGIBLE_DECREASE * min(progress, abs(point.value)))
+        self.gained -= objective.change(previous, point)
+        if self.gained > level:
+            spare = VAIN_SHARE + VAIN_STEPS / objective.clock.iteration
+            self.gained, self.patience = 0.0, objective.evaluations * (1 + spare)
+        elif objective.evaluations > self.patience and not objective.negligible:
+            objective.negligible = level
+            return level > 0
+        return False
+
     def _is_short(self, previous: Point, point: Point, share: float) -> bool:
         objective = self.objective
         if previous.value - point.value > 1e-6 * abs(objective.progress(point)):
@@ -102,7 +104,7 @@ class Convergence:
         # A variable near zero is held to a share of its former size, and among many some always are near zero.
         floor = share if not (objective.dense or self.by_rule) else 1e-7 if share > NEGLIGIBLE_STEP else 0.1 * share
         longest = share * np.abs(point.x) + floor * objective.scales.least_size
-        return not np.count_nonzero(np.abs(point.x - previous.x) > longest)
+        return not some(np.abs(point.x - previous.x) > longest)
 
     def _is_near_minimum(self, point: Point, *, strictly: bool) -> bool:
         """A rule's steps may be short only because its rate is, so the curvature decides, at growing intervals."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest.arrays import Indices, Mask, Vector
+from steepest.arrays import Indices, Mask, Vector, some
 from steepest.lazy import cached_property
 
 
@@ -41,7 +41,7 @@ class Proximal:
         return np.minimum(np.maximum(x, self.lower), self.upper)
 
     def holds(self, x: Vector) -> bool:
-        return not np.count_nonzero((x < self.lower) | (x > self.upper))
+        return not some((x < self.lower) | (x > self.upper))
 
     def step(self, x: Vector, rate: Vector | float) -> Vector:
         """The proximal map after a gradient step of size `rate`."""

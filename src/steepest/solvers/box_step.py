@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from steepest.arrays import EPSILON, Matrix, Vector
+from steepest.arrays import EPSILON, Matrix, Vector, some
 from steepest.core.proximal import Proximal
 
 MOST_FACES = 20
@@ -18,7 +18,7 @@ def box_step(matrix: Matrix, x: Vector, gradient: Vector, box: Proximal) -> Vect
     """
     # A hair too far, so that rounding leaves no variable just short of its bound.
     lower, upper = (1 + 2 * EPSILON) * (box.lower - x), (1 + 2 * EPSILON) * (box.upper - x)
-    if not (matrix.diagonal() > 0).all():
+    if some(~(matrix.diagonal() > 0)):
         return np.zeros(x.size)
     # The first guess holds each variable that would reach its bound if it moved alone.
     alone = -gradient / matrix.diagonal()
@@ -31,7 +31,7 @@ def box_step(matrix: Matrix, x: Vector, gradient: Vector, box: Proximal) -> Vect
             if failed or not math.isfinite(move.dot(move)):
                 return np.zeros(x.size)
         end = np.minimum(np.maximum(target := step + move, lower), upper)
-        if np.count_nonzero(blocked := end != target):
+        if some(blocked := end != target):
             # Going as far as the first bound always helps; cutting across may settle many variables at once.
             room = np.divide(end - step, move, out=np.ones(x.size), where=blocked)
             first = np.where(room == room.min(), end, step + room.min() * move)
@@ -40,7 +40,7 @@ def box_step(matrix: Matrix, x: Vector, gradient: Vector, box: Proximal) -> Vect
             free = free > (blocked & (step == end))
             continue
         step, slope = end, gradient + matrix.dot(end)
-        if not np.count_nonzero(released := (((slope > 0) & (step > lower)) | ((slope < 0) & (step < upper))) > free):
+        if not some(released := (((slope > 0) & (step > lower)) | ((slope < 0) & (step < upper))) > free):
             break
         free = free | released
     return step

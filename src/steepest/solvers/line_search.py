@@ -4,9 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from steepest.arrays import Vector
+from steepest.arrays import Vector, some
 from steepest.core.objective import Objective, Point
 
 SUFFICIENT_DECREASE = 1e-4
@@ -56,7 +54,7 @@ def search_line(
         x = start.x + (direction if step == 1.0 else step * direction)
         if proximal is not None:
             x = proximal.clip(x)
-        if count and not np.count_nonzero(x != best.point.x):
+        if count and not some(x != best.point.x):
             break
         point = objective.evaluate_below(x, start.value + rounding)
         change, slope = point.value - start.value, objective.slope(point, direction, -1.0)
