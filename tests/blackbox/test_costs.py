@@ -165,7 +165,22 @@ def test_seven_atoms_cost_few_more_calls_to_judge_than_to_place():
     result = minimize(energy, start.ravel(), jac=True)
     assert result.success and not result.diagnosis.unique
     assert min(abs(result.fun - known) for known in (-16.505384, -15.935043, -15.593211, -15.533060)) < 1e-6
-    assert calls(result) < 400
+    assert calls(result) < 200
+
+
+@pytest.mark.parametrize(("gradient", "most"), [(True, 40), (False, 200)])
+def test_a_redundant_variable_costs_a_few_strides_to_judge(gradient, most):
+    table = np.column_stack([np.ones(60), np.eye(4)[np.arange(60) % 4]])
+    counts = np.random.default_rng(0).poisson(4, 60)
+
+    def loss(w):
+        value = np.sum(np.exp(table @ w) - counts * (table @ w))
+        return (value, (np.exp(table @ w) - counts) @ table) if gradient else value
+
+    result = minimize(loss, np.zeros(5), jac=gradient)
+    assert result.success and not result.diagnosis.unique
+    assert np.exp(table[:4] @ result.x) == pytest.approx(counts.reshape(-1, 4).mean(axis=0))
+    assert result.verdict_nfev < most
 
 
 def test_early_steps_stay_inside_the_bounds():

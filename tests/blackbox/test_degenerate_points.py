@@ -282,3 +282,56 @@ def test_a_valley_that_falls_for_ever_is_no_minimum_once_the_differences_span_it
 def test_a_flat_bowl_far_from_the_start_is_a_minimum():
     result = minimize(lambda x: (x[0] + x[1] - 1e7) ** 4 + (x[0] - x[1]) ** 2, [1, 2])
     assert result.success and result.x == pytest.approx([5e6, 5e6])
+
+
+@pytest.mark.parametrize("gradient", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_cone_between_two_flat_directions_is_found(seed, gradient):
+    formula, start = at_an_angle("(u^2 + v^2)^2 - 1.1*u^4 + (u^2 + v^2)^3 + (z - u^2)^2", [0, 0], seed)
+    result = minimize_as("jac" if gradient else "differences", formula, [*start, 0])
+    assert result.fun == pytest.approx(-4 / 27_000, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_level_ground_is_a_minimum_even_where_differences_span_its_edge(seed):
+    X = np.random.default_rng(seed).standard_normal((30, 3))
+    signed = X * np.sign(X @ [1, 2, 3])[:, None]
+    result = minimize(lambda w: np.sum(np.maximum(1 - signed @ w, 0) ** 2), np.zeros(3))
+    assert result.success and result.fun < 1e-20
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_run_that_wanders_along_a_ray_is_not_unbounded(seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.standard_normal((8, 8))
+    matrix += matrix.T
+    result = minimize(lambda x: x @ matrix @ x / (x @ x), rng.standard_normal(8))
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.eigvalsh(matrix)[0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_exact_fit_on_bounds_has_no_kink(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.random((15, 8))
+    target = table @ (truth := rng.random(8) * (rng.random(8) < 0.5))
+
+    def loss(w):
+        return np.sum((table @ w - target) ** 2), 2 * (table @ w - target) @ table
+
+    result = minimize(loss, np.ones(8), jac=True, bounds=(0, None))
+    assert result.diagnosis.isolated and result.verdict_nfev < 60
+    assert result.x == pytest.approx(truth, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_noisy_valley_that_runs_off_is_no_minimum(seed):
+    rng, noise = np.random.default_rng(seed), 10.0 ** -(3 + seed % 4)
+    assert not minimize(lambda x: (x[0] * x[1] - 1) ** 2 + x[0] ** 2 + noise * rng.standard_normal(), [1, 2]).success
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_very_stiff_variable_is_not_taken_for_noise_in_the_others(seed):
+    start = [50, -1.2, 1] + 0.3 * np.random.default_rng(seed).standard_normal(3)
+    result = minimize(lambda x: 1e20 * (x[0] - 1) ** 2 + optimize.rosen(x[1:]), start)
+    assert result.success and result.fun < 1e-8

@@ -216,7 +216,7 @@ def test_a_noisy_valley_is_followed_down_to_the_noise_and_is_no_plateau(seed):
     rng = np.random.default_rng(seed)
     result = minimize(lambda x: rosen(x) + 1e-3 * rng.standard_normal(), START)
     assert rosen(result.x) < 0.01
-    assert result.success or "Noise or rounding" in result.message
+    assert result.success or (result.verdict == "stalled" and "noise" in result.message.lower())
 
 
 @in_every_form

@@ -10,7 +10,7 @@ from steepest.blackbox.function import BlackBox
 from steepest.core.objective import Point
 
 # A function is noisy if it has been seen to respond by less than this many times its noise.
-NOISY = 1e6
+NOISY = 1e7
 # Uneven, so that the staircase of rounding cannot look like a straight line.
 _STENCIL = np.array([64, 137, 186, 273, 324, 397, 437, 512]) / 64
 _ROUGH_PART = np.linalg.qr(np.vander(_STENCIL / 4 - 1, 5), mode="complete")[0][:, 5:].T

@@ -5,19 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from steepest.arrays import Mask, Vector
+from steepest.arrays import Mask
 from steepest.blackbox.curvature import uneven
 from steepest.blackbox.eigenpairs import Eigenpairs, estimates
 from steepest.blackbox.noise import measure_noise
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
 from steepest.blackbox.optimality.hessian_test import HessianTest
+from steepest.blackbox.optimality.newton_step import newton_step
 from steepest.blackbox.optimality.null_space import NullSpace
 from steepest.blackbox.optimality.restart import restart
 from steepest.blackbox.smooth import Measured, SmoothObjective
 from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE, Tolerance
 from steepest.core.objective import Point
 from steepest.solvers.line_search import search_line
-from steepest.solvers.trust_region import DampedHessian
 
 # A promised decrease of up to this many noises, which no search can realise, comes from noise in the gradient.
 LOST_IN_NOISE = 1e3
@@ -42,10 +42,13 @@ def check(tolerance: Tolerance, point: Point, *, stuck: bool) -> Finding:
             plausible = pairs.complete and pairs.values[0] > pairs.error
             if plausible and HessianTest(objective, base, objective.rounding(point)).confirms_all(pairs):
                 return _isolated(objective, finding, pairs)
-            if pairs.complete and _is_plain_valley(tolerance, finding, base, free, pairs):
-                return finding
+        # A decrease that only the gradient vouches for may be its noise along a valley.
+        unseen = finding.close or finding.lower is None or finding.remaining < objective.rounding(point)
+        if unseen and pairs.complete and (valley := _plain_valley(tolerance, point, base, free, pairs)):
+            return valley
         # Where the decrease cannot matter and the step is still long, this may be a tail.
-        elif finding.lower is not None and finding.remaining > IMMATERIAL * (objective.start_value - point.value):
+        material = finding.remaining > IMMATERIAL * (objective.start_value - point.value)
+        if finding.lower is not None and material and not finding.close:
             return finding
     if not (stuck or finding.close) and finding.remaining > objective.rounding(point):
         return finding
@@ -82,25 +85,10 @@ def _weakly_active(objective: SmoothObjective, point: Point) -> Mask:
     return weak
 
 
-def _newton_step(objective: SmoothObjective, point: Point, pairs: Eigenpairs) -> tuple[Vector, float]:
-    """Newton's step and the decrease that it promises. Cut off at a bound, it might not lead down, so it is bent."""
-    box, present = objective.proximal, objective.present(point).gradient
-    step, remaining = pairs.newton(present)
-    if box is None or not objective.dense or np.array_equal(box.clip(point.x + step), point.x + step):
-        return step, remaining
-    # The directions that the pairs leave out are given a unit curvature and no slope.
-    rows, dual, values = pairs.directions, pairs.directions * pairs.scale**2, np.abs(pairs.values)
-    matrix = np.diag(pairs.scale**2) + (dual.T * (values - 1)) @ dual
-    inverse = np.diag(pairs.scale**-2) + (rows.T * (1 / values - 1)) @ rows
-    gradient = rows @ present @ dual + (point.gradient - present)
-    step = DampedHessian(matrix, inverse, np.ones(step.size, bool)).proximal_step(point.x, gradient, box)
-    return step, max(-float(step @ (gradient + 0.5 * matrix @ step)), 0.0)
-
-
 def _newton_test(tolerance: Tolerance, point: Point, pairs: Eigenpairs, *, stuck: bool) -> Finding:
     """Whether Newton's step is negligible, and if not, whether it leads down by anything like what it promises."""
     objective = tolerance.objective
-    step, remaining = _newton_step(objective, point, pairs)
+    step, remaining = newton_step(objective, point, pairs)
     finding = Finding(point, Kind.SLOPE, step, remaining, tolerance.is_met(point, step, remaining, pairs.scale))
     if not stuck or finding.close:
         return finding
@@ -125,7 +113,7 @@ def _polished(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -
         if not objective.change(point, better := objective.evaluate(objective.inside(point.x + step))) < 0:
             break
         finding.lower = point = better
-        step, remaining = _newton_step(objective, point, pairs)
+        step, remaining = newton_step(objective, point, pairs)
         if not remaining > 100 * max(objective.rounding(point), INVISIBLE * min(objective.progress(point), 1.0)):
             break
     return finding.lower or point
@@ -138,21 +126,31 @@ def _isolated(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -
     return finding
 
 
-def _is_plain_valley(tolerance: Tolerance, finding: Finding, base: Point, free: Mask, pairs: Eigenpairs) -> bool:
-    """Whether the clear curvatures hold and the rest is level, as a redundant variable or a symmetry leaves it."""
+def _plain_valley(tolerance: Tolerance, point: Point, base: Point, free: Mask, pairs: Eigenpairs) -> Finding | None:
+    """A minimum whose clear curvatures hold and whose others are level, as after a redundant variable or a symmetry.
+
+    `base` is the point after any Newton step that has been taken.
+    """
     objective = tolerance.objective
-    # The null space ends at the widest gap in the spectrum, short of the values that no error could account for.
+    # The null space ends at the widest gap in the spectrum. A negative value shows how large the errors may be.
     sizes = np.maximum.accumulate(np.maximum(np.abs(pairs.values), pairs.error))
-    gaps = sizes[1:] / sizes[:-1] * (sizes[:-1] < 1e-3)
-    if not gaps.any() or (objective.dense and len(pairs) < free.sum()):
-        return False
-    nullity = gaps.argmax() + 1
-    positive, null = pairs[nullity:], pairs[:nullity]
-    if objective.proximal is not None and not objective.proximal.free(base.x)[free].all():
-        return False
-    if not HessianTest(objective, base, objective.rounding(base)).confirms_all(positive):
-        return False
-    return NullSpace(tolerance, base, positive, null).is_plain_valley(_isolated(objective, finding, positive))
+    gaps = sizes[1:] / sizes[:-1] * (sizes[:-1] < np.clip(10 * max(-pairs.values[0], pairs.error), 1e-3, 0.05))
+    if not gaps.any() or (objective.dense and len(pairs) < free.sum()) or _is_cornered(objective, base, free):
+        return None
+    null, positive = pairs[: gaps.argmax() + 1], pairs[gaps.argmax() + 1 :]
+    if not (finding := _newton_test(tolerance, point, positive, stuck=False)).close:
+        return None
+    if base is point:
+        base = _polished(objective, finding, positive)
+    finding.lower = None if base is point else base
+    confirmed = HessianTest(objective, base, objective.rounding(base)).confirms_all(positive)
+    finding = _isolated(objective, finding, positive)
+    return finding if confirmed and NullSpace(tolerance, base, positive, null).is_plain_valley(finding) else None
+
+
+def _is_cornered(objective: SmoothObjective, point: Point, free: Mask) -> bool:
+    """Whether a variable that counts as `free` lies on a bound."""
+    return objective.proximal is not None and not objective.proximal.free(point.x)[free].all()
 
 
 def _check_closely(
@@ -174,12 +172,16 @@ def _check_closely(
     polished, finding.lower = finding.lower, None
     (space := NullSpace(tolerance, base, positive[:0] if sloping else positive, null)).classify(finding)
     if finding.kind in MINIMA and sloping:
-        finding.kind = Kind.KINK if finding.kind is Kind.KINKED_MINIMUM else Kind.SLOPE
+        # At the edge of level ground, differences that span the edge show a slope where there is none.
+        finding.kind, finding.lower = (
+            Kind.KINK if finding.kind is Kind.KINKED_MINIMUM else Kind.SLOPE,
+            space.level_point(),
+        )
     elif finding.kind in MINIMA:
         # Profiles can miss a way down that lies between their directions, or between bounds.
-        cornered = objective.proximal is not None and not objective.proximal.free(point.x)[free].all()
-        if cornered or (finding.kind is Kind.DEGENERATE_MINIMUM and (len(null) > 1 or not objective.dense)):
-            restart(tolerance, finding, free)
+        several = finding.kind is Kind.DEGENERATE_MINIMUM and (len(null) > 1 or not objective.dense)
+        if several or _is_cornered(objective, point, free):
+            restart(tolerance, finding, free, space.valley)
     if finding.kind in MINIMA:
         finding.lower = polished if space.lowest is base else objective.evaluate(space.lowest.x)
     return finding

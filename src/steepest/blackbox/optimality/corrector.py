@@ -101,7 +101,9 @@ class Corrector(Descent):
             # The preconditioner may be stale or rough, so the last steps must bear out its promise.
             slow = len(values) > 1 and values[len(values) // 2 - 1] - point.value < SETTLED * height
             settled = promised < SETTLED * height
-            stagnant = slow and (len(values) > PATIENCE or (settled and function.dense))
+            stagnant = slow and (
+                len(values) > (PATIENCE if function.exact_gradient else 4) or (settled and function.dense)
+            )
             if height <= slack or stagnant or promised < 1e-7 * height:
                 return point, True
             if point.value > level and np.linalg.norm((point.x - start.x) * self.scale) > reach:

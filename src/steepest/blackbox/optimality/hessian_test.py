@@ -43,10 +43,13 @@ class HessianTest:
         """Better pairs, from the gradients that the probes meet, and those along which a positive value holds."""
         objective = self.objective
         lengths = self._lengths(pairs, 0.0 if objective.exact_gradient else pairs.error)
-        holds, rows = self._probe_each(pairs, lengths, suspects=0)
-        if not (holds.all() or objective.exact_hessian) and objective.dense:
+        holds, bowls, rows = self._probe_each(pairs, lengths, suspects=0)
+        if not ((holds | bowls).all() or objective.exact_hessian) and objective.dense:
             better = pairs.remeasured(~holds, rows[~holds])
-            confirmed = self._probe_each(better, 1.7 * self._lengths(better), suspects=int(np.sum(~holds)))[0]
+            # A curvature that the probes did not find shows how wrong the others may be.
+            error = np.max(np.abs(pairs.values) - np.abs(rows.diagonal()))
+            suspects = max(np.sum(~holds), min(np.sum(better.values < error), MOST_PROBED_ALONE))
+            confirmed = self._probe_each(better, 1.7 * self._lengths(better), suspects=int(suspects))[0]
             if confirmed.sum() >= max(holds.sum(), 1):
                 pairs, holds = better, confirmed
         # A curvature must show above the noise, or where slopes vouch for it, above the rounding of the progress.
@@ -55,8 +58,8 @@ class HessianTest:
         least = objective.precision if objective.dense else pairs.error
         return pairs, holds & (pairs.values > np.maximum(faintest, least))
 
-    def _probe_each(self, pairs: Eigenpairs, lengths: Vector, suspects: int) -> tuple[Mask, Matrix]:
-        """The pairs that hold, and the Hessian's rows as the probes measure them. The lowest are `suspects`."""
+    def _probe_each(self, pairs: Eigenpairs, lengths: Vector, suspects: int) -> tuple[Mask, Mask, Matrix]:
+        """The pairs that hold, those that rise too fast to, and the Hessian's rows. The lowest are `suspects`."""
         rows = np.diag(pairs.values)
         weak = (np.abs(pairs.values) < max(WEAK, pairs.error)) | (np.arange(len(pairs)) < suspects)
         holds, mixture = ~weak, lengths * self._mixture(pairs)
@@ -64,8 +67,12 @@ class HessianTest:
             # One bad direction can spoil the mixture for others, so those that agreed are tried again without it.
             holds &= agree[1:]
             holds &= holds.any() and self._probe(pairs, holds * mixture)[0].all()
+        bowls = ~holds
         for index in np.flatnonzero(~holds)[:MOST_PROBED_ALONE]:
             steps = lengths * (np.arange(len(pairs)) == index)
+            if self._rises_faster(steps @ pairs.directions):
+                continue
+            bowls[index] = False
             agree, change = self._probe(pairs, steps)
             if np.isfinite(change).all():
                 rows[index] = change / lengths[index]
@@ -78,7 +85,16 @@ class HessianTest:
             if values[0] > 2 * AGREEMENT:
                 break
             holds[np.flatnonzero(holds)[np.abs(vectors[:, 0]).argmax()]] = False
-        return holds, rows
+        return holds, bowls, rows
+
+    def _rises_faster(self, move: Vector) -> bool:
+        """Whether two values show a rise too fast for any parabola, which spares two gradients by differences."""
+        objective, point = self.objective, self.point
+        if objective.exact_gradient:
+            return False
+        slope = point.gradient @ move
+        half, whole = (objective.value_near(point.x, point.x + t * move) - point.value - t * slope for t in (-0.5, -1))
+        return bool(whole > 8 * (abs(half) + self.noise))
 
     def _reach(self, pairs: Eigenpairs) -> Vector:
         reach: Vector = np.abs(pairs.directions / self.sizes).max(axis=1)

@@ -4,8 +4,10 @@ import numpy as np
 
 from steepest.arrays import EPSILON, Mask
 from steepest.blackbox.function import BlackBox
+from steepest.blackbox.noise import NOISY
 from steepest.blackbox.optimality.finding import Finding, Kind
 from steepest.blackbox.tolerance import Tolerance
+from steepest.core.objective import Point
 from steepest.core.run import Run, Stop
 from steepest.core.verdict import Evidence, Verdict
 from steepest.options import is_offered, option
@@ -13,6 +15,8 @@ from steepest.options import is_offered, option
 MOST_NAMES = 5
 # Shares of the variables' sizes: a resolution worth a mention, and one that leaves the answer unknown.
 COARSE, HOPELESS = 1e-4, 0.1
+# After progress of this many times the noise, even a wide bowl is a minimum to within the noise.
+CLEAR_SIGNAL = 300
 
 Words = tuple[Verdict | None, str, str]
 
@@ -51,6 +55,9 @@ def _words(tolerance: Tolerance, finding: Finding, run: Run, stuck: bool) -> Wor
     if kind is Kind.EDGE:
         message = f"No step helps: f is undefined or infinite just beyond this point, along {names}."
         return Verdict.STALLED, message, "State where the function is defined with bounds."
+    if kind is Kind.PLATEAU and _is_noisy(objective, finding.point):
+        message = f"No step helps: noise of {objective.noise:.1g} in f hides whether it falls further along {names}."
+        return Verdict.STALLED, message, "Reduce the noise, or add bounds or a penalty."
     if kind is Kind.PLATEAU:
         message = f"A plateau, or the tail of a slope: f is level to within rounding along {names}."
         return Verdict.FLAT, message, "Start where the function responds to every variable, or add bounds or a penalty."
@@ -94,6 +101,12 @@ def _at_a_minimum(tolerance: Tolerance, finding: Finding, names: str) -> Words:
     cause = "Rounding" if noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
     hides = f"{cause} of {noise:.1g} in f hides"
     if noisy and not pinned and _is_hopeless(finding, objective.progress(finding.point) / noise):
+        if _is_noisy(objective, finding.point):
+            return (
+                Verdict.STALLED,
+                f"{hides} any further way down.",
+                "Reduce the noise" + ", or supply jac" * is_offered("jac") + ".",
+            )
         advice = "Remove any large constant from f" + ", compute it in float64, or supply jac" * is_offered("jac")
         return Verdict.FLAT, f"{hides} the answer: f is level to within that all around.", f"{advice}."
     if finding.kind is Kind.NON_ISOLATED_MINIMUM or (finding.resolution > HOPELESS and coarse and not noisy):
@@ -122,9 +135,18 @@ def _why_a_minimum(objective: BlackBox, finding: Finding) -> str:
     return f"{bounds} minimum: {reason}."
 
 
+def _is_noisy(objective: BlackBox, point: Point) -> bool:
+    """Whether there is noise that matters beside the run's decrease, and is more than the rounding of the value."""
+    noise, decrease = objective.noise, objective.start_value - point.value
+    return noise < decrease < NOISY * noise and noise > 1e3 * objective.precision * abs(point.value)
+
+
 def _is_hopeless(finding: Finding, signal: float) -> bool:
-    """Profiles along several directions prove less than curvature does: a valley may lie between them."""
-    if not finding.point.value or (finding.nullity == 1 and signal > 300):
+    """Whether noise leaves the answer unknown, where the progress is `signal` times the noise.
+
+    Profiles along several directions prove less than curvature does: a valley may lie between them.
+    """
+    if not finding.point.value or (finding.nullity == 1 and signal > CLEAR_SIGNAL):
         return False
     return finding.resolution > HOPELESS / (1 if finding.nullity <= 1 else 8)
 

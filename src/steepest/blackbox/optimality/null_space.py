@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from steepest.blackbox.curvature import even_sizes
 from steepest.blackbox.eigenpairs import Eigenpairs
 from steepest.blackbox.noise import NOISY, measure_noise
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
+from steepest.blackbox.optimality.newton_step import newton_step
 from steepest.blackbox.optimality.profile import NEARBY, WELL_AWAY, WIDE, Profile, Valley
 from steepest.blackbox.tolerance import INVISIBLE, Tolerance
 from steepest.core.objective import Point
@@ -19,6 +19,8 @@ FLATTEST, RESCALINGS = 2, 12
 FIRST_STRIDE = 1e-4
 # The budget of calls for each side of a profile, with a gradient and without, unless half the descent's are more.
 LEAST_CALLS, LEAST_CALLS_WITHOUT_GRADIENT = 120, 600
+# Level ground is plain only where the function has responded by this many times its noise.
+PLAIN_SIGNAL = 1e5
 _WORST_FIRST = Kind.EDGE, Kind.JUMP, Kind.KINK, Kind.PLATEAU, *MINIMA
 
 
@@ -43,23 +45,28 @@ class NullSpace:
             noise = min(noise, measure_noise(objective, base, null.directions.sum(axis=0)))
         # A run that began at its end has no progress to show how the function responds.
         response = max(energy, min(np.max(positive.scale * sizes) ** 2, abs(base.value)))
-        self.is_noisy = bool(objective.noise and response < NOISY * noise)
-        margin = 1e-300 + 4 * noise + 100 * positive.newton(base.gradient)[1]
+        self.signal = float(response / (noise or 1e-300))
+        left = newton_step(objective, base, positive)[1]
+        margin = 1e-300 + 4 * noise + (4 if objective.dense else 100) * left
         if not objective.dense:
             # The few directions at hand show only part of the decrease that is left.
             margin += min(1e3 * margin, tolerance.threshold(base))
+        # The whole decrease counts here, or a tail would be followed until it underflows.
+        invisible = INVISIBLE * min(max(energy, objective.start_value - base.value), 1.0)
+        energy, margin = max(energy, 1e6 * invisible), margin + invisible
         least = LEAST_CALLS if objective.exact_gradient else LEAST_CALLS_WITHOUT_GRADIENT
         sizes = np.maximum(sizes, 0.1 * objective.scales.extent)
         self.valley = Valley(objective, base, positive, sizes, margin, energy, max(least, objective.evaluations // 2))
         # The more dimensions a valley has, the less of it one long curve shows.
         self.allowance = self.valley.budget / len(null)
         self.has_end = False
+        self.level_way: Vector | None = None
 
     def is_plain_valley(self, finding: Finding) -> bool:
         """Whether rough profiles find nothing but level ground. If so, that is the finding."""
         for direction, allowance in zip(self._directions(), (self.allowance / 2, 0)[: len(self.null)], strict=False):
             sides = (Profile(self.valley, way, NEARBY, allowance, rough=True) for way in (direction, -direction))
-            if self.is_noisy or not all(map(Profile.stays_level, sides)):
+            if self.signal < PLAIN_SIGNAL or not all(map(Profile.stays_level, sides)):
                 return False
             if self.objective.saturates(self.base, direction):
                 return False
@@ -72,13 +79,15 @@ class NullSpace:
         """Profile two generic directions and, unless those are level, the flattest ones."""
         found: dict[Kind, Vector] = {}
         finding.nullity = len(self.null)
+        last_call = self.objective.evaluations + 4 * self.valley.budget
         for count, direction in enumerate(self._directions()):
             kind = self._profile(finding, direction, 0 if Kind.NON_ISOLATED_MINIMUM in found else self.allowance)
             if finding.lower is not None:
                 return
             found.setdefault(kind, direction)
             # A direction of clearly negative curvature deserves its own profile, whatever the generic ones showed.
-            if kind is Kind.PLATEAU or (count and kind is Kind.NON_ISOLATED_MINIMUM and self.null.values[0] > -0.1):
+            level = kind is Kind.NON_ISOLATED_MINIMUM and self.null.values[0] > -0.1
+            if count and (level or kind is Kind.PLATEAU or self.objective.evaluations > last_call):
                 break
         finding.kind = next(kind for kind in _WORST_FIRST if kind in found)
         finding.direction = found[finding.kind]
@@ -87,6 +96,15 @@ class NullSpace:
         elif finding.kind is Kind.KINK and len(self.null) == 1:
             # Every other direction is smooth, so no way down can hide along the kink.
             finding.kind = Kind.KINKED_MINIMUM
+
+    def level_point(self) -> Point | None:
+        """A point a little way onto level ground that has been profiled, if it has no slope at all."""
+        if self.level_way is None:
+            return None
+        point = self.objective.evaluate(
+            self.objective.short_of_bounds(self.base.x, self.base.x + WIDE * self.level_way)
+        )
+        return point if point.value <= self.base.value and not point.gradient.any() else None
 
     def _directions(self) -> list[Vector]:
         """The one most nearly away from the origin, as tails and plateaus lie; a random one; and the flattest."""
@@ -119,6 +137,7 @@ class NullSpace:
                 valley.margin, side.lowest = valley.margin + 2 * (base.value - side.lowest.value), base
                 if side.wall is None:
                     side.follow()
+        self.level_way = next((side.direction for side in sides if side.width > WIDE), self.level_way)
         return self._kind_of_ground(finding, sides, direction)
 
     def _kind_of_ground(self, finding: Finding, sides: list[Profile], direction: Vector) -> Kind:
@@ -142,7 +161,7 @@ class NullSpace:
         if widest < (WELL_AWAY if bowl else WIDE):
             return Kind.DEGENERATE_MINIMUM
         kind = Kind.DEGENERATE_MINIMUM if bowl else Kind.NON_ISOLATED_MINIMUM
-        if self.is_noisy:
+        if self.signal < NOISY:
             # Noise hides the shape of a rise, so it may be the near end of a tail.
             if any(side.rises or (side.last.settled and side.last.rise > side.last.slack) for side in sides):
                 return Kind.PLATEAU
@@ -167,21 +186,22 @@ class NullSpace:
 
         def responds(x: Vector) -> bool:
             margin = 1e3 * self.valley.margin * (1 + self.valley.length(x - base.x) ** 2)
+            margin = max(margin, 1e-6 * min(self.valley.energy, abs(base.value)))
             return bool(margin < abs(objective.value(x) - base.value) < math.inf)
 
         if not inert.any() or responds(moved(base.x + 0.1 * sizes)):
             return None
-        rescaled = (
-            rng.choice([-1, 1, 1], inert.size) * 10 ** rng.uniform(-3, 3, inert.size) for _ in range(RESCALINGS)
-        )
-        places = map(moved, chain([objective.start], (factors * sizes for factors in rescaled)))
+        # A variable that has run off is rescaled from its size at the start too.
+        lengths = np.array([sizes, np.where(objective.start, np.abs(objective.start), sizes)] * (RESCALINGS // 2))
+        factors = rng.choice([-1, 1, 1], lengths.shape) * 10 ** rng.uniform(-3, 3, lengths.shape)
+        places = map(moved, [objective.start, *(factors * lengths)])
         return next(map(objective.evaluate, filter(responds, places)), None)
 
     def _is_negligible(self, side: Profile) -> bool:
         """A short way down a bent valley may be the start of a long one, so its decrease must be tiny too."""
         tolerance, base, valley = self.tolerance, self.base, self.valley
         step, decrease = side.lowest.x - base.x, base.value - side.lowest.value
-        invisible = max(1e-10 * abs(base.value), INVISIBLE * min(valley.energy, 1.0), 10 * valley.margin)
+        invisible = max(1e-10 * abs(base.value), 10 * valley.margin)
         # The value does not tell where in a flat bowl its bottom is.
         if decrease <= invisible and side.wall and (np.abs(step) < 3 * WIDE * self.objective.sizes(base)).all():
             return True

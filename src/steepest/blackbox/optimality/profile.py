@@ -141,7 +141,9 @@ class Profile:
         near, exponents = math.inf, [0.0, 0.0]
         for stride in self.stride * 2.0 ** np.arange(2, 24):
             station = self._visit(stride)
-            if station.clipped or math.isnan(far := max(station.rise, self.last.slack)):
+            # A rise that is still gentle where the corrector loses the valley is no sign of saturation.
+            lost = station.bend > 1 and stride > WIDE and not station.settled and exponents[-1] < 1
+            if station.clipped or lost or math.isnan(far := max(station.rise, self.last.slack)):
                 return True
             exponents.append(math.log2(max(far / near, 1.0)))
             near, (first, second, third) = far, exponents[-3:]
@@ -160,7 +162,8 @@ class Profile:
         if distance < WIDE:
             return self.calls < 10 * valley.budget
         horizon = max(HORIZON, 100 / valley.sizes.min()) if valley.objective.scales.all_known else HORIZON**3
-        return distance < horizon and self.calls <= self.allowance and not self.is_done
+        affordable = self.calls <= self.allowance and not self.is_done if self.has_bent else self.calls < valley.budget
+        return distance < horizon and affordable
 
     def _try_stride(self, *, near: bool) -> bool:
         """Take the next stride or shorten it, and say whether to go on. A straight profile visits each landmark."""
@@ -221,7 +224,7 @@ class Profile:
 
     def _retreat(self, station: Station, stride: float, strayed: bool, *, near: bool) -> bool:
         """Note a station that is higher or unsure, and say whether to try a shorter stride."""
-        if self._is_at_end_of_ray():
+        if self._is_at_end_of_ray(station):
             self.wall = None
             return False
         # On a bend, a corrector that has not settled may only have lost its way.
@@ -236,11 +239,11 @@ class Profile:
         self.stride, self.growth = stride / 4, 2.0
         return True
 
-    def _is_at_end_of_ray(self) -> bool:
+    def _is_at_end_of_ray(self, station: Station) -> bool:
         """Whether only the ratios of the variables that move matter, so that level ground ends at their origin."""
         valley, x, share = self.valley, self.valley.base.x, np.abs(self.direction / self.valley.sizes)
         moving = share > 0.01 * share.max()
-        arrived = self.width > WIDE and valley.length(self.last.point.x * moving) < 0.1
+        arrived = self.width > WIDE and any(valley.length(each.point.x * moving) < 0.1 for each in (self.last, station))
         if not (arrived and valley.positive and np.count_nonzero(x[moving]) > 1):
             return False
         rise = valley.objective.value_near(x, np.where(moving, 1e-9 * x, x)) - valley.base.value

@@ -17,6 +17,8 @@ RAN_OFF, DRIFTED = 1e12, 1e3
 def recession_direction(objective: BlackBox, finding: Finding) -> Vector | None:
     """A direction in which the value keeps decreasing, or would but for rounding."""
     point, settings = finding.point, objective.settings
+    if finding.kind is Kind.NON_ISOLATED_MINIMUM and _has_wandered(objective, finding):
+        return None
     if finding.kind in MINIMA and _has_drifted(objective, finding):
         return finding.direction
     far = np.abs(point.x) > RAN_OFF * np.maximum(_first_sizes(objective), 1.0)
@@ -40,6 +42,17 @@ def _growth(objective: BlackBox, point: Point) -> Vector:
     """Each variable as a multiple of its first size, or 0 where that may have been a rounded zero."""
     first = _first_sizes(objective)
     return np.where(first > first.max() / RAN_OFF, np.abs(point.x) / first, 0.0)
+
+
+def _has_wandered(objective: BlackBox, finding: Finding) -> bool:
+    """Whether the run has gone far out along a ray whose near end is just as low, as where only ratios matter."""
+    point, growth = finding.point, float(_growth(objective, finding.point).max())
+    rounding = objective.rounding(point)
+    if finding.direction is None or not (growth > DRIFTED ** (1 / 3) and objective.progress(point) > 1e4 * rounding):
+        return False
+    share = np.abs(finding.direction / objective.sizes(point))
+    ends = (np.where(share >= least * share.max(), point.x / growth, point.x) for least in (0.0, 0.01))
+    return any(objective.value_near(point.x, end) <= point.value + 10 * rounding for end in ends)
 
 
 def _has_drifted(objective: BlackBox, finding: Finding) -> bool:
