@@ -1,62 +1,34 @@
 """What a stationary point is, where the Hessian test has confirmed the curvature in only some directions."""
 
 import math
-from functools import partial
 
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.blackbox.curvature import even_sizes
 from steepest.blackbox.eigenpairs import Eigenpairs
-from steepest.blackbox.noise import NOISY, measure_noise
+from steepest.blackbox.noise import NOISY
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
-from steepest.blackbox.optimality.newton_step import newton_step
-from steepest.blackbox.optimality.profile import NEARBY, WELL_AWAY, WIDE, Profile, Valley
-from steepest.blackbox.tolerance import INVISIBLE, Tolerance
+from steepest.blackbox.optimality.profile import NEARBY, WELL_AWAY, WIDE, Profile
+from steepest.blackbox.optimality.valley import Valley
+from steepest.blackbox.tolerance import Tolerance
 from steepest.core.objective import Point
 
 FLATTEST, RESCALINGS = 2, 12
 FIRST_STRIDE = 1e-4
-# The budget of calls for each side of a profile, with a gradient and without, unless half the descent's are more.
-LEAST_CALLS, LEAST_CALLS_WITHOUT_GRADIENT = 120, 600
 # Level ground is plain only where the function has responded by this many times its noise.
 PLAIN_SIGNAL = 1e5
 _WORST_FIRST = Kind.EDGE, Kind.JUMP, Kind.KINK, Kind.PLATEAU, *MINIMA
 
 
 class NullSpace:
-    """The `null` directions at `base`, which is the lowest point known within the `positive` subspace."""
+    """The `null` directions at `base`, which is the lowest point known within the `positive` subspace.
+
+    Profiles note the `lowest` point that they meet, whether level ground `has_end`, and a `level_way` along it.
+    """
 
     def __init__(self, tolerance: Tolerance, base: Point, positive: Eigenpairs, null: Eigenpairs) -> None:
-        self.objective = objective = tolerance.objective
-        self.tolerance, self.base, self.lowest, self.null = tolerance, base, base, null
-        # The share of each variable's own direction that lies in the null space.
-        self.shares: Vector = ((null.directions * null.scale) ** 2).sum(axis=0)
-        noise = objective.noise or objective.rounding(base)
-        energy = abs(objective.progress(base)) or 1e-2 * abs(base.value)
-        if objective.dense and energy > 1e6 * noise:
-            # A variable in small units has a curvature of its own to show that its size means something.
-            faint = (self.shares > 0.5) | ((null.scale * objective.sizes(base)) ** 2 < 1e-6 * energy)
-            small = objective.scales.next_to_zero(base.x) & (self.shares > 1e-6) & faint
-            objective.scales.size_by_value(base, small, energy, partial(objective.value_near, base.x))
-        sizes = objective.sizes(base) if objective.dense else even_sizes(objective, base)
-        if positive and objective.noise > 16 * objective.precision * abs(base.value):
-            # Rounding is less along the floor of a valley than up its sides.
-            noise = min(noise, measure_noise(objective, base, null.directions.sum(axis=0)))
-        # A run that began at its end has no progress to show how the function responds.
-        response = max(energy, min(np.max(positive.scale * sizes) ** 2, abs(base.value)))
-        self.signal = float(response / (noise or 1e-300))
-        left = newton_step(objective, base, positive)[1]
-        margin = 1e-300 + 4 * noise + (4 if objective.dense else 100) * left
-        if not objective.dense:
-            # The few directions at hand show only part of the decrease that is left.
-            margin += min(1e3 * margin, tolerance.threshold(base))
-        # The whole decrease counts here, or a tail would be followed until it underflows.
-        invisible = INVISIBLE * min(max(energy, objective.start_value - base.value), 1.0)
-        energy, margin = max(energy, 1e6 * invisible), margin + invisible
-        least = LEAST_CALLS if objective.exact_gradient else LEAST_CALLS_WITHOUT_GRADIENT
-        sizes = np.maximum(sizes, 0.1 * objective.scales.extent)
-        self.valley = Valley(objective, base, positive, sizes, margin, energy, max(least, objective.evaluations // 2))
+        self.tolerance, self.objective, self.base, self.null = tolerance, tolerance.objective, base, null
+        self.valley, self.lowest = Valley(tolerance, base, positive, null), base
         # The more dimensions a valley has, the less of it one long curve shows.
         self.allowance = self.valley.budget / len(null)
         self.has_end = False
@@ -64,11 +36,12 @@ class NullSpace:
 
     def is_plain_valley(self, finding: Finding) -> bool:
         """Whether rough profiles find nothing but level ground. If so, that is the finding."""
-        for direction, allowance in zip(self._directions(), (self.allowance / 2, 0)[: len(self.null)], strict=False):
+        if self.valley.signal < PLAIN_SIGNAL:
+            return False
+        for count, direction in enumerate(self._directions()[:2]):
+            allowance = 0 if count else self.allowance / 2
             sides = (Profile(self.valley, way, NEARBY, allowance, rough=True) for way in (direction, -direction))
-            if self.signal < PLAIN_SIGNAL or not all(map(Profile.stays_level, sides)):
-                return False
-            if self.objective.saturates(self.base, direction):
+            if not all(side.stays_level() for side in sides) or self.objective.saturates(self.base, direction):
                 return False
         if self._response_elsewhere() is not None:
             return False
@@ -101,9 +74,8 @@ class NullSpace:
         """A point a little way onto level ground that has been profiled, if it has no slope at all."""
         if self.level_way is None:
             return None
-        point = self.objective.evaluate(
-            self.objective.short_of_bounds(self.base.x, self.base.x + WIDE * self.level_way)
-        )
+        objective, x = self.objective, self.base.x
+        point = objective.evaluate(objective.short_of_bounds(x, x + WIDE * self.level_way))
         return point if point.value <= self.base.value and not point.gradient.any() else None
 
     def _directions(self) -> list[Vector]:
@@ -112,7 +84,7 @@ class NullSpace:
         units = np.array([row / valley.length(row) for row in self.null.directions])
         if len(units) == 1:
             return list(units)
-        weighted = np.nan_to_num(np.vstack([units, self.base.x]) * valley.scale)
+        weighted = np.nan_to_num(np.vstack([units, self.base.x]) * valley.scale).clip(-1e150, 1e150)
         outward = np.linalg.lstsq(weighted[:-1].T, weighted[-1])[0] @ units
         mixture = np.random.default_rng(0).standard_normal(len(units)) @ units
         generic = [outward, mixture] if valley.length(outward) > WIDE else [mixture]
@@ -161,7 +133,7 @@ class NullSpace:
         if widest < (WELL_AWAY if bowl else WIDE):
             return Kind.DEGENERATE_MINIMUM
         kind = Kind.DEGENERATE_MINIMUM if bowl else Kind.NON_ISOLATED_MINIMUM
-        if self.signal < NOISY:
+        if self.valley.signal < NOISY:
             # Noise hides the shape of a rise, so it may be the near end of a tail.
             if any(side.rises or (side.last.settled and side.last.rise > side.last.slack) for side in sides):
                 return Kind.PLATEAU
@@ -179,7 +151,7 @@ class NullSpace:
     def _response_elsewhere(self) -> Point | None:
         """A point where variables that have no effect here change the value: at their start, or rescaled at random."""
         objective, base, sizes, rng = self.objective, self.base, self.valley.sizes, np.random.default_rng(0)
-        inert = self.shares > 1 - 1e-6
+        inert = self.valley.shares > 1 - 1e-6
 
         def moved(place: Vector) -> Vector:
             return objective.short_of_bounds(base.x, np.where(inert, place, base.x))

@@ -4,19 +4,15 @@ It is traced by predictor and corrector. Distances are multiples of the variable
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from steepest.arrays import Vector
-from steepest.blackbox.eigenpairs import Eigenpairs
 from steepest.blackbox.optimality.corrector import Corrector
-from steepest.blackbox.scales import typical
-from steepest.blackbox.smooth import SmoothObjective
+from steepest.blackbox.optimality.valley import Valley
 from steepest.blackbox.tolerance import IMMATERIAL
 from steepest.core.objective import Point
-from steepest.lazy import cached_property
 
 # A profile that is level for the first distance is wide, and the second is a rough profile's first stride.
 # One that falls is left to the solver after the third.
@@ -33,31 +29,6 @@ HARD = 0.11
 UNCORRECTED = 1e-5
 # Shares of the way to the origin, around which a saturated function most often responds. At it, ratios are undefined.
 LANDMARKS = np.array([0.7, 0.999, 1.4, 2.0])
-
-
-@dataclass
-class Valley:
-    """What is known at `base`, the lowest point within the `positive` subspace.
-
-    A change of up to `margin` may be noise, or the rest of the way into a minimum. The function has been seen to
-    respond by about `energy`. A profile has twice the `budget` of calls to examine a change.
-    """
-
-    objective: SmoothObjective
-    base: Point
-    positive: Eigenpairs
-    sizes: Vector
-    margin: float
-    energy: float
-    budget: int
-
-    @cached_property
-    def scale(self) -> Vector:
-        """The weight of each variable in angles and projections, which even one that has no effect here needs."""
-        return np.maximum(self.positive.scale, 0.1 * typical(self.positive.scale * self.sizes) / self.sizes)
-
-    def length(self, step: Vector) -> float:
-        return float(np.abs(step / self.sizes).max())
 
 
 class Station(NamedTuple):
@@ -82,7 +53,8 @@ class Station(NamedTuple):
 class Profile:
     """One side of a profile. It is level for a `width`, has been followed to `last`, and is stopped by a `wall`.
 
-    Level ground that bends is followed for an `allowance` of calls. A `rough` profile only looks for large changes.
+    Level ground that bends is followed for an `allowance` of calls, and a change is examined for twice the valley's
+    budget. A `rough` profile only looks for large changes.
     """
 
     def __init__(
@@ -162,8 +134,9 @@ class Profile:
         if distance < WIDE:
             return self.calls < 10 * valley.budget
         horizon = max(HORIZON, 100 / valley.sizes.min()) if valley.objective.scales.all_known else HORIZON**3
-        affordable = self.calls <= self.allowance and not self.is_done if self.has_bent else self.calls < valley.budget
-        return distance < horizon and affordable
+        if self.has_bent and (self.is_done or self.calls > self.allowance):
+            return False
+        return distance < horizon and self.calls <= max(self.allowance, valley.budget)
 
     def _try_stride(self, *, near: bool) -> bool:
         """Take the next stride or shorten it, and say whether to go on. A straight profile visits each landmark."""

@@ -10,7 +10,7 @@ from steepest.blackbox.curvature import SCATTER, uneven
 from steepest.blackbox.function import FEW_VARIABLES
 from steepest.blackbox.optimality.descents import Clipped, Descent, by_sizes
 from steepest.blackbox.optimality.finding import Finding, Kind
-from steepest.blackbox.optimality.profile import Valley
+from steepest.blackbox.optimality.valley import Valley
 from steepest.blackbox.scales import typical
 from steepest.blackbox.smooth import SmoothObjective
 from steepest.blackbox.tolerance import Tolerance
