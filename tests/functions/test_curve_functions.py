@@ -97,6 +97,19 @@ def test_a_target_of_zeros(curve):
     assert (result.verdict, result.params["a"], result.params["c"]) == ("minimum", 0, 0)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_broken_stick_whose_best_knot_is_on_a_row(seed):
+    x = np.arange(11.0)
+    y = 1 + 2 * np.maximum(x - 5, 0) - (x == 5) + 0.05 * np.random.default_rng(seed).standard_normal(11)
+    start, bounds = {"c": 1.2, "a": 1.5, "k": 4.3}, {"k": (0, 10)} if seed % 2 else None
+    result = fit_curve(
+        lambda x, c, a, k: c + a * np.maximum(x - k, 0), {"x": x, "y": y}, "y", start, bounds=bounds, max_iter=500
+    )
+    slope, level = np.polyfit(np.maximum(x - 5, 0), y, 1)
+    assert result.success
+    assert result.params == pytest.approx({"c": level, "a": slope, "k": 5}, rel=1e-6)
+
+
 def test_a_solver_that_is_noisy_and_fails_on_a_bound():
     def logistic(t, rate, capacity):
         assert rate > 0 < capacity

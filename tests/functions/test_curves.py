@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -285,3 +286,13 @@ def test_a_result_outlasts_later_fits_of_its_formula(loss):
     result = fit_curve(DECAY, decay_data(), "y", FIRST, loss=loss)
     fit_curve(DECAY, decay_data() | {"y": 3 * decay_data()["y"]}, "y", FIRST, loss=loss)
     assert figures(result) == expected
+
+
+def test_a_band_over_many_rows_leaves_no_memory_held():
+    result, grid = fit_curve(DECAY, decay_data(), "y", FIRST), {"t": np.linspace(0, 4, 200_000)}
+    result.confidence_band(decay_data())
+    tracemalloc.start()
+    result.confidence_band(grid)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < grid["t"].nbytes

@@ -55,6 +55,11 @@ class Differences:
         """The slope over a long step, which is exact for a parameter in which the curve is linear; and that step."""
         return self._quotient(index, self._long_step(index, self.size, 1))
 
+    def local_slopes(self) -> list[Vector]:
+        """Forward differences over steps so short that they seldom span a kink."""
+        steps = (self._inward(index, self.precision**0.55 * self._span(index), 1) for index in range(self.x.size))
+        return [self._quotient(index, step)[0] for index, step in enumerate(steps)]
+
     def find_linear(self, table: Matrix) -> Mask:
         """Parameters in which, taken together, the curve is linear: their slopes in `table` hold far away.
 
@@ -71,16 +76,21 @@ class Differences:
 
     def refine(self) -> None:
         """Go over to central differences, and measure the noise by a third difference (Moré and Wild, 2011)."""
-        self.central, step = True, self._short_step()
-        first, second, third = (self.function(self.x + multiple * step) for multiple in (1, 2, 3))
-        noise = dnrm2(third - 3 * second + 3 * first - self.value) / math.sqrt(20)
-        if 10 * self.precision * self.magnitude < noise < self.size:
-            self.precision = noise / self.size
+        self.central, step, least = True, self._short_step(), 10 * self.precision * self.magnitude
+        if least < (noise := self._roughness(self.x, self.value, step)) < self.size:
+            # A kink is as rough as noise, but only in the stretch that holds it.
+            beyond = self.x + 3 * step
+            if not self._roughness(beyond, self.function(beyond), step) <= least:
+                self.precision = noise / self.size
 
     def agrees_with(self, table: Matrix) -> bool:
         """Whether the slopes in `table` foretell a difference along one direction."""
         expected = (step := self._short_step()).dot(table[:-1])
         return bool(dnrm2(self.function(self.x + step) - self.value - expected) <= 1e-2 * dnrm2(expected) / step.size)
+
+    def _roughness(self, x: Vector, value: Vector, step: Vector) -> float:
+        first, second, third = (self.function(x + multiple * step) for multiple in (1, 2, 3))
+        return float(dnrm2(third - 3 * second + 3 * first - value)) / math.sqrt(20)
 
     def _magnitude(self) -> float:
         return self.size + sum(map(abs, map(mul, self.centre, self.norms)))
@@ -155,7 +165,7 @@ class Differences:
 
     def _short_step(self) -> Vector:
         """A step in every parameter, long beside the rounding and still nearly linear, that `x` can take exactly."""
-        steps = [self._inward(index, self.precision ** (1 / 3) * self._span(index), 3) for index in range(self.x.size)]
+        steps = [self._inward(index, self.precision ** (1 / 3) * self._span(index), 6) for index in range(self.x.size)]
         return (self.x + steps) - self.x
 
     def _long_step(self, index: int, size: float, count: int) -> float:

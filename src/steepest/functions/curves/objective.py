@@ -289,6 +289,13 @@ class FunctionCurveObjective(CurveObjective):
             self._last = x, rows, table
         return self._last[2]
 
+    def evaluate_near_kink(self, x: Vector) -> Point:
+        if self.exact_gradient:
+            return self.evaluate(x)
+        table = self._robust(np.array([*self._around(x).local_slopes(), self.residuals(x)]))
+        products = table.dot(table[-1]) / self.rows.total_weight
+        return Point(x, 0.5 * float(products[-1]), products[:-1])
+
     def refine(self, x: Vector) -> bool:
         if self.differences.central or self.model.library:
             return False

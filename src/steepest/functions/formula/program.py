@@ -79,7 +79,9 @@ class Program:
 
         Its table has a line for each output. The function and the table last until this thread binds again.
         """
-        inputs, run = _workspaces.get(self, size, len(columns), len(columns[0]))
+        rows = len(columns[0])
+        # Room for more than a block would hold too much memory after the fit.
+        inputs, run = (_workspaces.get if rows <= BLOCK_ROWS else Program.workspace)(self, size, len(columns), rows)
         for index, line in enumerate(inputs):
             line[...] = columns[index]
         return run
