@@ -258,6 +258,17 @@ def test_a_small_fit_is_that_of_a_watched_run(sigma):
     assert history.loss[[0, -1]] == pytest.approx([watched.history.loss[0], watched.fun])
 
 
+def test_a_small_fit_with_a_fixed_parameter_needs_one_short_run():
+    data = decay_data()
+    result = fit_curve(DECAY, data, "y", FIRST, fixed={"c": 0.4})
+    best, covariance = curve_fit(partial(decay, c=0.4), data["t"], data["y"], [2, 1], ftol=1e-14, xtol=1e-14)
+    assert result.x == pytest.approx([*best, 0.4], rel=1e-6)
+    assert list(result.stderr.values()) == pytest.approx([*covariance.diagonal() ** 0.5, 0], rel=1e-5)
+    assert result.jac[2] == 0
+    assert result.history.gradient_norm[-1] == result.diagnosis.gradient_norm < 1e-8
+    assert result.nfev == result.nit + 1
+
+
 def test_a_peak_that_starts_midway_between_two_does_not_stay_there():
     x = np.linspace(-4, 4, 81)
     data = {"x": x, "y": np.exp(-((x - 1.3) ** 2)) + np.exp(-((x + 1.3) ** 2))}

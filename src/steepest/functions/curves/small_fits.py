@@ -70,18 +70,18 @@ def fit_directly(objective: FormulaCurveObjective) -> Result | None:
 def _result(objective: FormulaCurveObjective, path: Path, here: Point, evidence: Evidence) -> Result:
     """The history is recorded only if it is asked for."""
     path[-1] = here.x.copy(), path[-1][1]  # The user gets `x` itself, and may change it.
-    recorded = partial(_recorded, path, objective.rows.total_weight)
+    recorded, gradient = partial(_recorded, objective, path), objective.present(here).gradient
     return Result(
         x=here.x,
         fun=here.value,
-        jac=here.gradient,
+        jac=gradient,
         nit=len(path) - 1,
         nfev=objective.evaluations,
         method="auto",
         lr=None,
         stop=Stop.CONVERGED,
         names=objective.problem.model.names,
-        diagnosis=Diagnosis(evidence, here.value, norm(here.gradient), lambda: recorded().smoothness()),
+        diagnosis=Diagnosis(evidence, here.value, norm(gradient), lambda: recorded().smoothness()),
         history=lambda: recorded().history(),
         objective=objective,
         verdict_nfev=objective.verdict_evaluations,
@@ -103,6 +103,8 @@ def _descend(objective: FormulaCurveObjective, path: Path) -> bool:
         if (products := table.dot(table.T)).item(-1) < ceiling:
             path.append((x := trial, products))
             square, matrix, slopes = products.item(-1), products[:-1, :-1], products[-1, :-1]
+            if objective.fixed:  # Infinite curvature leaves a parameter where it is.
+                (matrix := matrix.copy())[objective.fixed, objective.fixed] = math.inf
             _, step, singular = dposv(matrix, slopes)
             remaining, target = ddot(step, slopes), x - step
             if singular or not remaining >= 0:
@@ -153,9 +155,11 @@ def _damped(matrix: Matrix, slopes: Vector, step: Vector, sizes: list[float], re
     return step, ddot(step, slopes) + damping * length * length
 
 
-def _recorded(path: Path, weight: float) -> Recorder:
+def _recorded(objective: FormulaCurveObjective, path: Path) -> Recorder:
+    weight = objective.rows.total_weight
     with np.errstate(all="ignore"):
-        start, *others = (Point(x, 0.5 * sums.item(-1) / weight, sums[-1, :-1] / weight) for x, sums in path)
+        points = (Point(x, 0.5 * sums.item(-1) / weight, sums[-1, :-1] / weight) for x, sums in path)
+        start, *others = map(objective.present, points)
     recorder = Recorder(start)
     for iteration, point in enumerate(others, 1):
         recorder.add(iteration, point, 1.0, True)
