@@ -57,8 +57,11 @@ class Differences:
 
     def local_slopes(self) -> list[Vector]:
         """Forward differences over steps so short that they seldom span a kink."""
-        steps = (self._inward(index, self.precision**0.55 * self._span(index), 1) for index in range(self.x.size))
-        return [self._quotient(index, step)[0] for index, step in enumerate(steps)]
+        lines = []
+        for index, centre in enumerate(self.centre):
+            step = max(self.precision ** (2 / 3) * self._span(index), 4 * math.ulp(centre))
+            lines.append(self._quotient(index, self._inward(index, step, 1))[0])
+        return lines
 
     def find_linear(self, table: Matrix) -> Mask:
         """Parameters in which, taken together, the curve is linear: their slopes in `table` hold far away.
@@ -77,20 +80,23 @@ class Differences:
     def refine(self) -> None:
         """Go over to central differences, and measure the noise by a third difference (Moré and Wild, 2011)."""
         self.central, step, least = True, self._short_step(), 10 * self.precision * self.magnitude
-        if least < (noise := self._roughness(self.x, self.value, step)) < self.size:
-            # A kink is as rough as noise, but only in the stretch that holds it.
-            beyond = self.x + 3 * step
-            if not self._roughness(beyond, self.function(beyond), step) <= least:
-                self.precision = noise / self.size
+        rough = self._roughness(self.x, self.value, step)
+        if not least < (noise := dnrm2(rough)) < self.size:
+            return
+        # A kink is as rough as noise, but in few rows, and only in the stretch that holds it.
+        few, beyond = np.median(np.abs(rough)) * math.sqrt(rough.size) <= least, self.x + 3 * step
+        if not (few and dnrm2(self._roughness(beyond, self.function(beyond), step)) <= least):
+            self.precision = noise / self.size
 
     def agrees_with(self, table: Matrix) -> bool:
         """Whether the slopes in `table` foretell a difference along one direction."""
         expected = (step := self._short_step()).dot(table[:-1])
         return bool(dnrm2(self.function(self.x + step) - self.value - expected) <= 1e-2 * dnrm2(expected) / step.size)
 
-    def _roughness(self, x: Vector, value: Vector, step: Vector) -> float:
+    def _roughness(self, x: Vector, value: Vector, step: Vector) -> Vector:
+        """Each row's third difference, which is scaled to be of the size of its noise."""
         first, second, third = (self.function(x + multiple * step) for multiple in (1, 2, 3))
-        return float(dnrm2(third - 3 * second + 3 * first - value)) / math.sqrt(20)
+        return (third - 3 * second + 3 * first - value) / math.sqrt(20)
 
     def _magnitude(self) -> float:
         return self.size + sum(map(abs, map(mul, self.centre, self.norms)))
