@@ -215,7 +215,10 @@ def test_a_callback_sees_what_scipys_does():
     def watch(intermediate_result):
         seen.append((intermediate_result, len(calls)))
 
-    curve_fit(lambda t, a, b, c: calls.append(a) or decay(t, a, b, c), T, Y, sigma=1 + T, callback=watch)
+    def counted(t, a, b, c):
+        return calls.append(a) or decay(t, a, b, c)
+
+    assert curve_fit(counted, T, Y, sigma=1 + T, callback=watch, full_output=True)[2]["nfev"] == len(calls)
     assert len(seen) > 2
     for iteration, (state, count) in enumerate(seen, 1):
         np.testing.assert_allclose(state.fun, (decay(T, *state.x) - Y) / (1 + T))

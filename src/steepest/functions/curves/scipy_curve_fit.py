@@ -135,12 +135,8 @@ def curve_fit(
     if not full_output:
         return answer
     assert isinstance(result.objective, CurveObjective)
-    details = {
-        "nfev": result.nfev + result.verdict_nfev,
-        "fvec": result.objective.residuals(result.x),
-        **_pivoted_factors(result, len(rows)),
-        "result": result,
-    }
+    residuals = result.objective.residuals(result.x)
+    details = {"nfev": calls[0], "fvec": residuals, **_pivoted_factors(result, len(rows)), "result": result}
     return *answer, details, result.message, int(result.success)
 
 
