@@ -21,4 +21,5 @@ def test_the_step_is_that_of_bounded_least_squares(seed):
 
 def test_an_indefinite_matrix_gives_no_step():
     box = Proximal.box(-np.ones(2), np.ones(2))
-    assert not box_step(np.diag([1.0, -1.0]), np.zeros(2), np.ones(2), box).any()
+    for matrix in np.diag([1.0, -1.0]), np.array([[1.0, 2], [2, 1]]):
+        assert np.isnan(box_step(matrix, np.zeros(2), np.full(2, 0.1), box)).all()

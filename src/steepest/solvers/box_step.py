@@ -14,12 +14,12 @@ MOST_FACES = 20
 def box_step(matrix: Matrix, x: Vector, gradient: Vector, box: Proximal) -> Vector:
     """The step `d` that minimises `gradient·d + ½ dᵀ matrix d` with `x + d` in `box`.
 
-    It is zero where rounding has left `matrix` indefinite.
+    It is NaN where rounding has left `matrix` indefinite.
     """
     # A hair too far, so that rounding leaves no variable just short of its bound.
     lower, upper = (1 + 2 * EPSILON) * (box.lower - x), (1 + 2 * EPSILON) * (box.upper - x)
     if some(~(matrix.diagonal() > 0)):
-        return np.zeros(x.size)
+        return np.full(x.size, np.nan)
     # The first guess holds each variable that would reach its bound if it moved alone.
     alone = -gradient / matrix.diagonal()
     free = (alone > lower) & (alone < upper)
@@ -29,7 +29,7 @@ def box_step(matrix: Matrix, x: Vector, gradient: Vector, box: Proximal) -> Vect
         if (moving := free.nonzero()[0]).size:
             *_, move[moving], failed = lapack.dposv(matrix.take(moving, 0).take(moving, 1), -slope[moving])
             if failed or not math.isfinite(move.dot(move)):
-                return np.zeros(x.size)
+                return np.full(x.size, np.nan)
         end = np.minimum(np.maximum(target := step + move, lower), upper)
         if some(blocked := end != target):
             # Going as far as the first bound always helps; cutting across may settle many variables at once.

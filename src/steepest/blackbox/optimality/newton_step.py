@@ -19,5 +19,6 @@ def newton_step(objective: SmoothObjective, point: Point, pairs: Eigenpairs) -> 
     dual = pairs.directions * pairs.scale**2
     matrix = np.diag(pairs.scale**2) + (dual.T * (np.maximum(np.abs(pairs.values), 1e-14) - 1)) @ dual
     gradient = pairs.directions @ present @ dual + (point.gradient - present)
-    step = box_step(matrix, point.x, gradient, box)
-    return step, max(-float(step @ (gradient + 0.5 * matrix @ step)), 0.0)
+    if np.isnan(bent := box_step(matrix, point.x, gradient, box)).any():
+        return step, remaining
+    return bent, max(-float(bent @ (gradient + 0.5 * matrix @ bent)), 0.0)
