@@ -335,3 +335,16 @@ def test_a_very_stiff_variable_is_not_taken_for_noise_in_the_others(seed):
     start = [50, -1.2, 1] + 0.3 * np.random.default_rng(seed).standard_normal(3)
     result = minimize(lambda x: 1e20 * (x[0] - 1) ** 2 + optimize.rosen(x[1:]), start)
     assert result.success and result.fun < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_monkey_saddle_is_not_judged_along_its_level_axis_alone(seed):
+    rng = np.random.default_rng(seed)
+    centre, units = 3 * rng.standard_normal(6), 10 ** rng.uniform(-3, 3, 6)
+
+    def fun(x):
+        u, v, *rest = z = x / units - centre
+        slopes = [3 * u**2 - 3 * v**2, -6 * u * v, *(2 * z[2:])]
+        return u**3 - 3 * u * v**2 + np.dot(rest, rest) - 7, slopes / units
+
+    assert not minimize(fun, (centre + np.array([0, 0, 1, 1, 1, 1])) * units, jac=True, max_iter=300).success

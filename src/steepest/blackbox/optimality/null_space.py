@@ -86,7 +86,13 @@ class NullSpace:
             return list(units)
         weighted = np.nan_to_num(np.vstack([units, self.base.x]) * valley.scale).clip(-1e150, 1e150)
         outward = np.linalg.lstsq(weighted[:-1].T, weighted[-1])[0] @ units
-        mixture = np.random.default_rng(0).standard_normal(len(units)) @ units
+        rng, positive = np.random.default_rng(0), valley.positive
+        if len(units) + len(positive) == np.count_nonzero(moved := units.any(axis=0) | positive.directions.any(axis=0)):
+            # One variable with no curvature at all can swamp every null direction, but not what the others leave.
+            mixture = rng.standard_normal(moved.size) * moved * valley.sizes
+            mixture -= positive.coordinates(mixture) @ positive.directions
+        else:
+            mixture = rng.standard_normal(len(units)) @ units
         generic = [outward, mixture] if valley.length(outward) > WIDE else [mixture]
         return [direction / valley.length(direction) for direction in (*generic, *units[:FLATTEST])]
 

@@ -30,7 +30,8 @@ class Valley:
         self.base, self.positive = base, positive
         self.shares: Vector = ((null.directions * null.scale) ** 2).sum(axis=0)
         noise = objective.noise or objective.rounding(base)
-        energy = abs(objective.progress(base)) or 1e-2 * abs(base.value)
+        stiffest = float(np.max(null.scale * objective.sizes(base)) ** 2)
+        energy = abs(objective.progress(base)) or 1e-2 * abs(base.value) or stiffest * bool(positive)
         if objective.dense and energy > 1e6 * noise:
             self._size_small_variables(energy)
         sizes = objective.sizes(base) if objective.dense else even_sizes(objective, base)
@@ -40,7 +41,7 @@ class Valley:
             # Rounding is less along the floor of a valley than up its sides.
             noise = min(noise, measure_noise(objective, base, null.directions.sum(axis=0)))
         # A run that began at its end has no progress to show how the function responds.
-        self.signal = float(max(energy, min(np.max(null.scale * sizes) ** 2, abs(base.value))) / (noise or 1e-300))
+        self.signal = float(max(energy, min(stiffest, abs(base.value))) / (noise or 1e-300))
         # The whole decrease counts here, or a tail would be followed until it underflows.
         invisible = INVISIBLE * min(max(energy, objective.start_value - base.value), 1.0)
         self.energy, self.margin = max(energy, 1e6 * invisible), self._doubt(tolerance, noise) + invisible
