@@ -141,6 +141,7 @@ class Scales:
         should be taken again.
         """
         slopes, curvatures, sizes = np.abs(point.gradient), np.abs(curvatures), np.abs(point.x)
+        sizes *= sizes > NEXT_TO_ZERO * self.measured_size
         energy = typical(sizes**2 * curvatures + sizes * slopes)
         decreases = np.where(curvatures > 0, slopes**2 / curvatures, 0.0)
         if progress is not None:
