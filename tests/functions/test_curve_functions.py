@@ -124,6 +124,33 @@ def test_a_solver_that_is_noisy_and_fails_on_a_bound():
     assert result.params == pytest.approx(exact.params, rel=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_values_that_jump_as_an_adaptive_solvers_do(seed):
+    def solved(t, a, b, c):
+        return decay(t, a, b, c) * (1 + 1e-5 * np.sin(np.floor(1e4 * (a + b)) * (1000 + 77 * t + seed)))
+
+    result = fit_curve(solved, decay_data(), "y", FIRST, max_iter=500)
+    assert result.success
+    assert result.params == pytest.approx(fit_curve(DECAY, decay_data(), "y", FIRST).params, rel=3e-3)
+
+
+def test_a_large_jump_is_not_taken_for_noise():
+    x = np.linspace(0, 10, 40)
+
+    def stepped(x, a, c, k):
+        return c + a * np.exp(-x * np.floor(4 * k) / 20) + 0.1 * k * x
+
+    for seed in range(3, 48, 4):
+        rng = np.random.default_rng(seed)
+        y = stepped(x, 2, 1, 5) + 0.05 * rng.standard_normal(40)
+        result = fit_curve(
+            stepped, {"x": x, "y": y}, "y", {"a": 1.5, "c": 0.5, "k": rng.uniform(3.5, 4.6)}, max_iter=300
+        )
+        base = stepped(x, 0, 0, k := result.params["k"])
+        least = np.polyfit(stepped(x, 1, 0, k) - base, y - base, 1, full=True)[1][0]
+        assert not result.success or result.rss == pytest.approx(least, rel=1e-7)
+
+
 @pytest.mark.parametrize("spoil", [np.float32, lambda values: np.round(values, 7)])
 def test_values_of_few_digits(spoil):
     result = fit_curve(lambda t, a, b, c: spoil(decay(t, a, b, c)), decay_data(), "y", FIRST)

@@ -27,6 +27,7 @@ class Differences:
     """
 
     central, precision, size, magnitude = False, EPSILON, 0.0, 0.0
+    stride: float
 
     def __init__(self, start: Vector, box: Proximal | None) -> None:
         self.lower: list[float] = [-math.inf] * start.size if box is None else box.lower.tolist()
@@ -79,24 +80,26 @@ class Differences:
 
     def refine(self) -> None:
         """Go over to central differences, and measure the noise by a third difference (Moré and Wild, 2011)."""
-        self.central, step, least = True, self._short_step(), 10 * self.precision * self.magnitude
-        rough = self._roughness(self.x, self.value, step)
-        if not least < (noise := dnrm2(rough)) < self.size:
-            return
-        # A kink is as rough as noise, but in few rows, and only in the stretch that holds it.
-        few, beyond = np.median(np.abs(rough)) * math.sqrt(rough.size) <= least, self.x + 3 * step
-        if not (few and dnrm2(self._roughness(beyond, self.function(beyond), step)) <= least):
+        if not self.central:  # A stretch that grew with the noise would take the curve's own bends for more of it.
+            self.central, self.stride = True, self.precision ** (1 / 3)
+        smoother, rougher = sorted(map(self._roughness, (self.stride, -self.stride)), key=dnrm2)
+        least = 10 * self.precision * self.magnitude
+        # On one side alone, roughness in few rows is a kink, and a large jump is part of the curve.
+        widespread = max(dnrm2(smoother), np.median(np.abs(rougher)) * math.sqrt(rougher.size)) > least
+        noise = dnrm2(rougher if widespread and dnrm2(rougher) < MOST_ROUNDING * self.size else smoother)
+        if least < noise < self.size:
             self.precision = noise / self.size
 
     def agrees_with(self, table: Matrix) -> bool:
         """Whether the slopes in `table` foretell a difference along one direction."""
-        expected = (step := self._short_step()).dot(table[:-1])
+        expected = (step := self._short_step(self.precision ** (1 / 3))).dot(table[:-1])
         return bool(dnrm2(self.function(self.x + step) - self.value - expected) <= 1e-2 * dnrm2(expected) / step.size)
 
-    def _roughness(self, x: Vector, value: Vector, step: Vector) -> Vector:
-        """Each row's third difference, which is scaled to be of the size of its noise."""
-        first, second, third = (self.function(x + multiple * step) for multiple in (1, 2, 3))
-        return (third - 3 * second + 3 * first - value) / math.sqrt(20)
+    def _roughness(self, share: float) -> Vector:
+        """Each row's third difference, scaled to the size of its noise; or 0 where the function is undefined."""
+        step = self._short_step(share)
+        first, second, third = (self.function(self.x + multiple * step) for multiple in (1, 2, 3))
+        return np.nan_to_num(third - 3 * second + 3 * first - self.value, posinf=0.0, neginf=0.0) / math.sqrt(20)
 
     def _magnitude(self) -> float:
         return self.size + sum(map(abs, map(mul, self.centre, self.norms)))
@@ -169,9 +172,9 @@ class Differences:
         moved[index] = self.centre[index] + step
         return moved
 
-    def _short_step(self) -> Vector:
+    def _short_step(self, share: float) -> Vector:
         """A step in every parameter, long beside the rounding and still nearly linear, that `x` can take exactly."""
-        steps = [self._inward(index, self.precision ** (1 / 3) * self._span(index), 6) for index in range(self.x.size)]
+        steps = [self._inward(index, share * self._span(index), 3) for index in range(self.x.size)]
         return (self.x + steps) - self.x
 
     def _long_step(self, index: int, size: float, count: int) -> float:

@@ -297,13 +297,16 @@ class FunctionCurveObjective(CurveObjective):
         return Point(x, 0.5 * float(products[-1]), products[:-1])
 
     def refine(self, x: Vector) -> bool:
-        if self.differences.central or self.model.library:
+        """Once differences are central, this only looks for more noise: an adaptive solver's values jump in places."""
+        if self.model.library:
             return False
-        table = self.table(x, self.rows)
+        table, was_central = self.table(x, self.rows), self.differences.central
         if self.exact_gradient and self._around(x, table).agrees_with(table):
             return False
         self.linear  # noqa: B018  Central differences take long steps in the linear parameters.
         self._around(x, table).refine()
+        if was_central and self.differences.precision <= self.precision:
+            return False
         self._set_precision(self.differences.precision)
         self.exact_gradient, self._last, self._kept, self._products = False, None, None, (None, self.errors)
         return True
