@@ -185,6 +185,9 @@ def _from_products(objective: SmoothObjective, point: Point, free: Mask, search:
     if not span.basis or span.ritz_pairs()[0][-1] < 1e-3:
         span.add(start)  # A faint curvature can be told for what it is only beside an ordinary one.
     values, directions = span.ritz_pairs()
+    # A faint curvature may all come from a trace of stiff directions, which shows in the residual.
+    if values[0] < 0.01 and span.residual(directions[0], values[0]) > 0.1 * values[0] * values[-1]:
+        positive = False
     # A search that ran out has not shown its flattest direction to be the flattest there is.
     unproven = 0.0 if positive else min(1.01 * values[0], math.inf if objective.dense else 1e-3)
     yield Eigenpairs(directions * unit, values, scale, max(FAINT * abs(values[-1]), unproven))
@@ -206,6 +209,11 @@ class _Span:
             if (length := np.linalg.norm(vector)) > 1e-4 * before:
                 self.basis.append(vector / length)
                 self.images.append(self.multiply(self.basis[-1]))
+
+    def residual(self, direction: Vector, value: float) -> float:
+        """The squared length by which a Ritz pair fails to be an eigenpair."""
+        image = sum((direction @ vector) * image for vector, image in zip(self.basis, self.images, strict=True))
+        return float(np.sum((image - value * direction) ** 2))
 
     def ritz_pairs(self) -> tuple[Vector, Matrix]:
         projected = np.array([[vector @ image for image in self.images] for vector in self.basis])
