@@ -130,7 +130,7 @@ def _total(sizes, heats, target):
 def callables():
     heats = [_heat(problem) for problem in problems()]
     small = [heat for heat in heats if heat.size <= SMALL]
-    return [_total("2 to 1,000,000", heats, 1), _total(f"2 to {SMALL}", small, None)]
+    return [_total("2 to 1,000,000", heats, 1), _total(f"2 to {SMALL}", small, 1)]
 
 
 def denoising_calls():

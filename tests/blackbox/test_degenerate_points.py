@@ -8,7 +8,6 @@ from scipy import optimize
 from scipy.special import expit
 
 from steepest import diagnose, minimize
-from steepest.blackbox import eigenpairs
 from tests.blackbox.families import MINIMA, NO_MINIMUM, PLATEAUS, REDUNDANT, SEEDS, Term, descend
 from tests.functions.forms import in_every_form, minimize_as
 
@@ -351,18 +350,7 @@ def test_a_monkey_saddle_is_not_judged_along_its_level_axis_alone(seed):
     assert not minimize(fun, (centre + np.array([0, 0, 1, 1, 1, 1])) * units, jac=True, max_iter=300).success
 
 
-def test_a_trace_of_stiff_directions_lends_an_inflection_no_curvature(monkeypatch):
-    """The flattest direction that products find among many variables is never exact."""
-    size, found = 150, eigenpairs.flattest_direction
-
-    def impure(multiply, start, steps):
-        direction, positive = found(multiply, start, steps)
-        return direction / np.linalg.norm(direction) + 0.02 * np.resize([1, -1], size) / size**0.5, positive
-
-    def loss(x):
-        u = x.sum() / size**0.5
-        across = x - 1 - (u - size**0.5) / size**0.5
-        return 1e4 + (u - size**0.5) ** 3 + across @ across, 3 * (u - size**0.5) ** 2 / size**0.5 + 2 * across
-
-    monkeypatch.setattr(eigenpairs, "flattest_direction", impure)
-    assert not diagnose(loss, np.full(size, 1 + 1e-7), jac=True).success
+@pytest.mark.parametrize("seed", [14, 39])
+def test_an_inflection_among_many_is_not_missed_by_chance(seed):
+    """With one seed the flattest direction found is impure, and with the other the search starts nearly across it."""
+    assert not descend(NO_MINIMUM["inflection"], 1, 120, seed, condition=10).result.success

@@ -12,6 +12,8 @@ Product = Callable[[Vector], Vector]
 
 # About the chance that a random start is so nearly perpendicular to a direction that it goes unnoticed.
 RISK = 0.01
+# Within this many products, the search goes on towards a far smaller chance.
+CHEAP_SEARCH, SMALL_RISK = 12, 1e-4
 # On a unit diagonal, products from differences cannot tell a smaller curvature from none.
 NO_CURVATURE = 1e-9
 
@@ -77,13 +79,14 @@ def flattest_direction(multiply: Product, start: Vector, steps: int) -> tuple[Ve
     """
     length = float(start @ start)
     reciprocals, least, flattest, solution, positive = 1 / length, np.inf, start, start, False
-    for step in islice(conjugate_gradients(multiply, start), steps):
+    for count, step in enumerate(islice(conjugate_gradients(multiply, start), steps), 1):
         if (curvature := step.curvature / (length * length * reciprocals)) < least:
             least, flattest = curvature, step.direction
         if not curvature > NO_CURVATURE:
             return flattest, False
         length, solution = step.residual, step.solution
-        if positive := not length > 0 or (reciprocals := reciprocals + 1 / length) > RISK**-2:
+        reciprocals += 1 / length if length > 0 else np.inf
+        if (positive := reciprocals > RISK**-2) and (count >= CHEAP_SEARCH or reciprocals > SMALL_RISK**-2):
             break
     # The solution magnifies a faint curvature that stands alone far better than any one direction does.
     return solution if start @ solution < least * (solution @ solution) else flattest, positive
