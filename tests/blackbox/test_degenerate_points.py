@@ -354,3 +354,13 @@ def test_a_monkey_saddle_is_not_judged_along_its_level_axis_alone(seed):
 def test_an_inflection_among_many_is_not_missed_by_chance(seed):
     """With one seed the flattest direction found is impure, and with the other the search starts nearly across it."""
     assert not descend(NO_MINIMUM["inflection"], 1, 120, seed, condition=10).result.success
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_value_that_is_mostly_rounding_shows_no_minimum_among_flat_directions(seed):
+    """Sums of twenty powers are fitted exactly by (1, 2, 3, 2) and zeros, but are rounded to about 1e-6."""
+    powers = np.arange(1, 21)[:, None]
+    sums = np.sum(np.array([1.0, 2, 3, 2]) ** powers, axis=1)
+    start = np.append([1, 2, 3.6, 2], 0.01 * np.random.default_rng(seed).standard_normal(8))
+    result = minimize(lambda x: np.sum((np.sum(x**powers, axis=1) - sums) ** 2), start, max_evaluations=20_000)
+    assert result.fun < 1e-8 or not result.success
