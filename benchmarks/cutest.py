@@ -5,7 +5,6 @@ SciPy's runs are kept under `build/`.
 """
 
 import pickle
-import re
 import warnings
 import zlib
 from typing import NamedTuple
@@ -19,6 +18,8 @@ from benchmarks.cutest_problems import CACHE, problems
 ACCURACY = 1e-6
 MOST_WITHOUT_GRADIENT = 30
 RUN_OFF = 1e8
+# Of the perturbed starts. Choose another after tuning on them.
+SEED = 1
 TRIALS = {
     "With gradients": (True, False),
     "With gradients, perturbed starts": (True, True),
@@ -40,13 +41,8 @@ class Outcome(NamedTuple):
     upheld: bool = False
 
 
-def is_for_tuning(problem):
-    """About half of the families of problems, by a hash of the name without its number and variant."""
-    return zlib.crc32(re.match(r"[A-Za-z]*", problem.name)[0].encode()) % 2 == 0
-
-
 def start_of(problem, perturbed):
-    noise = np.random.default_rng(zlib.crc32(problem.name.encode())).standard_normal((2, problem.start.size))
+    noise = np.random.default_rng([SEED, zlib.crc32(problem.name.encode())]).standard_normal((2, problem.start.size))
     moved = problem.start * (1 + 0.1 * noise[0]) + 0.1 * noise[1] * (problem.start == 0)
     return np.clip(moved, problem.lower, problem.upper) if perturbed else problem.start
 
@@ -156,7 +152,7 @@ def chosen(gradient, perturbed):
 
 def peers(gradient, perturbed):
     """Each problem's outcome by BFGS and by L-BFGS-B. With bounds, both are L-BFGS-B's."""
-    saved = CACHE / f"scipy-{gradient}-{perturbed}.pickle"
+    saved = CACHE / f"scipy-{gradient}-{SEED if perturbed else False}.pickle"
     if not saved.exists():
         found = {}
         for problem in chosen(gradient, perturbed):
@@ -192,11 +188,9 @@ def tabulate(outcomes):
 def rows():
     table = []
     for trial, options in TRIALS.items():
-        theirs, parts = peers(*options), {"tuning": [], "held out": []}
-        for problem in chosen(*options):
-            ours = run(problem, "steepest", *options)[0]
-            parts["tuning" if is_for_tuning(problem) else "held out"].append([ours, *theirs[problem.name]])
-        table += [{"trial": trial, "part": part} | row for part, found in parts.items() for row in tabulate(found)]
+        theirs = peers(*options)
+        found = [[run(problem, "steepest", *options)[0], *theirs[problem.name]] for problem in chosen(*options)]
+        table += [{"trial": trial} | row for row in tabulate(found)]
     return table
 
 

@@ -87,10 +87,11 @@ From profiles on one thread.
 | Logistic on independent columns | The four passes are about half. The rest is the sample, its Hessians and the pilot fit |
 | Shuffled epochs | Reading the rows in a random order is three quarters of an epoch of Adam at 256 |
 | Sparse `partial_fit` | The walks over the rows, the narrowing to the columns present and the fixed Python together exceed the peer's whole call |
-| Small curves and cheap functions | NumPy's overhead, spread over many small calls. The steps are half of a small curve's fit |
+| Cheap functions | About 90 µs of Python and NumPy for each step, and 1 ms for each run, spread over many small calls |
+| Small curves | The same kind of overhead. Steps, the verdict, and reading the arguments with making the result take about a third each |
 | Streamed Parquet | It is decoded and written once, since a fit reads it six more times and a decoding costs most of a write |
 | Memory on tf-idf | L-BFGS's pairs, the sample and the history |
-| CUTEst's median | The descent alone takes about BFGS's calls. The check adds up to n + 3, which weighs most on short runs |
+| CUTEst's problems solved | Nearly all the others end at a true local minimum, where a peer's steps happened to land in a lower one |
 """  # noqa: E501
 
 MGH = """## Hard functions
@@ -105,9 +106,8 @@ CUTEST = """## CUTEst
 The unconstrained and bounded problems of CUTEst, as S2MPJ (Gratton and Toint, 2024) gives them in `optiprofiler`, with
 every solver on its defaults: `python -m benchmarks cutest`. Each problem runs at its default size and at its largest
 listed size of up to 101 variables (30 without gradients). Left out are those with a file above 60 kB, more than 20,000
-operations in a gradient, or a branch in their code. A hash of the name splits them into a part on which the defaults
-were tuned and a part that was held out from tuning, though faults that showed on it were fixed.
-A perturbed start moves each variable by about 10%.
+operations in a gradient, or a branch in their code. The defaults were tuned on these problems, though not from these
+perturbed starts, which move each variable by about 10%.
 
 | Column | Meaning |
 | --- | --- |
