@@ -364,3 +364,22 @@ def test_a_value_that_is_mostly_rounding_shows_no_minimum_among_flat_directions(
     start = np.append([1, 2, 3.6, 2], 0.01 * np.random.default_rng(seed).standard_normal(8))
     result = minimize(lambda x: np.sum((np.sum(x**powers, axis=1) - sums) ** 2), start, max_evaluations=20_000)
     assert result.fun < 1e-8 or not result.success
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_coefficients_that_grow_from_a_small_start_have_not_run_off(seed):
+    """Watson's polynomial: its last large moves gain next to nothing, and end at a true minimum."""
+    t = np.arange(1, 30)[:, None] / 29
+    values = t ** np.arange(12)
+    slopes = np.arange(12) * values / t
+
+    def loss(x):
+        errors, last = slopes @ x - (values @ x) ** 2 - 1, x[1] - x[0] ** 2 - 1
+        gradient = 2 * errors @ (slopes - 2 * (values @ x)[:, None] * values)
+        gradient[:2] += 2 * x[0] - 4 * last * x[0], 2 * last
+        return errors @ errors + x[0] ** 2 + last**2, gradient
+
+    start = 0.1 * np.random.default_rng(seed).standard_normal(12)
+    start[8] = 0.004
+    result = minimize(loss, start, jac=True)
+    assert result.success and result.fun == pytest.approx(4.72238e-10, rel=1e-4)

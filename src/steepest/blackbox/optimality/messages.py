@@ -100,10 +100,10 @@ def _at_a_minimum(tolerance: Tolerance, finding: Finding, names: str) -> Words:
     noisy = noise > 1e-12 * objective.progress(finding.point)
     cause = "Rounding" if noise < 1e3 * EPSILON * abs(finding.point.value) else "Noise or rounding"
     hides = f"{cause} of {noise:.1g} in f hides"
-    # However steep the start was, values alone show no way among several flat directions once they are mostly noise.
+    # However steep the start was, nothing shows the way among several flat directions once the value is mostly noise.
     matters = UNDONE * min(objective.progress(finding.point), 1.0)
     drowned = finding.nullity > 1 and 0 < matters < abs(finding.point.value) < 10 * noise
-    if not pinned and (drowned or (noisy and _is_hopeless(finding, objective.progress(finding.point) / noise))):
+    if drowned or (noisy and not pinned and _is_hopeless(finding, objective.progress(finding.point) / noise)):
         if _is_noisy(objective, finding.point):
             return (
                 Verdict.STALLED,

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from steepest.arrays import Vector
+from steepest.blackbox.curvature import SCATTER
 from steepest.blackbox.function import BlackBox
 from steepest.blackbox.noise import NOISY
 from steepest.blackbox.optimality.finding import MINIMA, Finding, Kind
+from steepest.blackbox.scales import typical
 from steepest.core.objective import Point
 
 # Multiples of a variable's size at the start.
@@ -41,7 +43,9 @@ def _first_sizes(objective: BlackBox) -> Vector:
 def _growth(objective: BlackBox, point: Point) -> Vector:
     """Each variable as a multiple of its first size, or 0 where that may have been a rounded zero."""
     first = _first_sizes(objective)
-    return np.where(first > first.max() / RAN_OFF, np.abs(point.x) / first, 0.0)
+    # Among starts of like size, one may be small by chance.
+    usual = np.clip(typical(first), first, SCATTER * first)
+    return np.where(first > first.max() / RAN_OFF, np.abs(point.x) / usual, 0.0)
 
 
 def _has_wandered(objective: BlackBox, finding: Finding) -> bool:
