@@ -106,8 +106,8 @@ CUTEST = """## CUTEst
 The unconstrained and bounded problems of CUTEst, as S2MPJ (Gratton and Toint, 2024) gives them in `optiprofiler`, with
 every solver on its defaults: `python -m benchmarks cutest`. Each problem runs at its default size and at its largest
 listed size of up to 101 variables (30 without gradients). Left out are those with a file above 60 kB, more than 20,000
-operations in a gradient, or a branch in their code. The defaults were tuned on these problems, though not from these
-perturbed starts, which move each variable by about 10%.
+operations in a gradient, or a branch in their code. A perturbed start moves each variable by about 10%.
+The defaults were tuned on these problems. They were not tuned from these perturbed starts, though two faults that showed there were fixed.
 
 | Column | Meaning |
 | --- | --- |
