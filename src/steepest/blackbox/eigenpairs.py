@@ -90,8 +90,8 @@ def estimates(objective: SmoothObjective, point: Point, free: Mask) -> Iterator[
         return
     if objective.has_curvature:
         yield _from_matrix(objective, point, free, objective.curvature(point))
-    elif objective.measured is not None and _still_holds(objective, point, free, objective.measured):
-        yield _from_matrix(objective, point, free, objective.measured.matrix)
+    elif (measured := objective.measured) is not None and _still_holds(objective, point, free, measured):
+        yield replace(_from_matrix(objective, point, free, measured.matrix), inferred=measured.inferred)
     elif objective.exact_gradient and steps and count > 20 + steps:
         # A short descent shows a well-conditioned Hessian, for which a few products are as good as the matrix.
         yield from _from_products(objective, point, free, count // 2)
@@ -106,11 +106,10 @@ def _from_columns(objective: SmoothObjective, point: Point, free: Mask) -> Itera
         matrix = secants.complete(partial)
         if not objective.learn_sizes(point, matrix.diagonal()):
             if (pairs := _from_matrix(objective, point, free, matrix)).values[0] > SECANT_ERROR:
-                objective.measured = Measured(point, free, matrix)
+                objective.measured = Measured(point, free, matrix, inferred=True)
                 yield replace(pairs, inferred=True)
-            matrix = np.where(
-                np.outer(secants.known, secants.known), objective.measure_rough_hessian(point, secants.known), partial
-            )
+            rest = objective.measure_rough_hessian(point, secants.known)
+            matrix = np.where(np.outer(secants.known, secants.known), rest, partial)
             objective.measured = Measured(point, free, matrix)
             yield _from_matrix(objective, point, free, matrix)
             return

@@ -12,7 +12,7 @@ from steepest.core.objective import Point
 
 LEAST_RELIABILITY = 0.4
 # A curvature below this share of the usual one, over the variables' sizes, is as good as missing.
-FAINT = 1e-5
+MISSING = 1e-5
 PROBES_IN_ROUNDS = 2, 2, 4, 8
 
 
@@ -34,7 +34,7 @@ def measure_diagonal(objective: BlackBox, point: Point) -> Diagonal:
         usual = typical(energy := np.abs(known) * lengths**2) or 1.0
         # At an inflection, only the slope shows how long a step can be.
         energy = np.maximum(energy, np.abs(objective.present(point).gradient) * lengths)
-        return _exact(energy, usual, lengths, known * lengths**2 < FAINT * usual)
+        return _exact(energy, usual, lengths, known * lengths**2 < MISSING * usual)
     # L-BFGS moves identical variables as one, which errors in their scales would prevent.
     slopes, rng = sample_of(point.gradient), np.random.default_rng(0)
     in_lockstep = 2 * np.unique(slopes).size <= slopes.size
@@ -42,7 +42,7 @@ def measure_diagonal(objective: BlackBox, point: Point) -> Diagonal:
         energies = np.array([_probe_energies(objective, point, lengths, rng) for _ in range(count)])
         energy = np.abs(energies).mean(axis=0)
         usual = typical(energy)
-        faint = energy < FAINT * usual
+        faint = energy < MISSING * usual
         suspect = faint | (energies.max(axis=0) <= 0)
         if not usual:
             return Diagonal(lengths**-2.0, suspect)

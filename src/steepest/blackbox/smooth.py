@@ -26,11 +26,12 @@ LANCZOS_STEPS = 60
 
 @dataclass(frozen=True)
 class Measured:
-    """A Hessian by differences at `point`, of the variables that it `covers`."""
+    """A Hessian by differences at `point`, of the variables that it `covers`, or partly `inferred` from secants."""
 
     point: Point
     covers: Mask
     matrix: Matrix
+    inferred: bool = False
 
 
 @dataclass

@@ -77,9 +77,8 @@ class Memory:
 
     def sizing(self, first_guess: Callable[[Vector], Vector]) -> float:
         """The factor that makes the inverse `first_guess` agree with the newest pair (Shanno and Phua, 1978)."""
-        newest = self.newest
-        change = self.changes[newest]
-        return float(self.products[newest] / change.dot(first_guess(change)))
+        change = self.changes[self.newest]
+        return float(self.products[self.newest] / change.dot(first_guess(change)))
 
     def matrix(self, first_guess: Matrix, rate: float) -> Matrix:
         """The BFGS Hessian itself, built on `first_guess / rate`. It is NaN if rounding defeats the pairs."""
