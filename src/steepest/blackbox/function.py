@@ -21,7 +21,7 @@ MARGIN = 0.01
 class BlackBox(Objective):
     """A function in the user's coordinates, for one run from `start`. Subclasses supply `evaluate`.
 
-    No length or level here is absolute: each comes from the variables' own sizes and from measured noise.
+    Lengths and levels come from the variables' own sizes and from measured noise.
     A `dense` function has few enough variables for a whole Hessian. A change below `negligible` counts as noise.
     """
 

@@ -9,7 +9,7 @@ from steepest.blackbox.eigenpairs import first_estimate
 from steepest.blackbox.optimality.certifier import FunctionCertifier
 from steepest.blackbox.optimality.descents import find_decrease
 from steepest.blackbox.scales import NEGLIGIBLE_STEP
-from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE
+from steepest.blackbox.tolerance import IMMATERIAL, invisible_decrease
 from steepest.core.objective import Point
 from steepest.core.rules import Rule
 
@@ -35,7 +35,7 @@ class Convergence:
         self.limit = DIVERGENCE * max(float(objective.scales.extent.max()), 1.0)
         self.stagnant_steps, self.least_slope, self.slope_at_alarm = 0, math.inf, math.inf
         self.lowest_value = math.inf
-        self.gained, self.patience = math.inf, math.inf
+        self.gained, self.last_call = math.inf, math.inf
 
     def __call__(self, previous: Point | None, point: Point) -> bool:
         objective = self.objective
@@ -84,15 +84,15 @@ class Convergence:
 
     def _polishes_in_vain(self, previous: Point, point: Point, progress: float) -> bool:
         """Whether the run has long gained nothing that can matter. From then on, such changes count as noise."""
-        objective, level = self.objective, INVISIBLE * min(progress, 1.0)
+        objective, level = self.objective, invisible_decrease(progress)
         if not objective.exact_gradient:
             # Differences can barely see such a decrease, so they seek it at great cost.
             level = max(level, NEGLIGIBLE_DECREASE * min(progress, abs(point.value)))
         self.gained -= objective.change(previous, point)
         if self.gained > level:
             spare = VAIN_SHARE + VAIN_STEPS / objective.clock.iteration
-            self.gained, self.patience = 0.0, objective.evaluations * (1 + spare)
-        elif objective.evaluations > self.patience and not objective.negligible:
+            self.gained, self.last_call = 0.0, objective.evaluations * (1 + spare)
+        elif objective.evaluations > self.last_call and not objective.negligible:
             objective.negligible = level
             return level > 0
         return False

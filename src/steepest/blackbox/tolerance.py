@@ -16,12 +16,19 @@ ACCURACY, ACCURACY_OF_OTHERS = 2e-5, 1e-4
 VANISHED = 1e-6
 # Shares of a run's progress: what it may leave undone, and a decrease that cannot matter.
 UNDONE, IMMATERIAL = 1e-8, 1e-20
-# A decrease that rounding would hide, had the value been moved up by the run's progress. The progress counts only
-# up to 1, since the fall of one stiff term must not excuse the creeping of the others.
+# A decrease that rounding would hide in a value of about 1.
 INVISIBLE = 1e-14
 STOCHASTIC_TOLERANCE = 1e-3
 # Progress counts up to this multiple of the change in value over a third of the variables' sizes.
 MOST_PROGRESS = 1e8
+
+
+def invisible_decrease(progress: float) -> float:
+    """A decrease that rounding would hide, had the value been moved up by the run's `progress`.
+
+    That counts only up to 1, since the fall of one stiff term must not excuse the creeping of the others.
+    """
+    return INVISIBLE * min(progress, 1.0)
 
 
 class Tolerance:

@@ -15,7 +15,7 @@ from steepest.blackbox.optimality.newton_step import newton_step
 from steepest.blackbox.optimality.null_space import NullSpace
 from steepest.blackbox.optimality.restart import restart
 from steepest.blackbox.smooth import Measured, SmoothObjective
-from steepest.blackbox.tolerance import IMMATERIAL, INVISIBLE, Tolerance
+from steepest.blackbox.tolerance import IMMATERIAL, Tolerance, invisible_decrease
 from steepest.core.objective import Point
 from steepest.solvers.line_search import search_line
 
@@ -114,7 +114,7 @@ def _polished(objective: SmoothObjective, finding: Finding, pairs: Eigenpairs) -
             break
         finding.lower = point = better
         step, remaining = newton_step(objective, point, pairs)
-        if not remaining > 100 * max(objective.rounding(point), INVISIBLE * min(objective.progress(point), 1.0)):
+        if not remaining > 100 * max(objective.rounding(point), invisible_decrease(objective.progress(point))):
             break
     return finding.lower or point
 

@@ -13,7 +13,7 @@ def newton_step(objective: SmoothObjective, point: Point, pairs: Eigenpairs) -> 
     """The step and the decrease that it promises. Cut off at a bound, it might not lead down, so it is bent."""
     box, present = objective.proximal, objective.present(point).gradient
     step, remaining = pairs.newton(present)
-    if box is None or not objective.dense or np.array_equal(box.clip(point.x + step), point.x + step):
+    if box is None or not objective.dense or box.holds(point.x + step):
         return step, remaining
     # The directions that the pairs leave out are given a unit curvature and no slope.
     dual = pairs.directions * pairs.scale**2

@@ -10,7 +10,7 @@ from steepest.blackbox.eigenpairs import Eigenpairs
 from steepest.blackbox.noise import measure_noise
 from steepest.blackbox.optimality.newton_step import newton_step
 from steepest.blackbox.scales import typical
-from steepest.blackbox.tolerance import INVISIBLE, Tolerance
+from steepest.blackbox.tolerance import Tolerance, invisible_decrease
 from steepest.core.objective import Point
 
 # The budget of calls for each side of a profile, with a gradient and without, unless half the descent's are more.
@@ -43,7 +43,7 @@ class Valley:
         # A run that began at its end has no progress to show how the function responds.
         self.signal = float(max(energy, min(stiffest, abs(base.value))) / (noise or 1e-300))
         # The whole decrease counts here, or a tail would be followed until it underflows.
-        invisible = INVISIBLE * min(max(energy, objective.start_value - base.value), 1.0)
+        invisible = invisible_decrease(max(energy, objective.start_value - base.value))
         self.energy, self.margin = max(energy, 1e6 * invisible), self._doubt(tolerance, noise) + invisible
         least = LEAST_CALLS if objective.exact_gradient else LEAST_CALLS_WITHOUT_GRADIENT
         self.budget = max(least, objective.evaluations // 2)

@@ -101,8 +101,6 @@ class UsersFunction:
         return self.value_and_gradient(x, arguments)[1]
 
     def _own(self, x: Vector) -> Any:
-        if len(self.shape) == 1:
-            return x.copy()
         return x.reshape(self.shape).copy() if self.shape else x[0]
 
     def _pair(self, answer: Any) -> Any:

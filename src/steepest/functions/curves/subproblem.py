@@ -12,7 +12,7 @@ from steepest.functions.curves.linearization import MOST_IGNORED, RANK_MARGIN, F
 
 
 def within(x: Vector, box: Proximal | None) -> bool:
-    return box is None or not np.count_nonzero((x < box.lower) | (x > box.upper))
+    return box is None or box.holds(x)
 
 
 def fixed_by(box: Proximal | None) -> list[int]:
